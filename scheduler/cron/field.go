@@ -119,7 +119,7 @@ func (f field) translate(term string, alone bool) (string, error) {
 	}
 	if f.position == dayOfWeek {
 		from, to = from-f.low, to-f.low
-		if from == 7 && span != "7-7" && (stepped || to != 7) {
+		if openEnded := stepped && !strings.Contains(span, "-"); from == 7 && (to != 7 || openEnded) {
 			from = 0 // a run that starts on Sunday starts the week
 		}
 	}
