@@ -39,7 +39,7 @@ func (f field) monthDayRule(term string) (dayRule, error) {
 	var ok bool
 	if day, rule.fromEnd = strings.CutPrefix(day, "L"); !rule.fromEnd {
 		if rule.number, ok = number(day, f.low, f.high); !ok {
-			return rule, errors.New("W needs one day from 1 to 31 before it, as in 15W")
+			return rule, errors.New("put one day from 1 to 31 before W, as in 15W")
 		}
 	} else if day != "" {
 		back, dashed := strings.CutPrefix(day, "-")
@@ -66,7 +66,7 @@ func (f field) weekdayRule(term string) (dayRule, error) {
 		day = strings.TrimSuffix(term, "L")
 	}
 	if day == "" {
-		return rule, errors.New("L and # need a weekday before them, as in FRIL or FRI#3")
+		return rule, errors.New("put a weekday before L or #, as in FRIL or FRI#3")
 	}
 	weekday, err := f.value(day)
 	rule.number = (weekday - f.low) % 7
