@@ -1,0 +1,141 @@
+package payload
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+// Field names a part of a request as JSON spells it.
+type Field string
+
+// The fields of a [Spec]. Each has a header: "if_exists" is Sched-If-Exists.
+const (
+	FieldID         Field = "id"
+	FieldTarget     Field = "target"
+	FieldZone       Field = "zone"
+	FieldDelay      Field = "delay"
+	FieldAt         Field = "at"
+	FieldPeriod     Field = "period"
+	FieldRepeat     Field = "repeat"
+	FieldBackToBack Field = "back_to_back"
+	FieldCron       Field = "cron"
+	FieldDialect    Field = "dialect"
+	FieldUntil      Field = "until"
+	FieldLimit      Field = "limit"
+	FieldSpacing    Field = "spacing"
+	FieldMisfire    Field = "misfire"
+	FieldGrace      Field = "grace"
+	FieldJitter     Field = "jitter"
+	FieldAck        Field = "ack"
+	FieldAttempts   Field = "attempts"
+	FieldBackoff    Field = "backoff"
+	FieldMethod     Field = "method"
+	FieldIfExists   Field = "if_exists"
+)
+
+// Fields that have no header of their own.
+const (
+	FieldHeaders Field = "headers"
+	FieldPayload Field = "payload"
+	FieldState   Field = "state"
+	FieldFrom    Field = "from"
+	FieldTo      Field = "to"
+	FieldCursor  Field = "cursor"
+	FieldCount   Field = "count"
+	FieldTenant  Field = "tenant"
+)
+
+// field ties one part of a Spec to its text, so that headers, JSON and command
+// line flags all read and refuse a value alike.
+type field struct {
+	name   Field
+	header string
+	bare   bool                      // JSON holds it without quotes
+	set    func(*Spec, string) error // from text that is trimmed and not empty
+	get    func(*Spec) string        // empty when the field is not set
+	clear  func(*Spec)
+	check  func(*Spec) error // for values set in Go; may tidy the value
+}
+
+// The zone comes before the times, which are read in it.
+var fields = [...]field{
+	textField(FieldID, "Sched-Id", func(s *Spec) *string { return &s.ID }, nil),
+	textField(FieldTarget, "Sched-Target", func(s *Spec) *string { return &s.Target }, nil),
+	textField(FieldZone, "Sched-Zone", func(s *Spec) *string { return &s.Zone }, tidyZone),
+	delayField(),
+	timeField(FieldAt, "Sched-At", func(s *Spec) *time.Time { return &s.At }),
+	durationField(FieldPeriod, "Sched-Period", time.Millisecond, func(s *Spec) *time.Duration { return &s.Period }),
+	repeatField(),
+	backToBackField(),
+	textField(FieldCron, "Sched-Cron", func(s *Spec) *string { return &s.Cron }, tidyCron),
+	keywordField(FieldDialect, "Sched-Dialect", func(s *Spec) *Dialect { return &s.Dialect }, DialectUnix, DialectQuartz),
+	timeField(FieldUntil, "Sched-Until", func(s *Spec) *time.Time { return &s.Until }),
+	countField(FieldLimit, "Sched-Limit", func(s *Spec) *int { return &s.Limit }),
+	keywordField(FieldSpacing, "Sched-Spacing", func(s *Spec) *Spacing { return &s.Spacing }, SpacingRate, SpacingDelay),
+	keywordField(FieldMisfire, "Sched-Misfire", func(s *Spec) *Misfire { return &s.Misfire }, MisfireOnce, MisfireAll, MisfireSkip),
+	durationField(FieldGrace, "Sched-Grace", time.Millisecond, func(s *Spec) *time.Duration { return &s.Grace }),
+	durationField(FieldJitter, "Sched-Jitter", 0, func(s *Spec) *time.Duration { return &s.Jitter }),
+	durationField(FieldAck, "Sched-Ack", time.Millisecond, func(s *Spec) *time.Duration { return &s.Ack }),
+	countField(FieldAttempts, "Sched-Attempts", func(s *Spec) *int { return &s.Attempts }),
+	durationField(FieldBackoff, "Sched-Backoff", time.Millisecond, func(s *Spec) *time.Duration { return &s.Backoff }),
+	keywordField(FieldMethod, "Sched-Method", func(s *Spec) *string { return &s.Method }, "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"),
+	keywordField(FieldIfExists, "Sched-If-Exists", func(s *Spec) *IfExists { return &s.IfExists }, IfExistsReplace, IfExistsKeep, IfExistsFail),
+}
+
+// Set reads one field from text, as a header or a flag gives it. Set the zone
+// before a time that has no offset.
+func (s *Spec) Set(name Field, text string) error {
+	f := fieldNamed(name)
+	if f == nil {
+		return unknownField(string(name))
+	}
+	return f.read(s, text)
+}
+
+// Get is the text of one field, or empty if it is not set.
+func (s *Spec) Get(name Field) string {
+	if f := fieldNamed(name); f != nil {
+		return f.get(s)
+	}
+	return ""
+}
+
+// Fields lists what [Spec.Set] takes, in an order that is safe to set them in.
+func Fields() []Field {
+	names := make([]Field, len(fields))
+	for i := range fields {
+		names[i] = fields[i].name
+	}
+	return names
+}
+
+func fieldNamed(name Field) *field {
+	for i := range fields {
+		if fields[i].name == name {
+			return &fields[i]
+		}
+	}
+	return nil
+}
+
+func unknownField(name string) *Error {
+	return Errorf(CodeInvalidRequest, "unknown field %s: check its spelling, or leave it out", Quote(name))
+}
+
+func (f *field) read(s *Spec, text string) error {
+	if text = strings.TrimSpace(text); text == "" {
+		return Invalid(f.name, "(%s) is empty: give a value, or leave it out", f.header)
+	}
+	if err := f.set(s, text); err != nil {
+		return f.refuse(text, err)
+	}
+	return nil
+}
+
+func (f *field) refuse(text string, cause error) error {
+	if refusal, ok := errors.AsType[*Error](cause); ok {
+		return refusal
+	}
+	return Invalid(f.name, "(%s) %s %v", f.header, Quote(text), cause)
+}

@@ -1,0 +1,56 @@
+package payload
+
+import (
+	"encoding/json"
+	"strconv"
+)
+
+// jsonObject builds one object from an empty buffer, leaving out empty values.
+// It spares the replies and events that go with every job the cost of reflection.
+type jsonObject []byte
+
+func (o jsonObject) separator() jsonObject {
+	if len(o) == 0 {
+		return append(o, '{')
+	}
+	return append(o, ',')
+}
+
+func (o jsonObject) member(name string) jsonObject {
+	return append(append(append(o.separator(), '"'), name...), '"', ':')
+}
+
+func (o jsonObject) text(name, value string) jsonObject {
+	if value == "" {
+		return o
+	}
+	o = o.member(name)
+	for i := range len(value) {
+		if c := value[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			quoted, _ := json.Marshal(value) // a string always encodes
+			return append(o, quoted...)
+		}
+	}
+	return append(append(append(o, '"'), value...), '"')
+}
+
+func (o jsonObject) number(name string, value int64) jsonObject {
+	if value == 0 {
+		return o
+	}
+	return strconv.AppendInt(o.member(name), value, 10)
+}
+
+func (o jsonObject) time(name string, value Time) jsonObject {
+	if value.IsZero() {
+		return o
+	}
+	return append(AppendTime(append(o.member(name), '"'), value.Time), '"')
+}
+
+func (o jsonObject) end() []byte {
+	if len(o) == 0 {
+		o = append(o, '{')
+	}
+	return append(o, '}')
+}

@@ -1,0 +1,183 @@
+package payload
+
+import (
+	"cmp"
+	"strings"
+)
+
+// Page sizes. A larger limit gives a page of MaxPage, and a page is shorter
+// where more would not fit in one NATS message.
+const (
+	DefaultPage = 100
+	MaxPage     = 1000
+)
+
+// Paging is the part of a query that asks for one page.
+type Paging struct {
+	Limit  int    `json:"limit,omitempty"`  // zero means DefaultPage
+	Cursor string `json:"cursor,omitempty"` // from the page before
+}
+
+// Validate checks the limit and fills it in.
+func (p *Paging) Validate() error {
+	if p.Limit < 0 {
+		return Invalid(FieldLimit, "%d is negative: give a number from 1", p.Limit)
+	}
+	p.Limit = min(cmp.Or(p.Limit, DefaultPage), MaxPage)
+	return nil
+}
+
+// ListQuery asks for jobs by due time. Either end of the range may be left open.
+type ListQuery struct {
+	From   Time   `json:"from,omitzero"`
+	To     Time   `json:"to,omitzero"`
+	Target string `json:"target,omitempty"` // wildcards allowed
+	State  State  `json:"state,omitempty"`  // empty means all but dead firings
+	Search string `json:"search,omitempty"` // text that the id must hold
+	Paging
+}
+
+// Validate checks and tidies the query.
+func (q *ListQuery) Validate() error {
+	q.Search = strings.TrimSpace(q.Search)
+	return cmp.Or(q.State.tidy(), checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
+}
+
+// JobPage answers a list.
+type JobPage struct {
+	Jobs   []Job  `json:"jobs"`
+	Total  int    `json:"total"`            // on all pages together
+	Cursor string `json:"cursor,omitempty"` // absent on the last page
+}
+
+// TimelineQuery asks how many jobs come due in each of Count spans of Step.
+type TimelineQuery struct {
+	From  Time     `json:"from,omitzero"`   // zero means now
+	Step  Duration `json:"step,omitempty"`  // zero means a minute
+	Count int      `json:"count,omitempty"` // zero means 60; at most MaxPage
+}
+
+// Timeline counts jobs by their next due time. Span n starts at From + n × Step.
+type Timeline struct {
+	From   Time     `json:"from"`
+	Step   Duration `json:"step"`
+	Counts []int    `json:"counts"`
+	Before int      `json:"before"` // due before the first span
+	After  int      `json:"after"`  // due after the last
+}
+
+// PreviewQuery asks when a schedule would fire. It needs no target.
+type PreviewQuery struct {
+	Spec
+	After Time // exclusive, and what a delay counts from; zero means now
+	Count int  // zero means 5; at most MaxPage
+}
+
+type previewRest struct {
+	After Time `json:"after,omitzero"`
+	Count int  `json:"count,omitempty"`
+}
+
+// MarshalJSON writes one flat object.
+func (q PreviewQuery) MarshalJSON() ([]byte, error) {
+	return encodeWithSpec(&q.Spec, previewRest{q.After, q.Count})
+}
+
+// UnmarshalJSON refuses unknown fields, and reads "after" in the query's zone.
+func (q *PreviewQuery) UnmarshalJSON(data []byte) error {
+	var rest struct {
+		After string `json:"after"`
+		Count int    `json:"count"`
+	}
+	if err := decodeWithSpec(data, &q.Spec, &rest, Decode); err != nil {
+		return err
+	}
+	q.Count = rest.Count
+	if rest.After == "" {
+		return nil
+	}
+	zone, err := q.namedZone()
+	if err != nil {
+		return err
+	}
+	if q.After.Time, err = ParseTime(rest.After, zone); err != nil {
+		return Invalid("after", "%s %v", Quote(rest.After), err)
+	}
+	return nil
+}
+
+// Preview answers a preview: fewer times than asked for where the schedule ends.
+type Preview struct {
+	Next    []Time  `json:"next"`
+	Dialect Dialect `json:"dialect,omitempty"`
+}
+
+// HistoryQuery asks for finished firings, in the order in which they finished.
+type HistoryQuery struct {
+	ID          string `json:"id,omitempty"`
+	From        Time   `json:"from,omitzero"` // on due time
+	To          Time   `json:"to,omitzero"`
+	Target      string `json:"target,omitempty"`
+	NewestFirst bool   `json:"newest_first,omitempty"`
+	Paging
+}
+
+// Validate checks and tidies the query.
+func (q *HistoryQuery) Validate() error {
+	q.ID = strings.TrimSpace(q.ID)
+	return cmp.Or(checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
+}
+
+// Outcome is how a firing ended.
+type Outcome string
+
+// A replayed firing is one delivered again on request.
+const (
+	OutcomeDelivered Outcome = "delivered"
+	OutcomeReplayed  Outcome = "replayed"
+	OutcomeSkipped   Outcome = "skipped"
+	OutcomeDead      Outcome = "dead"
+)
+
+// Firing is one line of history.
+type Firing struct {
+	ID       string  `json:"id"`     // the job's
+	Firing   string  `json:"firing"` // its Nats-Msg-Id
+	Target   string  `json:"target"`
+	Run      int64   `json:"run"`
+	Due      Time    `json:"due"`
+	Sent     Time    `json:"sent,omitzero"` // of the last attempt
+	Attempts int     `json:"attempts"`
+	Outcome  Outcome `json:"outcome"`
+	Error    string  `json:"error,omitempty"`
+}
+
+// HistoryPage answers a history query. A search that takes long returns a
+// short or empty page with a cursor to go on from.
+type HistoryPage struct {
+	Firings []Firing `json:"firings"`
+	Cursor  string   `json:"cursor,omitempty"`
+}
+
+// ReplayQuery asks to send again the delivered firings that were due in a range.
+type ReplayQuery struct {
+	From   Time   `json:"from,omitzero"`
+	To     Time   `json:"to,omitzero"`
+	ID     string `json:"id,omitempty"`
+	Target string `json:"target,omitempty"`
+	DryRun bool   `json:"dry_run,omitempty"`
+}
+
+// Validate checks and tidies the query.
+func (q *ReplayQuery) Validate() error {
+	if q.From.IsZero() || q.To.IsZero() {
+		return errHalfRange
+	}
+	q.ID = strings.TrimSpace(q.ID)
+	return checkFilter(q.From, q.To, &q.Target)
+}
+
+// Replayed answers a replay, once the firings are journalled to be sent.
+type Replayed struct {
+	Replayed int `json:"replayed"`
+}

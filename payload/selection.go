@@ -1,0 +1,105 @@
+package payload
+
+import (
+	"strings"
+	"time"
+)
+
+// Selection picks jobs by exactly one of ID, Firing, At, From with To, and All.
+// Times compare with a job's next due time, and both ends are included.
+type Selection struct {
+	ID     string `json:"id,omitempty"`
+	Firing string `json:"firing,omitempty"` // one firing that stands alone, such as a dead one
+	At     Time   `json:"at,omitzero"`
+	From   Time   `json:"from,omitzero"`
+	To     Time   `json:"to,omitzero"`
+	All    bool   `json:"all,omitempty"`
+
+	Target string `json:"target,omitempty"` // narrows it; wildcards allowed
+	State  State  `json:"state,omitempty"`  // narrows it; dead firings are picked only by StateDead
+}
+
+// ByID selects one job.
+func ByID(id string) Selection { return Selection{ID: id} }
+
+// DueAt selects the jobs next due at t.
+func DueAt(t time.Time) Selection { return Selection{At: Time{t}} }
+
+// DueBetween selects the jobs next due from one time to another, both included.
+func DueBetween(from, to time.Time) Selection { return Selection{From: Time{from}, To: Time{to}} }
+
+// All selects every job.
+func All() Selection { return Selection{All: true} }
+
+// Validate refuses a selection that could pick more than was meant, and tidies it.
+func (s *Selection) Validate() error {
+	s.ID, s.Firing = strings.TrimSpace(s.ID), strings.TrimSpace(s.Firing)
+	ways := 0
+	for _, given := range [...]bool{s.ID != "", s.Firing != "", !s.At.IsZero(), !s.From.IsZero() || !s.To.IsZero(), s.All} {
+		if given {
+			ways++
+		}
+	}
+	if ways != 1 {
+		return Errorf(CodeInvalidRequest, `a selection takes exactly one of "id", "at", "from" with "to", and "all":true; this one has %d`, ways)
+	}
+	if s.ID != "" {
+		if err := CheckID(s.ID); err != nil {
+			return err
+		}
+	}
+	if s.From.IsZero() != s.To.IsZero() {
+		return errHalfRange
+	}
+	if err := s.State.tidy(); err != nil {
+		return err
+	}
+	return checkFilter(s.From, s.To, &s.Target)
+}
+
+var errHalfRange = Errorf(CodeInvalidRequest, `a range needs both "from" and "to": give both`)
+
+func checkFilter(from, to Time, target *string) error {
+	if !from.IsZero() && !to.IsZero() && to.Before(from.Time) {
+		return Errorf(CodeInvalidRequest, `the range is reversed: "from" %s is after "to" %s; swap them`, from, to)
+	}
+	if *target == "" {
+		return nil
+	}
+	if *target = strings.TrimSpace(*target); IsURL(*target) {
+		return checkURL(*target)
+	}
+	return CheckPattern(*target)
+}
+
+// Removal asks to remove a selection.
+type Removal struct {
+	Selection
+	DryRun bool `json:"dry_run,omitempty"` // only count
+}
+
+// Removed answers a removal. No firing of those jobs starts after it.
+type Removed struct {
+	Removed  int `json:"removed"`
+	InFlight int `json:"in_flight"` // firings already sent; they are not retried
+}
+
+// Changed answers pause, resume and retry.
+type Changed struct {
+	Changed int `json:"changed"`
+}
+
+// Ref names one job, or by Firing one firing that stands alone.
+type Ref struct {
+	ID     string `json:"id,omitempty"`
+	Firing string `json:"firing,omitempty"`
+}
+
+// Validate checks and tidies the reference.
+func (r *Ref) Validate() error {
+	r.ID, r.Firing = strings.TrimSpace(r.ID), strings.TrimSpace(r.Firing)
+	if r.Firing != "" {
+		return nil
+	}
+	return CheckID(r.ID)
+}

@@ -1,0 +1,106 @@
+package payload
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// Update changes some fields of a job. In JSON it is one flat object, in which
+// null clears a field.
+type Update struct {
+	ID    string
+	Set   Spec    // the fields that are not zero are changed; Headers replace all headers
+	Clear []Field // these go back to their defaults
+}
+
+// MarshalJSON writes one flat object.
+func (u Update) MarshalJSON() ([]byte, error) {
+	cleared := object{}
+	for _, name := range u.Clear {
+		cleared[string(name)] = json.RawMessage("null")
+	}
+	if u.Set.Headers != nil && len(u.Set.Headers) == 0 {
+		cleared[string(FieldHeaders)] = json.RawMessage("null")
+	}
+	u.Set.ID = u.ID
+	return encodeWithSpec(&u.Set, cleared)
+}
+
+// UnmarshalJSON refuses unknown fields.
+func (u *Update) UnmarshalJSON(data []byte) error {
+	members, err := parseObject(data)
+	if err != nil {
+		return err
+	}
+	*u = Update{}
+	for name, value := range members {
+		if isNull(value) {
+			u.Clear = append(u.Clear, Field(name))
+		}
+	}
+	slices.Sort(u.Clear)
+	err = u.Set.UnmarshalJSON(data)
+	u.ID, u.Set.ID = u.Set.ID, ""
+	return err
+}
+
+// Validate checks what can be told without the job.
+func (u *Update) Validate() error {
+	u.ID = strings.TrimSpace(u.ID)
+	if err := CheckID(u.ID); err != nil {
+		return err
+	}
+	for _, name := range u.Clear {
+		if fieldNamed(name) == nil && name != FieldHeaders && name != FieldPayload {
+			return unknownField(string(name))
+		}
+	}
+	if u.Set.IfExists != "" {
+		return Invalid(FieldIfExists, "applies to add, not to update: leave it out")
+	}
+	sets := func(name Field) bool { return name != FieldID && u.Set.Get(name) != "" }
+	if len(u.Clear) == 0 && u.Set.Headers == nil && u.Set.Payload == nil && !slices.ContainsFunc(Fields(), sets) {
+		return Errorf(CodeInvalidRequest, "the update changes nothing: give a field beside the id, such as cron, at, target or payload")
+	}
+	return nil
+}
+
+// Apply returns old with the changes made. It has yet to pass [Spec.Validate].
+func (u *Update) Apply(old Spec) (Spec, error) {
+	next := old
+	// A new start takes the place of the old one. Nor should the delay of a job's
+	// first firing go on to shift every tick of a cron entry that it gains.
+	gainsCron := old.Cron == "" && u.Set.Cron != ""
+	if u.Set.HasDelay() || !u.Set.At.IsZero() || gainsCron {
+		fieldNamed(FieldDelay).clear(&next)
+		fieldNamed(FieldAt).clear(&next)
+	}
+	for _, name := range u.Clear {
+		switch name {
+		case FieldID:
+		case FieldHeaders:
+			next.Headers = nil
+		case FieldPayload:
+			next.Payload = nil
+		case FieldCron:
+			next.Cron, next.Dialect = "", ""
+		default:
+			fieldNamed(name).clear(&next)
+		}
+	}
+	for i := range fields {
+		if text := fields[i].get(&u.Set); text != "" && fields[i].name != FieldID {
+			if err := fields[i].read(&next, text); err != nil {
+				return old, err
+			}
+		}
+	}
+	if u.Set.Headers != nil {
+		next.Headers = u.Set.Headers
+	}
+	if u.Set.Payload != nil {
+		next.Payload = u.Set.Payload
+	}
+	return next, next.unredact(old)
+}
