@@ -1,0 +1,67 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrFenced means that the commit did not land, because another writer's did.
+var ErrFenced = errors.New("another instance has written to the journal")
+
+// Append writes commit seq, provided that commit seq-1 is the last. It tries
+// until it knows the outcome or ctx ends; only then is the outcome unknown.
+//
+// A write that timed out may have landed, and no read can tell that it never
+// will. So the same bytes are sent again on the same condition, and if that is
+// refused, they are compared with what the journal holds at seq.
+func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
+	j.frame = appendFrame(j.frame[:0], seq, j.writer, body)
+	warnAt := time.Now().Add(2 * time.Second)
+	for {
+		err := j.publish(ctx, seq)
+		if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
+			err = j.confirm(ctx, seq)
+		}
+		switch {
+		case err == nil:
+			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
+			return nil
+		case errors.Is(err, ErrFenced), errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
+			return fmt.Errorf("write commit %d: %w", seq, err)
+		case isFull(err):
+			j.spendReserve(ctx)
+		}
+		if time.Now().After(warnAt) {
+			j.log.Warn("the journal is not taking writes; still trying", "commit", seq, "error", err)
+			warnAt = time.Now().Add(30 * time.Second)
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Journal) publish(ctx context.Context, seq uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ack, err := j.js.Publish(ctx, j.subject, j.frame, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+	if err == nil && (ack.Stream != j.name || ack.Sequence != seq) {
+		return fmt.Errorf("the acknowledgement is for message %d of stream %q", ack.Sequence, ack.Stream)
+	}
+	return err
+}
+
+// confirm tells our own earlier try from another writer's commit.
+func (j *Journal) confirm(ctx context.Context, seq uint64) error {
+	stored, err := j.readFromLeader(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !bytes.Equal(stored, j.frame) {
+		return ErrFenced
+	}
+	return err
+}

@@ -1,0 +1,200 @@
+// Package journal keeps a log of opaque commits in a JetStream KV bucket.
+//
+// Commit n is revision n of one key. A key for each commit would cost the
+// server memory for every commit that history keeps. Each commit is framed with
+// a format version, a checksum and its writer, and is appended on condition that
+// commit n-1 is the last, which fences a writer that has been replaced.
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	key = "log"
+
+	// keepEveryRevision stands for no limit, which a KV bucket cannot express.
+	keepEveryRevision = math.MaxInt64
+
+	// envelope allows for the NATS headers of a commit, written or read.
+	envelope = 512
+
+	// A request that a dying server swallowed is best sent again soon.
+	requestTimeout = 1500 * time.Millisecond
+	retryPause     = 50 * time.Millisecond
+)
+
+// Config says which journal to open.
+type Config struct {
+	Name     string       // the bucket is "natsched-jobs-" and this
+	Replicas int          // for a new bucket; zero means 1
+	Logger   *slog.Logger // nil means slog.Default()
+}
+
+// Journal is one log. One goroutine may append while others read.
+type Journal struct {
+	nc      *nats.Conn
+	js      jetstream.JetStream
+	log     *slog.Logger
+	cfg     Config
+	stream  jetstream.Stream
+	name    string // of the stream
+	subject string
+	writer  uint64
+	maxBody int
+	frame   []byte // Append's buffer
+
+	replicas int
+	spaceMu  sync.Mutex
+	space    space
+}
+
+// Bucket is the name of the KV bucket that holds the named journal.
+func Bucket(name string) string { return "natsched-jobs-" + name }
+
+// Open binds to the journal, which it creates if there is none. The connection
+// should have no reconnect buffer, or a write that timed out could be sent later.
+func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Journal, error) {
+	return open(ctx, nc, cfg, true)
+}
+
+// OpenExisting is [Open] for a journal that must exist.
+func OpenExisting(ctx context.Context, nc *nats.Conn, cfg Config) (*Journal, error) {
+	return open(ctx, nc, cfg, false)
+}
+
+func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	bucket := Bucket(cfg.Name)
+	j := &Journal{
+		nc: nc, js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()),
+		name: "KV_" + bucket, subject: "$KV." + bucket + "." + key, writer: rand.Uint64(),
+	}
+	// Create once, then bind: an update would undo what an operator has set.
+	j.stream, err = js.Stream(ctx, j.name)
+	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
+		j.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: j.name, Description: "natsched journal", Subjects: []string{"$KV." + bucket + ".>"},
+			MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
+			AllowDirect: true, DenyDelete: true,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
+	}
+	info := j.stream.CachedInfo()
+	if fault := unsafeSetting(&info.Config); fault != "" {
+		return nil, &UnsafeError{Stream: j.name, Fault: fault}
+	}
+	largest := nc.MaxPayload()
+	if info.Config.MaxMsgSize > 0 {
+		largest = min(largest, int64(info.Config.MaxMsgSize))
+	}
+	j.maxBody = int(largest) - envelope - frameHeader
+	j.replicas = info.Config.Replicas
+	j.space.observe(info)
+	return j, nil
+}
+
+// UnsafeError reports a stream setting under which jobs could be lost.
+type UnsafeError struct{ Stream, Fault string }
+
+func (e *UnsafeError) Error() string {
+	return fmt.Sprintf("stream %s could lose jobs: it %s (see nats stream edit)", e.Stream, e.Fault)
+}
+
+// Lossy says how a stream could drop a message that it has acknowledged. It
+// is empty if the stream cannot.
+func Lossy(cfg *jetstream.StreamConfig) string {
+	switch {
+	case cfg.Storage != jetstream.FileStorage:
+		return "is kept in memory; use file storage"
+	case cfg.PersistMode == jetstream.AsyncPersistMode:
+		return "acknowledges before it writes; use the default persist mode"
+	case cfg.Retention != jetstream.LimitsPolicy:
+		return "drops what no consumer wants; use limits retention"
+	case cfg.MaxAge > 0:
+		return fmt.Sprintf("drops messages after %s; remove the age limit", cfg.MaxAge)
+	case cfg.MaxMsgsPerSubject > 0 && cfg.MaxMsgsPerSubject < 1<<50:
+		return fmt.Sprintf("keeps only %d messages a subject; remove that limit", cfg.MaxMsgsPerSubject)
+	case (cfg.MaxBytes > 0 || cfg.MaxMsgs > 0) && cfg.Discard != jetstream.DiscardNew:
+		return "drops old messages at its limit; set its discard policy to new"
+	}
+	return ""
+}
+
+func unsafeSetting(cfg *jetstream.StreamConfig) string {
+	switch {
+	case cfg.MaxMsgs > 0:
+		return fmt.Sprintf("holds at most %d commits; remove the count limit", cfg.MaxMsgs)
+	case cfg.Sealed || cfg.DenyPurge || cfg.NoAck || cfg.Mirror != nil || len(cfg.Sources) > 0:
+		return "is sealed, unacknowledged, closed to purges or fed by another stream; undo that"
+	case !cfg.AllowDirect:
+		return "does not allow direct gets; allow them"
+	}
+	return Lossy(cfg)
+}
+
+// MaxBody is the size of the largest commit.
+func (j *Journal) MaxBody() int { return j.maxBody }
+
+// Replicas is how many copies of the journal the cluster keeps.
+func (j *Journal) Replicas() int { return j.replicas }
+
+// Bounds asks the stream's leader for the first and last commits. For a
+// journal that was never written, they are 1 and 0.
+func (j *Journal) Bounds(ctx context.Context) (first, last uint64, err error) {
+	info, err := j.info(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	return max(info.State.FirstSeq, 1), info.State.LastSeq, nil
+}
+
+func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// A handle of its own, since Stream.Info is not safe beside other calls.
+	stream, err := j.js.Stream(ctx, j.name)
+	if err != nil {
+		return nil, fmt.Errorf("read the state of %s: %w", j.name, err)
+	}
+	info := stream.CachedInfo()
+	if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
+		return nil, fmt.Errorf("read the state of %s: it has no leader", j.name)
+	}
+	return info, nil
+}
+
+// Destroy deletes the journal and every job in it.
+func (j *Journal) Destroy(ctx context.Context) error { return j.js.DeleteStream(ctx, j.name) }
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(retryPause):
+		return nil
+	}
+}
+
+func errorCode(err error) jetstream.ErrorCode {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return api.ErrorCode
+	}
+	return 0
+}

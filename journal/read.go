@@ -1,0 +1,92 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The most that one request reads.
+const (
+	batchCommits = 4096
+	batchBytes   = 2 << 20
+)
+
+// Scan visits the body of each commit from one to another, both included, in
+// order. The visitor may keep a body. All those commits must have been written:
+// one that is missing or altered ends the scan with a [*DamageError].
+func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq uint64, body []byte) error) error {
+	if from > through {
+		return nil
+	}
+	replies, err := j.nc.SubscribeSync(j.nc.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer replies.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	j.askForBatch(replies, from, through)
+	for seq := from; seq <= through; {
+		bodies := j.takeBatch(ctx, replies, seq, through)
+		if len(bodies) == 0 {
+			// Any replica answers a direct get, and may lag or be the damaged one.
+			body, err := j.readChecked(ctx, seq)
+			if err != nil {
+				return err
+			}
+			bodies = append(bodies, body)
+		}
+		// The server reads on while the visitor works.
+		if next := seq + uint64(len(bodies)); next <= through {
+			j.askForBatch(replies, next, through)
+		}
+		for _, body := range bodies {
+			if err := visit(seq, body); err != nil {
+				return err
+			}
+			seq++
+		}
+	}
+	return nil
+}
+
+// askForBatch need not report a failure: the batch then comes back empty.
+func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) {
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, from, min(through-from+1, batchCommits), batchBytes)
+	_ = j.nc.PublishRequest("$JS.API.DIRECT.GET."+j.name, replies.Subject, request)
+}
+
+// takeBatch returns the sound commits that follow on from seq without a gap.
+func (j *Journal) takeBatch(ctx context.Context, replies *nats.Subscription, seq, through uint64) (bodies [][]byte) {
+	// A lost request is likelier than a slow one, and the leader is there to fall back on.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for {
+		msg, err := replies.NextMsgWithContext(ctx)
+		if err != nil || len(msg.Data) == 0 && msg.Header.Get("Status") != "" {
+			return bodies
+		}
+		if stored, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64); stored != seq || seq > through {
+			continue
+		}
+		if body, err := openFrame(j.cfg.Name, seq, msg.Data); err == nil {
+			bodies = append(bodies, body)
+			seq++
+		}
+	}
+}
+
+func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
+	frame, err := j.readFromLeader(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, &DamageError{Bucket(j.cfg.Name), seq, "is missing"}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read commit %d: %w", seq, err)
+	}
+	return openFrame(j.cfg.Name, seq, frame)
+}
