@@ -87,10 +87,16 @@ func needsLogin(o *server.Options) bool {
 	if operatorMode(o) {
 		return o.DefaultSentinel == ""
 	}
-	// The server admits a user who has no password only by certificate once any listener maps them.
-	mapsCerts := o.TLSMap || o.Websocket.TLSMap || o.MQTT.TLSMap || o.LeafNode.TLSMap
-	nameIsEnough := o.Username != "" && o.Password == "" || !mapsCerts && slices.ContainsFunc(o.Users, lacksPassword)
-	return hasLogins(o) && o.NoAuthUser == "" && !nameIsEnough
+	return hasLogins(o) && o.NoAuthUser == "" && (o.Username == "" || o.Password != "") && !admitsByName(o)
+}
+
+// admitsByName reports whether some user's name is all it takes to get in. A
+// user with no password needs a certificate instead once a listener maps them.
+func admitsByName(o *server.Options) bool {
+	mapsCerts := o.TLSMap || o.Websocket.TLSMap && o.Websocket.Port != 0 || o.MQTT.TLSMap && o.MQTT.Port != 0
+	return slices.ContainsFunc(o.Users, func(u *server.User) bool {
+		return lacksPassword(u) && (!mapsCerts || len(u.AllowedConnectionTypes) > 0)
+	})
 }
 
 // overrideNeedsLogin is needsLogin for a websocket or mqtt block, whose own
@@ -102,7 +108,7 @@ func overrideNeedsLogin(o *server.Options, user, password, token, noAuthUser str
 	case user == "" && token == "":
 		return needsLogin(o)
 	default:
-		return (token != "" || password != "") && !slices.ContainsFunc(o.Users, lacksPassword)
+		return (token != "" || password != "") && !admitsByName(o)
 	}
 }
 
