@@ -3,6 +3,8 @@ package embedded
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -84,7 +86,7 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 			return nil, fmt.Errorf("connect to the embedded server: %w", err)
 		}
 	}
-	o.InProcessServer = s.nats
+	o.InProcessServer = relay{s.nats}
 	o.Url = "nats://" + s.hostPort() // never dialled; TLS checks the server's certificate against it
 
 	byCertificate := s.opts.TLSMap && (o.TLSCertCB != nil || o.TLSConfig != nil && len(o.TLSConfig.Certificates) > 0)
@@ -95,6 +97,7 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 			if err := s.logIn(&o); err != nil {
 				return nil, err
 			}
+			o.InProcessServer = s.nats // our own login is not refused, so it is spared the relay
 		}
 	}
 
@@ -106,6 +109,26 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 	defer s.mu.Unlock()
 	s.conns = append(slices.DeleteFunc(s.conns, (*nats.Conn).IsClosed), nc)
 	return nc, nil
+}
+
+// relay lets the server's refusal of a login reach the client. A bare
+// in-process connection has no buffer, so the refusal and the client's first
+// PING would block each other until the write deadline, and both be lost.
+type relay struct{ server *server.Server }
+
+func (r relay) InProcessConn() (net.Conn, error) {
+	upstream, err := r.server.InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	client, downstream := net.Pipe()
+	forward := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // closing passes any failure on
+		_ = to.Close()
+	}
+	go forward(upstream, downstream)
+	go forward(downstream, upstream)
+	return client, nil
 }
 
 func hasCredentials(o *nats.Options) bool {
