@@ -1,0 +1,171 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+)
+
+// A waiter looks again quickly at first, since most locks are held briefly.
+const (
+	firstPoll = 5 * time.Millisecond
+	lastPoll  = 80 * time.Millisecond
+)
+
+// CampaignOptions adjust when [Locker.Campaign] takes a lock.
+type CampaignOptions struct {
+	// Reclaim takes at once a lease that another Locker holds under our Owner
+	// name. Set it only with proof that the earlier process is gone.
+	Reclaim bool
+	// Defer, if set, is asked each time the lock is found free or expired how
+	// long to hold back, so that a less loaded peer gets it first. It is not
+	// asked before reclaiming.
+	Defer func() time.Duration
+}
+
+// Try takes the lock, or returns a [*HeldError] if it has a live holder.
+//
+// It answers at once unless the holder looks overdue. Then it watches for up
+// to the holder's TTL, and takes the lock if no renewal comes. It gives up when
+// NATS has not answered for 15 s.
+func (l *Locker) Try(ctx context.Context, scope, key string) (*Lease, error) {
+	c := l.contend(scope, key)
+	c.once = true
+	return c.run(ctx)
+}
+
+// Wait takes the lock as soon as it is released or has expired, riding out
+// NATS outages. Waiters are not served in order. If ctx ends first, the error
+// matches ctx.Err() and, if the lock was last seen held, [ErrHeld].
+func (l *Locker) Wait(ctx context.Context, scope, key string) (*Lease, error) {
+	return l.contend(scope, key).run(ctx)
+}
+
+// Campaign is [Locker.Wait] for leadership: its lease survives a NATS outage.
+//
+// While renewals are overdue, Held is false but the context lives on. Held
+// turns true again, with the same token, if nobody took the lock meanwhile. So
+// check Held before each act. The context ends on Release, when the lock is
+// known to have been taken, or when the connection is closed for good.
+func (l *Locker) Campaign(ctx context.Context, scope, key string, opts CampaignOptions) (*Lease, error) {
+	c := l.contend(scope, key)
+	c.campaign, c.opts = true, opts
+	return c.run(ctx)
+}
+
+// contender is one call's attempt to get a lock.
+type contender struct {
+	locker   *Locker
+	name     name
+	record   record
+	once     bool // refuse a live lock rather than wait for it
+	campaign bool
+	opts     CampaignOptions
+
+	held    *HeldError // the holder at the last look, if there was one
+	watched uint64     // the revision at that look
+	poll    time.Duration
+}
+
+func (l *Locker) contend(scope, key string) *contender {
+	return &contender{
+		locker: l,
+		name:   newName(scope, key),
+		record: record{Owner: l.owner, Locker: l.id, ID: uuid.NewString(), TTL: l.ttl},
+		poll:   firstPoll,
+	}
+}
+
+func (c *contender) run(ctx context.Context) (*Lease, error) {
+	var failure error
+	for lastGood := time.Now(); ctx.Err() == nil; {
+		lease, pause, err := c.step(ctx)
+		switch {
+		case lease != nil:
+			return lease, nil
+		case errors.Is(err, ErrHeld):
+			return nil, err
+		case err == nil:
+			failure, lastGood = nil, time.Now()
+		case hopeless(err), c.once && time.Since(lastGood) > patience:
+			return nil, fmt.Errorf("take %v: %w", c.name, err)
+		case ctx.Err() == nil:
+			failure, pause = err, retryPause
+		}
+		sleep(ctx, pause)
+	}
+	err := fmt.Errorf("take %v: %w", c.name, ctx.Err())
+	if c.held != nil {
+		err = fmt.Errorf("%w: %w", c.held, ctx.Err())
+	}
+	if failure != nil {
+		err = fmt.Errorf("%w (last failure: %w)", err, failure)
+	}
+	return nil, err
+}
+
+// step looks at the lock once and takes it if it may. With neither a lease nor
+// an error, it returns the time until the next look.
+func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
+	e, err := c.locker.bucket.read(ctx, c.name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !c.ours(e) {
+		if remaining := c.locker.seen.remaining(c.name, e); remaining > 0 {
+			return nil, min(c.nextPoll(), remaining), c.noteHolder(e)
+		}
+		c.held = nil
+		if c.opts.Defer != nil && !sleep(ctx, c.opts.Defer()) {
+			return nil, 0, ctx.Err()
+		}
+	}
+	lease, err := c.take(ctx, e.revision)
+	if errors.Is(err, errConflict) {
+		return nil, firstPoll, nil
+	}
+	return lease, 0, err
+}
+
+// ours reports whether e may be overwritten without waiting: it is our own
+// write whose acknowledgement was lost, or a dead predecessor's.
+func (c *contender) ours(e entry) bool {
+	return e.holder == c.record ||
+		c.opts.Reclaim && e.holder.Owner == c.record.Owner && e.holder.Locker != c.record.Locker
+}
+
+// noteHolder remembers who is in the way, and refuses if there is no point in watching.
+func (c *contender) noteHolder(e entry) error {
+	renewed := c.held != nil && c.watched != e.revision
+	c.held, c.watched = &HeldError{Scope: c.name.scope, Key: c.name.key, Owner: e.holder.Owner}, e.revision
+	// This compares two wall clocks, so it may only decide between refusing and watching.
+	recent := time.Since(e.written).Abs() < e.holder.TTL
+	if c.once && (renewed || recent) {
+		return c.held
+	}
+	return nil
+}
+
+func (c *contender) nextPoll() time.Duration {
+	c.poll = min(2*c.poll, lastPoll)
+	return c.poll - rand.N(c.poll/4) // out of step, or the same waiter would always win
+}
+
+func (c *contender) take(ctx context.Context, revision uint64) (*Lease, error) {
+	sent := time.Now()
+	// Abandoning the write would leave the lock held by nobody for a TTL.
+	token, err := c.locker.bucket.claim(context.WithoutCancel(ctx), c.name, c.record, revision)
+	if err != nil {
+		return nil, err
+	}
+	if time.Since(sent) >= trusted(c.record.TTL) {
+		return nil, fmt.Errorf("the answer came too late for a TTL of %v: %w", c.record.TTL, nats.ErrTimeout)
+	}
+	c.locker.seen.forget(c.name)
+	return startLease(c, token, sent), nil
+}

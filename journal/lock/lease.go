@@ -1,0 +1,196 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	renewalsPerTTL = 4
+	// maxDoubts is how many refused writes, with no later revision in sight to
+	// explain them, prove that the lease's record is gone. One does not: the
+	// read may have been answered by a deposed stream leader.
+	maxDoubts = 3
+)
+
+var errTaken = errors.New("the lock was taken over or deleted")
+
+// trusted is how long a holder relies on a write. The rest of the TTL is a
+// margin for clock drift and for acting on the answer of Held.
+func trusted(ttl time.Duration) time.Duration { return ttl - ttl/10 }
+
+// Lease is one acquisition of a lock. It renews itself until it is released or
+// lost, and is safe for concurrent use.
+type Lease struct {
+	bucket   *bucket
+	name     name
+	record   record // as renewals write it
+	token    uint64
+	campaign bool
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	start  time.Time
+	until  atomic.Int64 // how long after start the lease can be trusted
+
+	// These belong to keep until it closes stopped, and then to Release.
+	revision uint64
+	doubts   int
+	stopped  chan struct{}
+
+	release    sync.Once
+	releaseErr error
+}
+
+func startLease(c *contender, token uint64, sent time.Time) *Lease {
+	l := &Lease{
+		bucket: c.locker.bucket, name: c.name, record: c.record, token: token, campaign: c.campaign,
+		start: sent, revision: token, stopped: make(chan struct{}),
+	}
+	l.record.Token = token
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	l.until.Store(int64(trusted(l.record.TTL)))
+	go l.keep()
+	return l
+}
+
+// Token returns the fencing token, which is greater than that of every earlier
+// lease on this lock. A resource that refuses tokens below the highest it has
+// seen is safe even from a holder that was paused after checking Held.
+func (l *Lease) Token() uint64 { return l.token }
+
+// Context is cancelled with a cause that matches [ErrLost] when the lease is
+// lost, and with [context.Canceled] on Release. It does not depend on the
+// context that acquired the lease.
+func (l *Lease) Context() context.Context { return l.ctx }
+
+// Held reports whether the lock is certainly ours. It turns false a tenth of
+// the TTL before anyone else can take over, and costs one reading of the
+// monotonic clock.
+func (l *Lease) Held() bool { return l.left() > 0 && l.ctx.Err() == nil }
+
+func (l *Lease) left() time.Duration { return time.Duration(l.until.Load()) - time.Since(l.start) }
+
+func (l *Lease) lose() { l.cancel(ErrLost) }
+
+// lapse ends a lease that has run out, unless it is one that may come back.
+func (l *Lease) lapse() {
+	if !l.campaign && l.left() <= 0 {
+		l.lose()
+	}
+}
+
+// keep renews the lease until its context ends.
+func (l *Lease) keep() {
+	defer close(l.stopped)
+	expiry := time.AfterFunc(l.left(), l.lapse)
+	defer expiry.Stop()
+	interval := l.record.TTL / renewalsPerTTL
+	var err error
+	for pause := interval - time.Since(l.start); sleep(l.ctx, pause); {
+		pause = retryPause
+		if err != nil {
+			err = l.settle(l.ctx, err)
+		}
+		if err == nil {
+			sent := time.Now()
+			if err = l.renew(sent); err == nil {
+				expiry.Reset(l.left())
+				pause = interval - time.Since(sent)
+			}
+		}
+		if errors.Is(err, errTaken) || hopeless(err) {
+			l.lose()
+		}
+	}
+}
+
+func (l *Lease) renew(sent time.Time) error {
+	revision, err := l.bucket.claim(l.ctx, l.name, l.record, l.revision)
+	if err != nil {
+		return err
+	}
+	l.revision, l.doubts = revision, 0
+	l.lapse() // after a pause of the process, this can run before the timer does
+	l.until.Store(int64(sent.Sub(l.start) + trusted(l.record.TTL)))
+	return nil
+}
+
+// settle finds the revision to write at after a write has failed, or returns
+// errTaken. It never extends the lease: only an acknowledged write does that.
+func (l *Lease) settle(ctx context.Context, failure error) error {
+	if errors.Is(failure, errConflict) {
+		l.doubts++
+	}
+	e, err := l.bucket.read(ctx, l.name)
+	switch {
+	case errors.Is(err, errNotLease):
+		return errTaken
+	case err != nil:
+		return err
+	case e.revision > l.revision && e.holder == l.record: // a renewal landed unacknowledged
+		l.revision, l.doubts = e.revision, 0
+	case e.revision > l.revision, l.doubts >= maxDoubts:
+		return errTaken
+	}
+	return nil
+}
+
+// Release ends the lease and frees the lock, unless someone else has it by now.
+//
+// It returns an error that matches [ErrLost] if the lease was lost first. Any
+// other error means that NATS did not confirm, and the lock will expire. It
+// tries until ctx ends, but not much longer than the TTL. A ctx that has ended
+// already still gets a short try, so a deferred call works during shutdown.
+// Later calls return the result of the first.
+func (l *Lease) Release(ctx context.Context) error {
+	l.release.Do(func() {
+		l.lapse()
+		l.cancel(nil)
+		<-l.stopped
+
+		limit := max(l.record.TTL, 4*l.bucket.writeTimeout)
+		lost := errors.Is(context.Cause(l.ctx), ErrLost)
+		if ctx.Err() != nil {
+			ctx, limit = context.WithoutCancel(ctx), l.bucket.writeTimeout
+		} else if lost { // the record may still be ours, and freeing it spares others the wait
+			limit = l.bucket.writeTimeout
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		err := l.free(ctx)
+		if lost {
+			err = ErrLost
+		}
+		if err != nil {
+			l.releaseErr = fmt.Errorf("release %v: %w", l.name, err)
+		}
+	})
+	return l.releaseErr
+}
+
+func (l *Lease) free(ctx context.Context) error {
+	mayHaveLanded := false
+	for pause := time.Duration(0); ; pause = retryPause {
+		failure := l.bucket.free(ctx, l.name, l.revision)
+		if failure == nil {
+			return nil
+		}
+		mayHaveLanded = mayHaveLanded || !errors.Is(failure, errConflict)
+		switch err := l.settle(ctx, failure); {
+		case errors.Is(err, errTaken) && mayHaveLanded:
+			return nil
+		case errors.Is(err, errTaken):
+			return ErrLost
+		case hopeless(err):
+			return err
+		}
+		if !sleep(ctx, pause) {
+			return fmt.Errorf("%w (last failure: %w)", ctx.Err(), failure)
+		}
+	}
+}

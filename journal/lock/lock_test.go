@@ -1,0 +1,193 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+func TestTryExcludesUntilRelease(t *testing.T) {
+	t.Parallel()
+	addr := startServer(t)
+	a, b := open(t, addr, "a", longTTL), open(t, addr, "b", longTTL)
+	ctx, cancel := context.WithCancel(t.Context())
+	first := must(a.Try(ctx, "s", "k"))(t)
+	cancel()
+	if !first.Held() {
+		t.Error("the lease ended with the context that acquired it")
+	}
+	for _, l := range []*Locker{a, b} {
+		_, err := l.Try(within(t, generous), "s", "k")
+		held, ok := errors.AsType[*HeldError](err)
+		if !ok || !errors.Is(err, ErrHeld) || errors.Is(err, context.DeadlineExceeded) || *held != (HeldError{"s", "k", "a"}) {
+			t.Errorf("Try by %s = %v, want a refusal that names a", l.Owner(), err)
+		}
+	}
+	if owner := must(b.Holder(t.Context(), "s", "k"))(t); owner != "a" {
+		t.Errorf("Holder = %q, want a", owner)
+	}
+	check(t, first.Release(ctx)) // a context that has ended still releases
+	if first.Held() || !errors.Is(context.Cause(first.Context()), context.Canceled) {
+		t.Errorf("after Release: Held = %v, cause = %v", first.Held(), context.Cause(first.Context()))
+	}
+	if owner := must(b.Holder(t.Context(), "s", "k"))(t); owner != "" {
+		t.Errorf("Holder = %q after Release", owner)
+	}
+	second := must(b.Try(t.Context(), "s", "k"))(t)
+	if second.Token() <= first.Token() {
+		t.Errorf("token went from %d to %d", first.Token(), second.Token())
+	}
+	check(t, first.Release(t.Context()))
+	check(t, second.Release(t.Context()))
+}
+
+func TestRenewalKeepsWaitersOut(t *testing.T) {
+	t.Parallel()
+	addr := startServer(t)
+	lease := hold(t, open(t, addr, "a", 3*time.Second))
+	// The waiter's own TTL is shorter than the gap between renewals, and must not count.
+	_, err := open(t, addr, "b", 500*time.Millisecond).Wait(within(t, 4*time.Second), "s", "k")
+	if !errors.Is(err, ErrHeld) || !errors.Is(err, context.DeadlineExceeded) || !lease.Held() {
+		t.Errorf("Wait = %v and Held = %v, want ErrHeld with the deadline, and true", err, lease.Held())
+	}
+}
+
+func TestTryWatchesACrashedHolderForItsWholeTTL(t *testing.T) {
+	t.Parallel()
+	addr := startServer(t)
+	dead := hold(t, open(t, addr, "a", shortTTL))
+	crash(dead)
+	time.Sleep(shortTTL + 500*time.Millisecond)
+	fresh := open(t, addr, "b", longTTL)
+	began := time.Now()
+	lease := must(fresh.Try(within(t, generous), "s", "k"))(t)
+	if time.Since(began) < shortTTL {
+		t.Error("the lock was taken on the strength of a timestamp")
+	}
+	if err := dead.Release(t.Context()); !errors.Is(err, ErrLost) {
+		t.Errorf("Release by the old holder = %v, want ErrLost", err)
+	}
+	if e := current(t, fresh); e.holder.Owner != "b" {
+		t.Errorf("the old holder's Release left %+v", e)
+	}
+	check(t, lease.Release(t.Context()))
+}
+
+func TestTryWithASkewedClockRefusesOnlyOnceRenewed(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
+		c := &contender{once: true}
+		e := entry{revision: 7, held: true, holder: record{TTL: time.Second}, written: time.Now().Add(skew)}
+		check(t, c.noteHolder(e))
+		check(t, c.noteHolder(e))
+		e.revision++
+		if err := c.noteHolder(e); !errors.Is(err, ErrHeld) {
+			t.Errorf("skew %v: got %v after a renewal, want ErrHeld", skew, err)
+		}
+	}
+}
+
+func TestShortWaitsAddUpToATakeover(t *testing.T) {
+	t.Parallel()
+	addr := startServer(t)
+	crash(hold(t, open(t, addr, "a", shortTTL)))
+	b := open(t, addr, "b", longTTL)
+	eventually(t, "a wait shorter than the TTL gets the lock", func() bool {
+		lease, err := b.Wait(within(t, shortTTL/4), "s", "k")
+		return err == nil && lease.Release(t.Context()) == nil
+	})
+}
+
+func TestDoReportsTheResultAndReleases(t *testing.T) {
+	t.Parallel()
+	l := open(t, startServer(t), "", longTTL)
+	failed := errors.New("failed")
+	for _, want := range []error{nil, failed} {
+		err := l.Do(within(t, generous), "s", "k", func(context.Context, uint64) error { return want })
+		if !errors.Is(err, want) || errors.Is(err, ErrLost) {
+			t.Errorf("Do = %v, want %v", err, want)
+		}
+	}
+	defer func() {
+		if recover() == nil || current(t, l).held {
+			t.Error("a panic must pass through Do and free the lock")
+		}
+	}()
+	_ = l.Do(within(t, generous), "s", "k", func(context.Context, uint64) error { panic(failed) })
+}
+
+func TestDoReportsALockDeletedUnderIt(t *testing.T) {
+	t.Parallel()
+	l := open(t, startServer(t), "a", longTTL)
+	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	stream := must(l.bucket.js.Stream(t.Context(), l.bucket.stream))(t)
+	for how, remove := range map[string]func(context.Context, uint64) error{
+		"deleted": func(ctx context.Context, _ uint64) error { return kv.Delete(ctx, "s.k") },
+		"purged":  func(ctx context.Context, _ uint64) error { return stream.Purge(ctx) },
+	} {
+		if err := l.Do(within(t, generous), "s", "k", remove); !errors.Is(err, ErrLost) {
+			t.Errorf("%s: Do = %v, want ErrLost", how, err)
+		}
+	}
+}
+
+func TestReleasedLocksLeaveTheBucket(t *testing.T) {
+	t.Parallel()
+	l := open(t, startServer(t), "a", longTTL)
+	l.bucket.markerTTL /= 60
+	first := hold(t, l)
+	check(t, first.Release(t.Context()))
+	stream := must(l.bucket.js.Stream(t.Context(), l.bucket.stream))(t)
+	eventually(t, "the bucket is empty", func() bool { return must(stream.Info(t.Context()))(t).State.Msgs == 0 })
+	if second := hold(t, l); second.Token() <= first.Token() {
+		t.Errorf("token went from %d to %d", first.Token(), second.Token())
+	}
+}
+
+func TestAnyTextNamesItsOwnLock(t *testing.T) {
+	t.Parallel()
+	l := open(t, startServer(t), "a", longTTL)
+	long := strings.Repeat("x", 10000)
+	texts := []string{"", "a", "A", "a.a", ".", "=", "=2E", "*", ">", "a \r\n", "é", "\xff", long, long + "y", encode(long)}
+	for _, scope := range texts {
+		for _, key := range texts {
+			t.Cleanup(must(l.Try(t.Context(), scope, key))(t).lose)
+		}
+	}
+	t.Cleanup(must(l.Try(t.Context(), "orders", "order-7_b"))(t).lose)
+	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	must(kv.Get(t.Context(), "orders.order-7_b"))(t)
+	for _, text := range texts {
+		must(kv.Get(t.Context(), newName(text, text).stored))(t)
+	}
+}
+
+func TestWaitStopsWhenWaitingCannotHelp(t *testing.T) {
+	t.Parallel()
+	l := open(t, startServer(t), "a", longTTL)
+	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	must(kv.PutString(t.Context(), "s.k", `{"colour":"red"}`))(t)
+	if _, err := l.Wait(within(t, generous), "s", "k"); !errors.Is(err, errNotLease) || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Wait on other data = %v", err)
+	}
+	l.bucket.js.Conn().Close()
+	if _, err := l.Wait(within(t, generous), "s", "k"); !errors.Is(err, nats.ErrConnectionClosed) || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Wait on a closed connection = %v", err)
+	}
+}
+
+func TestLocksWorkThroughADomain(t *testing.T) {
+	t.Parallel()
+	opts := serverOptions(t)
+	opts.JetStreamDomain = "hub"
+	nc := connect(t, runServer(t, opts).Addr().String()).Conn()
+	for _, js := range []jetstream.JetStream{
+		must(jetstream.NewWithDomain(nc, "hub"))(t), must(jetstream.NewWithAPIPrefix(nc, "$JS.hub.API"))(t),
+	} {
+		check(t, hold(t, must(Open(t.Context(), js, Config{}))(t)).Release(t.Context()))
+	}
+}
