@@ -107,7 +107,9 @@ func TestConnectNeedsNoCredentials(t *testing.T) {
 			}
 
 			stranger, err := nats.Connect(s.URL(), append(c.stranger, nats.Timeout(patience))...)
-			defer stranger.Close()
+			if err == nil {
+				stranger.Close()
+			}
 			if (err == nil) != c.admitsAnyone {
 				t.Errorf("connecting without credentials: %v", err)
 			}
