@@ -92,7 +92,7 @@ func (c *contender) run(ctx context.Context) (*Lease, error) {
 			return nil, err
 		case err == nil:
 			failure, lastGood = nil, time.Now()
-		case hopeless(err), c.once && time.Since(lastGood) > patience:
+		case hopeless(err), errors.Is(err, nats.ErrPermissionViolation), c.once && time.Since(lastGood) > patience:
 			return nil, fmt.Errorf("take %v: %w", c.name, err)
 		case ctx.Err() == nil:
 			failure, pause = err, retryPause

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -58,9 +60,10 @@ func (b *bucket) read(ctx context.Context, n name) (entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.readTimeout)
 	defer cancel()
 	request := fmt.Appendf(nil, `{"last_by_subj":%q}`, b.subjects+n.stored)
-	msg, err := b.js.Conn().RequestWithContext(ctx, b.api+"STREAM.MSG.GET."+b.stream, request)
+	subject := b.api + "STREAM.MSG.GET." + b.stream
+	msg, err := b.js.Conn().RequestWithContext(ctx, subject, request)
 	if err != nil {
-		return entry{}, unanswered(err)
+		return entry{}, b.unanswered(err, subject)
 	}
 	var reply struct {
 		Error   *jetstream.APIError `json:"error"`
@@ -121,7 +124,7 @@ func (b *bucket) write(ctx context.Context, n name, msg *nats.Msg, revision uint
 	case errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence:
 		return 0, errConflict
 	case err != nil: // includes 10164, which only says that another write is in flight
-		return 0, unanswered(err)
+		return 0, b.unanswered(err, msg.Subject)
 	case ack.Stream != b.stream:
 		return 0, fmt.Errorf("the write was acknowledged by %q, not by stream %s", ack.Stream, b.stream)
 	}
@@ -140,12 +143,17 @@ func (b *bucket) connected() error {
 	return nil
 }
 
-// unanswered keeps a request's own time-out from looking like the caller's deadline.
-func unanswered(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nats.ErrTimeout
+// unanswered explains a request that timed out, so that it does not look like
+// the caller's deadline. A forbidden publish shows only in the connection's last error.
+func (b *bucket) unanswered(err error, subject string) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
 	}
-	return err
+	last := b.js.Conn().LastError()
+	if errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(subject)) {
+		return last
+	}
+	return nats.ErrTimeout
 }
 
 // hopeless reports whether trying again cannot help.

@@ -96,7 +96,9 @@ func (l *Lease) keep() {
 		if err != nil {
 			err = l.settle(l.ctx, err)
 		}
-		if err == nil {
+		// Reading first keeps the time-out short during an election. But reads
+		// are also refused while only the cluster's metadata has no leader.
+		if err == nil || errorCode(err) == codeClusterUnavailable {
 			sent := time.Now()
 			if err = l.renew(sent); err == nil {
 				expiry.Reset(l.left())
@@ -144,7 +146,7 @@ func (l *Lease) settle(ctx context.Context, failure error) error {
 //
 // It returns an error that matches [ErrLost] if the lease was lost first. Any
 // other error means that NATS did not confirm, and the lock will expire. It
-// tries until ctx ends, but not much longer than the TTL. A ctx that has ended
+// tries until ctx ends, for about the TTL and at most 15 s. A ctx that has ended
 // already still gets a short try, so a deferred call works during shutdown.
 // Later calls return the result of the first.
 func (l *Lease) Release(ctx context.Context) error {
@@ -153,7 +155,7 @@ func (l *Lease) Release(ctx context.Context) error {
 		l.cancel(nil)
 		<-l.stopped
 
-		limit := max(l.record.TTL, 4*l.bucket.writeTimeout)
+		limit := min(max(l.record.TTL, 4*l.bucket.writeTimeout), patience)
 		lost := errors.Is(context.Cause(l.ctx), ErrLost)
 		if ctx.Err() != nil {
 			ctx, limit = context.WithoutCancel(ctx), l.bucket.writeTimeout

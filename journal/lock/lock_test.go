@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -189,5 +190,24 @@ func TestLocksWorkThroughADomain(t *testing.T) {
 		must(jetstream.NewWithDomain(nc, "hub"))(t), must(jetstream.NewWithAPIPrefix(nc, "$JS.hub.API"))(t),
 	} {
 		check(t, hold(t, must(Open(t.Context(), js, Config{}))(t)).Release(t.Context()))
+	}
+}
+
+func TestPermissionsCanLimitAUserToAScope(t *testing.T) {
+	t.Parallel()
+	opts := serverOptions(t)
+	opts.Users = []*server.User{{Username: "admin", Password: "p"}, {Username: "worker", Password: "p", Permissions: &server.Permissions{
+		Publish: &server.SubjectPermission{Allow: []string{
+			"$KV.natsched-locks.s.*", "$JS.API.STREAM.INFO.KV_natsched-locks", "$JS.API.STREAM.MSG.GET.KV_natsched-locks",
+		}},
+		Subscribe: &server.SubjectPermission{Allow: []string{"_INBOX.>"}},
+	}}}
+	addr := runServer(t, opts).Addr().String()
+	open(t, "admin:p@"+addr, "admin", longTTL)
+	worker := open(t, "worker:p@"+addr, "worker", longTTL)
+	worker.bucket.js.Conn().SetErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	check(t, hold(t, worker).Release(t.Context()))
+	if _, err := worker.Wait(within(t, generous), "other", "k"); !errors.Is(err, nats.ErrPermissionViolation) {
+		t.Errorf("Wait in another scope = %v, want a permission error", err)
 	}
 }
