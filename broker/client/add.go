@@ -1,0 +1,108 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Add schedules a job, and returns once it is in the journal.
+//
+// The status is "duplicate" only if spec has a RequestID. Otherwise an add whose
+// first reply was lost reports "created", whether or not it replaced a job.
+func (c *Client) Add(ctx context.Context, spec Spec) (Added, error) {
+	if err := checkSpec(&spec); err != nil {
+		return Added{}, err
+	}
+	return call[Added](ctx, c, c.newRequest(payload.OpAdd, spec.RequestHeader(), spec.Payload))
+}
+
+// Batch adds all of the jobs or none, and answers in their order. They must fit
+// in one NATS message. The RequestID of the first job is that of the whole
+// batch. A refusal of one job is a [*JobError].
+func (c *Client) Batch(ctx context.Context, specs []Spec) ([]Added, error) {
+	if len(specs) == 0 {
+		return nil, nil
+	}
+	specs = slices.Clone(specs)
+	for i := range specs {
+		err := checkSpec(&specs[i])
+		if err == nil {
+			err = checkJSONHeaders(specs[i].Headers)
+		}
+		if id := specs[i].RequestID; err == nil && id != "" && id != specs[0].RequestID {
+			err = payload.Errorf(payload.CodeInvalidRequest, "a batch has one request id: set RequestID on its first job only")
+		}
+		if err != nil {
+			return nil, &JobError{i, err}
+		}
+	}
+	body, err := json.Marshal(payload.Batch{Jobs: specs})
+	if err != nil {
+		return nil, err
+	}
+	header := Header{}
+	if id := specs[0].RequestID; id != "" {
+		header[payload.HeaderMsgID] = []string{id}
+	}
+	added, err := call[payload.BatchAdded](ctx, c, c.newRequest(payload.OpBatch, header, body))
+	return added.Jobs, placeJob(err, 0)
+}
+
+// Submitted answers [Client.Submit].
+type Submitted struct {
+	ID        string `json:"id,omitempty"`        // the job's; empty for a duplicate that names none
+	Sequence  uint64 `json:"sequence"`            // in the intake stream
+	Duplicate bool   `json:"duplicate,omitempty"` // the RequestID was seen before
+}
+
+// Submit stores a job in the tenant's intake stream, which works while no
+// scheduler runs. It is not a job until a scheduler takes it from there, and
+// what only a scheduler can refuse shows later, as a rejected event.
+func (c *Client) Submit(ctx context.Context, spec Spec) (Submitted, error) {
+	if err := checkSpec(&spec); err != nil {
+		return Submitted{}, err
+	}
+	givenID := spec.ID
+	if givenID == "" {
+		id, err := uuid.NewV7()
+		if err != nil {
+			return Submitted{}, err
+		}
+		spec.ID = id.String()
+	}
+	ack, err := call[jetstream.PubAck](ctx, c, c.newRequest(payload.OpSubmit, spec.RequestHeader(), spec.Payload))
+	if err != nil {
+		return Submitted{}, err
+	}
+	if ack.Duplicate && spec.RequestID != "" {
+		return Submitted{ID: givenID, Sequence: ack.Sequence, Duplicate: true}, nil
+	}
+	return Submitted{ID: spec.ID, Sequence: ack.Sequence}, nil
+}
+
+// checkSpec refuses here what headers would change on the way, such as a line break.
+func checkSpec(spec *Spec) error {
+	if spec.RequestID = strings.TrimSpace(spec.RequestID); strings.ContainsFunc(spec.RequestID, unicode.IsControl) {
+		return payload.Errorf(payload.CodeInvalidRequest, "request id %s is not plain text: leave out control characters", payload.Quote(spec.RequestID))
+	}
+	return spec.Validate()
+}
+
+// checkJSONHeaders refuses values that JSON would change on the way.
+func checkJSONHeaders(header Header) error {
+	for name, values := range header {
+		if slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }) {
+			return payload.Invalid(payload.FieldHeaders, "hold a value of %s that is not UTF-8, which JSON cannot carry: encode it", payload.Quote(name))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+// Package client schedules and manages jobs over NATS, and runs the workers
+// that receive them.
+//
+// Every call rides through a failover or a restart of the scheduler, and never
+// turns one request into two jobs. An error that does not match
+// [ErrOutcomeUnknown] means that the request changed nothing.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// DefaultTimeout is how long a call keeps trying if its context has no deadline.
+const DefaultTimeout = 30 * time.Second
+
+// The types that most programs need, so that one import is enough.
+type (
+	// Spec declares a job.
+	Spec = payload.Spec
+	// Job is a job as the scheduler reports it.
+	Job = payload.Job
+	// Added answers an add.
+	Added = payload.Added
+	// Header holds a message's headers.
+	Header = payload.Header
+	// Event tells listeners of a change.
+	Event = payload.Event
+)
+
+// Client speaks to one tenant. It is safe for concurrent use, and holds nothing
+// that needs closing.
+type Client struct {
+	nc      *nats.Conn
+	tenant  string
+	timeout time.Duration
+	log     *slog.Logger
+
+	// served is set once any instance has answered. From then on silence is
+	// taken for a restart, and not for a misspelt tenant.
+	served atomic.Bool
+}
+
+// Option adjusts a [Client].
+type Option func(*Client)
+
+// WithTimeout replaces [DefaultTimeout].
+func WithTimeout(d time.Duration) Option { return func(c *Client) { c.timeout = d } }
+
+// WithLogger sets where workers and listeners report trouble that has no caller
+// to return to. The default is slog.Default().
+func WithLogger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
+
+// New returns a client for a tenant, such as "default". It sends nothing.
+func New(nc *nats.Conn, tenant string, opts ...Option) (*Client, error) {
+	if err := payload.CheckTenant(tenant); err != nil {
+		return nil, err
+	}
+	if nc == nil {
+		return nil, errors.New("the NATS connection is nil: pass one from nats.Connect")
+	}
+	c := &Client{nc: nc, tenant: tenant, timeout: DefaultTimeout}
+	for _, opt := range opts {
+		opt(c)
+	}
+	if c.timeout <= 0 {
+		return nil, fmt.Errorf("timeout %s is not positive: give one such as 30s", c.timeout)
+	}
+	if c.log == nil {
+		c.log = slog.Default()
+	}
+	return c, nil
+}
+
+// Tenant is the name given to [New].
+func (c *Client) Tenant() string { return c.tenant }

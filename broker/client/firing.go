@@ -1,0 +1,62 @@
+package client
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Firing is one delivery of a job.
+type Firing struct {
+	ID      string    // the same on every resend of this firing, and on no other: deduplicate by it
+	Job     string    // the job's id
+	Subject string    // the job's target
+	Due     time.Time // without jitter or backoff
+	Run     int64     // the job's firing number, from 1
+	Attempt int       // from 1
+	Missed  int64     // firings passed over since the last one
+	// Ack is how long the scheduler waits for a confirmation. Zero means that it
+	// awaits none, and will not send the firing again.
+	Ack     time.Duration
+	Header  Header // the job's own headers
+	Payload []byte
+	// Token is the fencing token of the lock that a worker with a LockKey holds for this firing.
+	Token uint64
+}
+
+// ParseFiring reads a message that a job sent, as taken from a subscription or
+// a stream. It reports false for any other message.
+func ParseFiring(subject string, header nats.Header, data []byte) (Firing, bool) {
+	f := Firing{Subject: subject, Attempt: 1, Payload: data}
+	for name, values := range header {
+		if len(values) == 0 {
+			continue
+		}
+		// A value that cannot be read is no reason to drop the firing, so it stays zero.
+		switch value := values[0]; name {
+		case payload.HeaderMsgID:
+			f.ID = value
+		case payload.HeaderFiredJob:
+			f.Job = value
+		case payload.HeaderFiredDue:
+			f.Due, _ = time.Parse(time.RFC3339, value)
+		case payload.HeaderFiredRun:
+			f.Run, _ = strconv.ParseInt(value, 10, 64)
+		case payload.HeaderFiredAttempt:
+			f.Attempt, _ = strconv.Atoi(value)
+		case payload.HeaderFiredMissed:
+			f.Missed, _ = strconv.ParseInt(value, 10, 64)
+		case payload.HeaderFiredAck:
+			f.Ack, _ = payload.ParseDuration(value)
+		default:
+			if f.Header == nil {
+				f.Header = Header{}
+			}
+			f.Header[name] = values
+		}
+	}
+	return f, f.ID != "" && f.Job != ""
+}

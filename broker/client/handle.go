@@ -1,0 +1,186 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/journal/lock"
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	longestHeartbeat = time.Second
+	// signsPerAck leaves half of the time to confirm as a margin, since a sign can wait one heartbeat.
+	signsPerAck   = 4
+	maxErrorBytes = 1024
+)
+
+var errNotStarted = errors.New("the worker stopped before the firing started")
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks a handler's error as one that no retry can cure, so that the
+// firing is dead at once. The mark survives wrapping. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+func (w *Worker) takeTasks() {
+	for t := range w.queue {
+		if w.accepting.Err() != nil {
+			w.finish(t, errNotStarted)
+		} else {
+			w.finish(t, w.attempt(t))
+		}
+	}
+}
+
+// attempt runs the user's code, LockKey included, and turns a panic into an error.
+func (w *Worker) attempt(t *task) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			w.log.Error("a handler panicked", "job", t.firing.Job, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	if w.cfg.LockKey != nil {
+		if key := w.cfg.LockKey(t.firing); key != "" {
+			return w.handleLocked(t, key)
+		}
+	}
+	return w.handle(w.working, t, 0)
+}
+
+func (w *Worker) handle(ctx context.Context, t *task, token uint64) error {
+	w.mu.Lock()
+	t.started, t.firing.Token = time.Now(), token
+	w.mu.Unlock()
+	if w.cfg.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.cfg.Timeout)
+		defer cancel()
+	}
+	return w.handler(ctx, t.firing)
+}
+
+func (w *Worker) handleLocked(t *task, key string) (err error) {
+	lease, err := w.cfg.Locker.Wait(w.accepting, w.c.tenant, key)
+	if err != nil {
+		if w.accepting.Err() != nil {
+			return errNotStarted
+		}
+		return fmt.Errorf("take the lock: %w", err)
+	}
+	defer func() {
+		// Work that outlasted its lease is retried, whatever the handler made of it.
+		if released := lease.Release(w.working); errors.Is(released, lock.ErrLost) {
+			err = released
+		}
+	}()
+	ctx, cancel := context.WithCancelCause(w.working)
+	defer cancel(nil)
+	defer context.AfterFunc(lease.Context(), func() { cancel(context.Cause(lease.Context())) })()
+	return w.handle(ctx, t, lease.Token())
+}
+
+func (c *Client) openLocker(ctx context.Context) (*lock.Locker, error) {
+	js, err := jetstream.New(c.nc)
+	if err != nil {
+		return nil, err
+	}
+	return lock.Open(ctx, js, lock.Config{})
+}
+
+// finish replies and forgets in one step, so that a retry is never taken for the try that failed.
+func (w *Worker) finish(t *task, err error) {
+	header := replyHeader(err)
+	w.mu.Lock()
+	reply := t.reply
+	if reply != "" {
+		w.reply(reply, header)
+	}
+	delete(w.tasks, t.firing.ID)
+	w.mu.Unlock()
+	if reply == "" && err != nil {
+		w.log.Error("a firing that awaits no confirmation was not done, and will not be retried", "job", t.firing.Job, "error", err)
+	}
+}
+
+// reply cannot report a failure to anyone: a firing that is not confirmed is sent again.
+func (w *Worker) reply(subject string, header nats.Header) {
+	_ = w.c.nc.PublishMsg(&nats.Msg{Subject: subject, Header: header})
+}
+
+func replyHeader(err error) nats.Header {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, errNotStarted) {
+		return nats.Header{payload.HeaderReply: {payload.ReplyReturned}}
+	}
+	// fmt survives an Error method that panics, as that of a nil pointer does.
+	header := nats.Header{payload.HeaderError: {headerText(fmt.Sprint(err))}, payload.HeaderErrorCode: {"500"}}
+	if _, permanent := errors.AsType[permanentError](err); permanent {
+		header[payload.HeaderReply] = []string{payload.ReplyDead}
+	}
+	return header
+}
+
+// headerText makes one short line, and never an empty one, which would read as success.
+func headerText(text string) string {
+	if len(text) > maxErrorBytes {
+		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "…"
+	}
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	if len(words) == 0 {
+		return "the handler failed"
+	}
+	return strings.Join(words, " ")
+}
+
+// quickenHeartbeat makes the heartbeat fast enough for the shortest Ack seen. The caller holds mu.
+func (w *Worker) quickenHeartbeat(ack time.Duration) {
+	if interval := max(ack/signsPerAck, time.Millisecond); ack > 0 && interval < w.interval {
+		w.interval = interval
+		w.heartbeat.Reset(interval)
+	}
+}
+
+// keepAlive tells the scheduler of queued and running firings before their time to confirm runs out.
+func (w *Worker) keepAlive() {
+	defer w.heartbeat.Stop()
+	working := nats.Header{payload.HeaderReply: {payload.ReplyWorking}}
+	for {
+		select {
+		case <-w.done:
+			return
+		case <-w.heartbeat.C:
+		}
+		if w.c.nc.IsClosed() {
+			w.stopWorking() // nothing can be confirmed any more
+			return
+		}
+		now := time.Now()
+		w.mu.Lock()
+		for _, t := range w.tasks {
+			if t.reply != "" && now.Sub(t.heard) >= t.ack/signsPerAck {
+				t.heard = now
+				w.reply(t.reply, working)
+			}
+		}
+		w.mu.Unlock()
+	}
+}

@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Get returns a job with its payload, or an error that matches [ErrNotFound].
+func (c *Client) Get(ctx context.Context, id string) (Job, error) {
+	return c.Lookup(ctx, payload.Ref{ID: id})
+}
+
+// Lookup is [Client.Get] for a job or for a firing that stands alone, such as a dead one.
+func (c *Client) Lookup(ctx context.Context, ref payload.Ref) (Job, error) {
+	if err := ref.Validate(); err != nil {
+		return Job{}, err
+	}
+	job, err := ask[Job](ctx, c, payload.OpGet, ref)
+	if err != nil || !job.PayloadOmitted {
+		return job, err
+	}
+	if job.Payload, err = c.Payload(ctx, ref); err != nil {
+		return Job{}, err
+	}
+	job.PayloadOmitted = false
+	return job, nil
+}
+
+// Payload returns only the payload of a job or a firing.
+func (c *Client) Payload(ctx context.Context, ref payload.Ref) ([]byte, error) {
+	if err := ref.Validate(); err != nil {
+		return nil, err
+	}
+	body, err := json.Marshal(ref)
+	if err != nil {
+		return nil, err
+	}
+	return c.Request(ctx, payload.OpPayload, nil, body)
+}
+
+// Update changes some fields of a job. Only a change of timing moves its next firing.
+func (c *Client) Update(ctx context.Context, update payload.Update) (Job, error) {
+	if err := update.Validate(); err != nil {
+		return Job{}, err
+	}
+	if err := checkJSONHeaders(update.Set.Headers); err != nil {
+		return Job{}, err
+	}
+	return ask[Job](ctx, c, payload.OpUpdate, update)
+}
+
+// Remove removes the selected jobs. No firing of them starts after it returns.
+// Selecting nothing is not an error.
+func (c *Client) Remove(ctx context.Context, selection payload.Selection) (payload.Removed, error) {
+	if err := selection.Validate(); err != nil {
+		return payload.Removed{}, err
+	}
+	return ask[payload.Removed](ctx, c, payload.OpRemove, selection)
+}
+
+// Count says how many jobs [Client.Remove] would remove.
+func (c *Client) Count(ctx context.Context, selection payload.Selection) (int, error) {
+	if err := selection.Validate(); err != nil {
+		return 0, err
+	}
+	reply, err := ask[payload.Removed](ctx, c, payload.OpRemove, payload.Removal{Selection: selection, DryRun: true})
+	return reply.Removed, err
+}
+
+// Pause keeps the selected jobs from firing, and says how many it changed.
+func (c *Client) Pause(ctx context.Context, selection payload.Selection) (int, error) {
+	return c.change(ctx, payload.OpPause, selection)
+}
+
+// Resume lets paused jobs fire again, and says how many it changed.
+func (c *Client) Resume(ctx context.Context, selection payload.Selection) (int, error) {
+	return c.change(ctx, payload.OpResume, selection)
+}
+
+// Retry sends the selected dead firings again, and says how many there were.
+func (c *Client) Retry(ctx context.Context, selection payload.Selection) (int, error) {
+	return c.change(ctx, payload.OpRetry, selection)
+}
+
+func (c *Client) change(ctx context.Context, op payload.Op, selection payload.Selection) (int, error) {
+	if err := selection.Validate(); err != nil {
+		return 0, err
+	}
+	reply, err := ask[payload.Changed](ctx, c, op, selection)
+	return reply.Changed, err
+}
+
+// Run fires a job now. A one-shot job is then done; a recurring one keeps its schedule.
+func (c *Client) Run(ctx context.Context, id string) (Job, error) {
+	ref := payload.Ref{ID: id}
+	if err := ref.Validate(); err != nil {
+		return Job{}, err
+	}
+	return ask[Job](ctx, c, payload.OpRun, ref)
+}
+
+// Preview says when a schedule would fire, without adding a job.
+func (c *Client) Preview(ctx context.Context, query payload.PreviewQuery) (payload.Preview, error) {
+	return ask[payload.Preview](ctx, c, payload.OpPreview, query)
+}
+
+// Timeline counts the jobs that come due in each of a row of time spans.
+func (c *Client) Timeline(ctx context.Context, query payload.TimelineQuery) (payload.Timeline, error) {
+	return ask[payload.Timeline](ctx, c, payload.OpTimeline, query)
+}
+
+// Replay sends delivered firings again under their first ids, and says how many.
+func (c *Client) Replay(ctx context.Context, query payload.ReplayQuery) (int, error) {
+	if err := query.Validate(); err != nil {
+		return 0, err
+	}
+	reply, err := ask[payload.Replayed](ctx, c, payload.OpReplay, query)
+	return reply.Replayed, err
+}

@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Subscribe calls handle, one at a time, with each firing on a subject, which may
+// have wildcards. It never confirms, so a firing is lost if this process crashes
+// or falls far behind; [Client.Work] loses none.
+//
+// ctx bounds only the start. The subscription lasts until it is unsubscribed or drained.
+func (c *Client) Subscribe(ctx context.Context, subject string, handle func(Firing)) (*nats.Subscription, error) {
+	subject = strings.TrimSpace(subject)
+	if err := payload.CheckPattern(subject); err != nil {
+		return nil, err
+	}
+	return c.subscribe(ctx, subject, func(msg *nats.Msg) {
+		if firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data); ok {
+			handle(firing)
+		}
+	})
+}
+
+// Listen calls handle, one at a time, with the tenant's events of the given
+// kinds, or of all kinds. Events are not stored: a listener that is away or far
+// behind misses some.
+//
+// ctx bounds only the start. The subscription lasts until it is unsubscribed or drained.
+func (c *Client) Listen(ctx context.Context, handle func(Event), kinds ...payload.EventKind) (*nats.Subscription, error) {
+	kinds = slices.Clone(kinds)
+	for i, kind := range kinds {
+		kinds[i] = payload.EventKind(strings.ToLower(strings.TrimSpace(string(kind))))
+		if !slices.Contains(payload.EventKinds(), kinds[i]) {
+			return nil, payload.Invalid("kind", "%s is not known: use one of %q", payload.Quote(string(kind)), payload.EventKinds())
+		}
+	}
+	// One subscription keeps events of different kinds in order.
+	subject := payload.EventSubject(c.tenant, "*")
+	if len(kinds) == 1 {
+		subject = payload.EventSubject(c.tenant, kinds[0])
+	}
+	return c.subscribe(ctx, subject, func(msg *nats.Msg) {
+		var event Event
+		if err := json.Unmarshal(msg.Data, &event); err != nil {
+			c.log.Warn("ignoring a message that is not an event", "subject", msg.Subject, "error", err)
+		} else if len(kinds) == 0 || slices.Contains(kinds, event.Kind) {
+			handle(event)
+		}
+	})
+}
+
+func (c *Client) subscribe(ctx context.Context, subject string, handle nats.MsgHandler) (*nats.Subscription, error) {
+	before := c.nc.LastError()
+	sub, err := c.nc.Subscribe(subject, handle)
+	if err != nil {
+		return nil, fmt.Errorf("subscribe to %s: %w", subject, err)
+	}
+	if err := c.awaitSubscribed(ctx, sub, before); err != nil {
+		return nil, err
+	}
+	return sub, nil
+}
+
+// awaitSubscribed returns once the server has accepted sub, and otherwise ends it.
+// before is the connection's last error ahead of subscribing.
+func (c *Client) awaitSubscribed(ctx context.Context, sub *nats.Subscription, before error) error {
+	err := c.flush(ctx)
+	if err != nil {
+		err = because(payload.Errorf(payload.CodeUnavailable, "NATS did not confirm the subscription to %s: %v", sub.Subject, err), err)
+	} else if last := c.nc.LastError(); errors.Is(last, nats.ErrPermissionViolation) && !errors.Is(last, before) &&
+		strings.Contains(last.Error(), "Subscription to "+strconv.Quote(sub.Subject)) {
+		err = payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to subscribe to %s: allow it, or use other credentials", sub.Subject)
+	}
+	if err != nil {
+		_ = sub.Unsubscribe() // fails only if it has ended already
+	}
+	return err
+}
+
+// flush waits until the server has all that this connection sent.
+func (c *Client) flush(ctx context.Context) error {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+	}
+	return c.nc.FlushWithContext(ctx)
+}
