@@ -1,0 +1,64 @@
+package jobfile
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/cmd/internal/show"
+)
+
+// Export writes a line for every job and dead firing, and counts them.
+func Export(ctx context.Context, c *client.Client, w io.Writer, progress *show.Progress) (int, error) {
+	stats, err := c.Stats(ctx)
+	if err != nil {
+		return 0, err
+	}
+	out := bufio.NewWriterSize(w, 64<<10)
+	count := 0
+	for job, err := range c.Export(ctx) {
+		if err == nil {
+			err = show.JSON(out, job)
+		}
+		if err != nil {
+			return count, err
+		}
+		count++
+		progress.Report("Exported", count, stats.Jobs+stats.Dead)
+	}
+	return count, out.Flush()
+}
+
+// Replace gives path what write produces, readable only by its owner. If anything
+// fails, a file that was there is left as it was. A device or a pipe is just written to.
+func Replace(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(file), file.Close())
+	}
+	if linked, err := filepath.EvalSymlinks(path); err == nil {
+		path = linked
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".natsched-export-")
+	if err != nil {
+		return fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package jobfile
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/cmd/internal/show"
+	"github.com/natsched/natsched/payload"
+)
+
+// At most this much of a file is in memory at once.
+const (
+	chunkJobs  = 1000
+	chunkBytes = 4 << 20
+)
+
+// Importer stores the jobs of a file that [Export] wrote, or a person did.
+type Importer struct {
+	Client   *client.Client
+	Progress *show.Progress
+	// IfExists applies to the lines that do not say.
+	IfExists payload.IfExists
+}
+
+// Check has the scheduler try every line without storing any, and counts the jobs.
+func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
+	// Hashes keep the cost of a job to a few dozen bytes, however long its id.
+	firstLine := map[[16]byte]int{}
+	checked := 0
+	err := m.eachChunk(r, func(jobs []payload.Exported, lines []int) error {
+		for i, job := range jobs {
+			kind, id := "id", job.ID
+			if job.Firing != "" { // dead firings share their job's id
+				kind, id = "firing", job.Firing
+			}
+			sum := sha256.Sum256([]byte(kind + id))
+			key := [16]byte(sum[:])
+			if first, twice := firstLine[key]; twice && id != "" {
+				return onLine(lines[i], fmt.Errorf("%s %s is on line %d too: keep one of the two", kind, payload.Quote(id), first))
+			}
+			firstLine[key] = lines[i]
+		}
+		checked += len(jobs)
+		m.Progress.Report("Checked", checked, 0)
+		return locate(m.Client.CheckImport(ctx, jobs), lines)
+	})
+	return checked, err
+}
+
+// Import stores nothing until all of r has passed [Importer.Check]. Input that
+// cannot be read twice is kept in a temporary file meanwhile.
+func (m Importer) Import(ctx context.Context, r io.Reader) (int, error) {
+	again, isFile := r.(*os.File)
+	if !isFile || !isRegular(again) {
+		spool, discard, err := newSpool()
+		if err != nil {
+			return 0, fmt.Errorf("keep the input while it is checked: %w", err)
+		}
+		defer discard()
+		r, again = io.TeeReader(r, spool), spool
+	}
+	total, err := m.Check(ctx, r)
+	if err == nil {
+		_, err = again.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w\nNothing was imported", err)
+	}
+
+	stored, sent := 0, 0
+	err = m.eachChunk(again, func(jobs []payload.Exported, lines []int) error {
+		count, err := m.Client.Import(ctx, jobs)
+		stored += count
+		if err != nil {
+			return fmt.Errorf("%w\n%s of %d had been imported; importing the file again replaces those that have an id",
+				locate(err, lines), show.Count(stored, "job"), total)
+		}
+		sent += len(jobs)
+		m.Progress.Report("Imported", sent, total)
+		return nil
+	})
+	return stored, err
+}
+
+func (m Importer) eachChunk(r io.Reader, visit func(jobs []payload.Exported, lines []int) error) error {
+	var jobs []payload.Exported
+	var lines []int
+	size := 0
+	err := eachLine(r, func(number int, text []byte) error {
+		var job payload.Exported
+		if err := decodeLine(number, text, &job); err != nil {
+			return err
+		}
+		job.IfExists = cmp.Or(job.IfExists, m.IfExists)
+		if err := job.Validate(); err != nil {
+			return onLine(number, err)
+		}
+		jobs, lines, size = append(jobs, job), append(lines, number), size+len(text)
+		if len(jobs) < chunkJobs && size < chunkBytes {
+			return nil
+		}
+		err := visit(jobs, lines)
+		jobs, lines, size = nil, nil, 0
+		return err
+	})
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	return visit(jobs, lines)
+}
+
+func isRegular(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+func newSpool() (spool *os.File, discard func(), err error) {
+	if spool, err = os.CreateTemp("", "natsched-import-"); err != nil {
+		return nil, nil, err
+	}
+	// Where an open file can be removed, not even a kill leaves the jobs lying about.
+	removed := os.Remove(spool.Name()) == nil
+	return spool, func() {
+		if _ = spool.Close(); !removed {
+			_ = os.Remove(spool.Name())
+		}
+	}, nil
+}

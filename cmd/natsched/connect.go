@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/cmd/internal/dial"
+	"github.com/natsched/natsched/cmd/internal/show"
+	"github.com/natsched/natsched/payload"
+)
+
+// bindConnection declares the flags and variables of the nats command.
+func bindConnection(cmd *cobra.Command, s *dial.Settings) {
+	for _, flag := range []struct {
+		value                        *string
+		name, short, variable, usage string
+	}{
+		{&s.Server, "server", "s", "NATS_URL", "NATS server `URLs`, separated by commas"},
+		{&s.Context, "context", "", "NATS_CONTEXT", "`name` of a context of the nats command"},
+		{&s.User, "user", "", "NATS_USER", "NATS user `name`"},
+		{&s.Password, "password", "", "NATS_PASSWORD", "NATS `password`"},
+		{&s.Token, "token", "", "NATS_TOKEN", "NATS `token`"},
+		{&s.Creds, "creds", "", "NATS_CREDS", "NATS credentials `file`"},
+		{&s.NKey, "nkey", "", "NATS_NKEY", "NKey seed `file`"},
+		{&s.TLSCert, "tlscert", "", "NATS_CERT", "TLS client certificate `file`"},
+		{&s.TLSKey, "tlskey", "", "NATS_KEY", "TLS private key `file`"},
+		{&s.TLSCA, "tlsca", "", "NATS_CA", "TLS certificate authority `file`"},
+		{&s.InboxPrefix, "inbox-prefix", "", "", "`prefix` of reply subjects, in place of _INBOX"},
+	} {
+		cmd.Flags().StringVarP(flag.value, flag.name, flag.short, "", flag.usage)
+		must(cmd.Flags().SetAnnotation(flag.name, noteConnection, []string{}))
+		if flag.variable != "" {
+			fromVariable(cmd, flag.name, flag.variable)
+		}
+	}
+}
+
+// connect opens the connection of any verb but serve.
+func connect(cmd *cobra.Command, s dial.Settings) (*nats.Conn, error) {
+	nc, err := s.Connect(nats.Name("natsched "+cmd.Name()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+		cmd.PrintErrln("natsched:", show.Text(err.Error()))
+	}))
+	if errors.Is(err, dial.ErrUnreachable) {
+		err = fmt.Errorf("%w: start one with 'natsched serve', or name yours with --server", err)
+	}
+	return nc, err
+}
+
+// session is what a verb has to work with once it is connected.
+type session struct {
+	printer
+	nc     *nats.Conn
+	client *client.Client
+	tenant string
+	log    *slog.Logger
+}
+
+// connectionClosed reports that NATS has ended the connection for good.
+func (s *session) connectionClosed() error {
+	return fmt.Errorf("the connection to NATS has ended: %w", cmp.Or(s.nc.LastError(), nats.ErrConnectionClosed))
+}
+
+// withSession makes cmd a verb that talks to a tenant's scheduler. Its context
+// ends at the first signal.
+func withSession(cmd *cobra.Command, verb func(ctx context.Context, s *session, args []string) error) *cobra.Command {
+	var settings dial.Settings
+	var s session
+	bindConnection(cmd, &settings)
+	bindTenant(cmd, &s.tenant)
+	s.printer.bind(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		s.tenant = strings.TrimSpace(s.tenant)
+		if s.nc, err = connect(cmd, settings); err != nil {
+			return err
+		}
+		defer s.nc.Close()
+		s.log = newLogger(cmd.ErrOrStderr(), s.json, slog.LevelInfo)
+		if s.client, err = client.New(s.nc, s.tenant, client.WithLogger(s.log)); err != nil {
+			return err
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		if err = verb(ctx, &s, args); err != nil && ctx.Err() != nil {
+			return &exitError{exitInterrupted, fmt.Errorf("interrupted: %w", err)}
+		}
+		return err
+	}
+	return cmd
+}
+
+func bindTenant(cmd *cobra.Command, tenant *string) {
+	cmd.Flags().StringVar(tenant, "tenant", payload.DefaultTenant, "`name` of the tenant")
+	fromVariable(cmd, "tenant", "NATSCHED_TENANT")
+}

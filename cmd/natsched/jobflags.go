@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/payload"
+)
+
+var fieldUsage = map[payload.Field]string{
+	payload.FieldID:         "the job's id, any `text` (default: a new UUID)",
+	payload.FieldTarget:     "`subject` or http(s) URL that gets the job",
+	payload.FieldZone:       "IANA time zone `name` for the cron entry (default UTC), and for times without an offset",
+	payload.FieldDelay:      "fire after this `duration`, such as 90s or 7d; with --cron, shift every tick",
+	payload.FieldAt:         "fire at this `time`, such as 2027-01-31T09:30:00Z or +1h; with --cron, start then",
+	payload.FieldPeriod:     "`duration` between firings",
+	payload.FieldRepeat:     "`number` of firings after the first, or forever (the default with --period)",
+	payload.FieldBackToBack: "allow --repeat without --period",
+	payload.FieldCron:       "cron `entry` of five, six or seven fields",
+	payload.FieldDialect:    "`name` of the cron dialect: unix or quartz (default: told from the entry)",
+	payload.FieldUntil:      "no firing is due after this `time`",
+	payload.FieldLimit:      "highest `number` of firings in all",
+	payload.FieldSpacing:    "`mode` of the period: rate, a fixed grid (default), or delay, from the end of each delivery",
+	payload.FieldMisfire:    "`policy` for overdue firings: once (default), all or skip",
+	payload.FieldGrace:      "`duration` after which --misfire skip drops a firing (default 1m)",
+	payload.FieldJitter:     "put each firing off by up to this `duration`",
+	payload.FieldAck:        "`duration` in which the receiver must confirm a firing, or it is retried",
+	payload.FieldAttempts:   "`number` of tries before a firing is dead (default 20)",
+	payload.FieldBackoff:    "`duration` before the first retry; it doubles up to 1h (default 1s)",
+	payload.FieldMethod:     "HTTP `method` of a callback (default POST, or GET with no payload)",
+	payload.FieldIfExists:   "`action` when the id is taken: replace (default), keep or fail",
+}
+
+var fieldWords = map[payload.Field][]string{
+	payload.FieldRepeat:   {"forever"},
+	payload.FieldDialect:  {string(payload.DialectUnix), string(payload.DialectQuartz)},
+	payload.FieldSpacing:  {string(payload.SpacingRate), string(payload.SpacingDelay)},
+	payload.FieldMisfire:  {string(payload.MisfireOnce), string(payload.MisfireAll), string(payload.MisfireSkip)},
+	payload.FieldMethod:   {"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"},
+	payload.FieldIfExists: {string(payload.IfExistsReplace), string(payload.IfExistsKeep), string(payload.IfExistsFail)},
+}
+
+// jobFlags are the flags that stand for fields of a job.
+type jobFlags struct {
+	cmd    *cobra.Command
+	fields []payload.Field
+}
+
+func bindJobFlags(cmd *cobra.Command, leaveOut ...payload.Field) jobFlags {
+	f := jobFlags{cmd, slices.DeleteFunc(payload.Fields(), func(field payload.Field) bool { return slices.Contains(leaveOut, field) })}
+	for _, field := range f.fields {
+		if field == payload.FieldBackToBack {
+			cmd.Flags().Bool(flagName(field), false, fieldUsage[field])
+			continue
+		}
+		cmd.Flags().String(flagName(field), "", fieldUsage[field])
+		completeWords(cmd, flagName(field), fieldWords[field]...)
+	}
+	return f
+}
+
+// read sets in spec the fields whose flags were given.
+func (f jobFlags) read(spec *payload.Spec) error {
+	now := time.Now()
+	for _, field := range f.fields {
+		flag := f.cmd.Flag(flagName(field))
+		if !flag.Changed {
+			continue
+		}
+		text := flag.Value.String()
+		if field == payload.FieldAt || field == payload.FieldUntil {
+			t, err := relativeTime(flag.Name, text, now)
+			if err != nil {
+				return err
+			}
+			if !t.IsZero() {
+				text = payload.FormatTime(t)
+			}
+		}
+		if err := spec.Set(field, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkTiming(spec payload.Spec) error {
+	if !spec.HasDelay() && spec.At.IsZero() && spec.Period == 0 && spec.Cron == "" {
+		return errors.New("no timing is given: add --delay, --at, --period or --cron")
+	}
+	return nil
+}
+
+// readHeaders takes "Name: value" and "Name=value". It returns nil for none.
+func readHeaders(lines []string) (payload.Header, error) {
+	if len(lines) == 0 {
+		return nil, nil
+	}
+	header := payload.Header{}
+	for i, line := range lines {
+		cut := strings.IndexAny(line, ":=")
+		if cut < 1 {
+			return nil, fmt.Errorf("--header number %d is not a name and a value: write it like 'Name: value'", i+1)
+		}
+		name := strings.TrimSpace(line[:cut])
+		header[name] = append(header[name], strings.TrimSpace(line[cut+1:]))
+	}
+	return header, nil
+}

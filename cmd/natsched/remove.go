@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/cmd/internal/show"
+	"github.com/natsched/natsched/payload"
+)
+
+func removeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "rm [ID...]",
+		Aliases: []string{"remove"},
+		Short:   "Remove jobs",
+		Long: `Remove jobs by id, by due time, or all of them. No firing of a removed job starts
+afterwards. Unless the jobs are named by id, rm shows how many there are and asks first.`,
+		Example: `  natsched rm order-7
+  natsched rm --from now --to +1h --target 'orders.>'
+  natsched rm --all --state dead --yes`,
+	}
+	flags := bindSelection(cmd)
+	flags.bindFiring()
+	bindState(cmd, &flags.state)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only count what would be removed")
+
+	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
+		selections, err := flags.read(ids)
+		if err != nil {
+			return err
+		}
+		noun, verb, remove := "job", "Removed", s.client.Remove
+		if selections[0].State == payload.StateDead || flags.firing != "" {
+			noun = "dead firing"
+		}
+		switch {
+		case *dryRun:
+			verb, remove = "Would remove", func(ctx context.Context, selection payload.Selection) (payload.Removed, error) {
+				count, err := s.client.Count(ctx, selection)
+				return payload.Removed{Removed: count}, err
+			}
+		case !*yes && len(ids) == 0 && flags.firing == "":
+			count, err := s.client.Count(ctx, selections[0])
+			if err != nil {
+				return err
+			}
+			if count == 0 {
+				return s.result(payload.Removed{}, "Removed %s.", show.Count(0, noun))
+			}
+			if err := s.confirmRemoval(ctx, show.Count(count, noun)); err != nil {
+				return err
+			}
+		}
+
+		var total payload.Removed
+		var failures []error
+		for _, selection := range selections {
+			removed, err := remove(ctx, selection)
+			if err != nil {
+				failures = append(failures, err)
+				break
+			}
+			if name := cmp.Or(selection.ID, selection.Firing); name != "" && removed.Removed == 0 {
+				failures = append(failures, fmt.Errorf("no %s matches %s", noun, payload.Quote(name)))
+			}
+			total.Removed += removed.Removed
+			total.InFlight += removed.InFlight
+		}
+		if total.Removed > 0 || failures == nil {
+			text := verb + " " + show.Count(total.Removed, noun)
+			if total.InFlight > 0 {
+				text += "; " + show.Count(total.InFlight, "firing") + " had already been sent"
+			}
+			failures = append(failures, s.result(total, "%s.", text))
+		}
+		return errors.Join(failures...)
+	})
+}
+
+func (s *session) confirmRemoval(ctx context.Context, count string) error {
+	if !show.IsTerminal(s.cmd.InOrStdin()) {
+		return fmt.Errorf("this would remove %s, and there is no terminal to ask on: add --yes to go ahead", count)
+	}
+	if !s.confirm(ctx, fmt.Sprintf("Remove %s from tenant %s?", count, s.tenant)) {
+		return errors.New("nothing was removed")
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// relativeTime reads "now", "+1h", "-2h" and "now+1h". It returns the zero time
+// for text of any other kind.
+func relativeTime(flag, text string, now time.Time) (time.Time, error) {
+	now = now.Truncate(time.Millisecond)
+	rest, named := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "now")
+	if named && rest == "" {
+		return now, nil
+	}
+	sign := strings.IndexAny(text, "+-")
+	if rest = strings.TrimSpace(rest); rest == "" || rest[0] != '+' && rest[0] != '-' {
+		if _, err := payload.ParseDuration(text); err == nil {
+			return time.Time{}, fmt.Errorf("--%s %s is a duration: put + before it for the future, or - for the past", flag, payload.Quote(text))
+		}
+		return time.Time{}, nil
+	}
+	offset, err := payload.ParseDuration(text[sign+1:])
+	if err != nil {
+		return time.Time{}, fmt.Errorf("--%s %s %w", flag, payload.Quote(text), err)
+	}
+	if rest[0] == '-' {
+		offset = -offset
+	}
+	return now.Add(offset), nil
+}
+
+// zoneFlag is the zone in which times are shown, and read if they have no offset.
+type zoneFlag struct{ location *time.Location }
+
+func (z *zoneFlag) bind(cmd *cobra.Command) {
+	cmd.Flags().Var(z, "zone", "IANA time zone of the times shown (default UTC), and of any given without an offset")
+}
+
+func (z *zoneFlag) Set(name string) (err error) {
+	if strings.TrimSpace(name) != "" {
+		z.location, err = payload.LoadZone(name)
+	}
+	return err
+}
+
+func (z *zoneFlag) String() string {
+	if z.location == nil {
+		return ""
+	}
+	return z.location.String()
+}
+
+func (*zoneFlag) Type() string { return "name" }
+
+// readTime returns the zero time for a flag that was not given.
+func readTime(flag, text string, zone *time.Location, now time.Time) (payload.Time, error) {
+	if text == "" {
+		return payload.Time{}, nil
+	}
+	t, err := relativeTime(flag, text, now)
+	if err != nil || !t.IsZero() {
+		return payload.TimeOf(t), err
+	}
+	if t, err = payload.ParseTime(text, zone); err != nil {
+		return payload.Time{}, fmt.Errorf("--%s %s %w", flag, payload.Quote(text), err)
+	}
+	return payload.TimeOf(t), nil
+}
+
+// filterFlags narrow jobs or firings by due time and target.
+type filterFlags struct {
+	from, to, target string
+	zone             zoneFlag
+}
+
+func (f *filterFlags) bind(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.from, "from", "", "earliest due `time`: 2027-01-31T09:30:00Z, now, +1h or -2h")
+	cmd.Flags().StringVar(&f.to, "to", "", "latest due `time`, itself included")
+	cmd.Flags().StringVar(&f.target, "target", "", "only this `subject`, wildcards allowed, or this URL")
+	f.zone.bind(cmd)
+}
+
+func (f *filterFlags) span() (from, to payload.Time, err error) {
+	now := time.Now()
+	if from, err = readTime("from", f.from, f.zone.location, now); err != nil {
+		return from, to, err
+	}
+	to, err = readTime("to", f.to, f.zone.location, now)
+	return from, to, err
+}

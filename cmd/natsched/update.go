@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/payload"
+)
+
+func updateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "update ID [PAYLOAD]",
+		Short: "Change some fields of a job",
+		Long: `Change the fields that are given, and keep the rest. Only a change of timing
+moves the next firing. A payload of - is read from standard input.`,
+		Example: `  natsched update daily --cron '30 8 * * MON-FRI'
+  natsched update order-7 '{"order":7,"final":true}' --at +2h --clear headers`,
+		Args:              takes(1, 2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldIfExists)
+	headers := cmd.Flags().StringArrayP("header", "H", nil, "`header` to deliver, as 'Name: value' (repeatable); these replace all the old ones")
+	cleared := cmd.Flags().StringSlice("clear", nil, "`fields` to put back to their defaults, such as until,headers")
+	clearable := append(slices.Clone(fields.fields), payload.FieldHeaders, payload.FieldPayload)
+	var names []string
+	for _, field := range clearable {
+		names = append(names, flagName(field))
+	}
+	completeWords(cmd, "clear", names...)
+
+	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
+		update := payload.Update{ID: args[0]}
+		if err := fields.read(&update.Set); err != nil {
+			return err
+		}
+		if update.Set.Headers, err = readHeaders(*headers); err != nil {
+			return err
+		}
+		if len(args) > 1 {
+			if update.Set.Payload, err = s.readPayload(ctx, args[1]); err != nil {
+				return err
+			}
+		}
+		for _, text := range *cleared {
+			name, err := keyword("clear", flagName(payload.Field(text)), names...)
+			if err != nil {
+				return err
+			}
+			if cmd.Flags().Changed(name) || name == "headers" && len(*headers) > 0 || name == "payload" && len(args) > 1 {
+				return fmt.Errorf("%s is both given and cleared: keep one of the two", name)
+			}
+			update.Clear = append(update.Clear, clearable[slices.Index(names, name)])
+		}
+		if cmd.Flags().Changed(flagName(payload.FieldBackToBack)) && !update.Set.BackToBack {
+			update.Clear = append(update.Clear, payload.FieldBackToBack)
+		}
+		job, err := s.client.Update(ctx, update)
+		if err != nil {
+			return err
+		}
+		return s.job(job, nil)
+	})
+}

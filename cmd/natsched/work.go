@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/cmd/internal/child"
+	"github.com/natsched/natsched/cmd/internal/config"
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	// exitNoRetry is EX_DATAERR of sysexits.h: the input is at fault.
+	exitNoRetry = 65
+	stopGrace   = 5 * time.Second
+)
+
+func workCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "work SUBJECT [flags] -- COMMAND [ARG...]",
+		Short: "Run a command for each firing, and confirm it",
+		Long: `Run a command, without a shell, for each firing on a subject; wildcards are allowed.
+
+The payload is on standard input. The environment has NATSCHED_JOB, NATSCHED_FIRING,
+NATSCHED_SUBJECT, NATSCHED_DUE, NATSCHED_RUN, NATSCHED_ATTEMPT, NATSCHED_MISSED,
+NATSCHED_HEADERS and NATSCHED_TENANT.
+
+Exit code 0 confirms the firing, 65 makes it dead at once, and any other has it
+retried. SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
+		Example: `  natsched work orders.timeout -- cat
+  natsched work 'mail.>' --concurrency 8 --timeout 5m -- sh -c 'echo "$NATSCHED_JOB: $(cat)"'`,
+		Args: takesProgram,
+	}
+	var cfg client.WorkerConfig
+	var runner payload.Runner
+	concurrency := config.Count(1)
+	bindRunner(cmd, &runner)
+	cmd.Flag("ack").Usage = "how long after a worker dies its firings are retried (default 30s)"
+	cmd.Flags().VarP(&concurrency, "concurrency", "c", "most commands that run at once")
+	cmd.Flags().Var((*duration)(&cfg.Timeout), "timeout", "stop a command that runs this long, and retry (default: never)")
+	cmd.Flags().BoolVar(&cfg.EveryNode, "every-node", false, "give each firing to every worker; the first to finish settles it")
+	cmd.Flags().StringVar(&cfg.Group, "group", "", "`name` of the queue group that shares the firings (default "+client.DefaultGroup+")")
+	cmd.MarkFlagsMutuallyExclusive("every-node", "group")
+
+	withSession(cmd, func(ctx context.Context, s *session, args []string) error {
+		subject, program := args[0], args[1:]
+		if err := findProgram(program[0]); err != nil {
+			return err
+		}
+		cfg.Concurrency, cfg.Ack, cfg.MaxInFlight, cfg.Rate = int(concurrency), time.Duration(runner.Ack), runner.MaxInFlight, runner.Rate
+		worker, err := s.client.Work(ctx, subject, func(ctx context.Context, firing client.Firing) error {
+			err := s.runFor(ctx, firing, program)
+			if err != nil {
+				s.log.Warn("firing failed", "job", firing.Job, "attempt", firing.Attempt, "error", err)
+			}
+			return err
+		}, cfg)
+		if err != nil {
+			return err
+		}
+		s.log.Info("waiting for firings", "subject", subject, "tenant", s.tenant)
+		select {
+		case <-worker.Done():
+			return s.connectionClosed()
+		case <-ctx.Done():
+		}
+		s.log.Info("draining; a second signal exits at once", "running", len(worker.Running()))
+		return worker.Drain(context.WithoutCancel(ctx))
+	})
+	cmd.Flag("json").Usage = "log in JSON"
+	return cmd
+}
+
+// runFor runs the program for one firing.
+func (s *session) runFor(ctx context.Context, firing client.Firing, program []string) error {
+	headers := []byte("{}")
+	if len(firing.Header) > 0 {
+		headers, _ = json.Marshal(firing.Header) // text always encodes
+	}
+	code, err := child.Command{
+		Args: program,
+		Env: []string{
+			"NATSCHED_TENANT=" + s.tenant,
+			"NATSCHED_JOB=" + firing.Job,
+			"NATSCHED_FIRING=" + firing.ID,
+			"NATSCHED_SUBJECT=" + firing.Subject,
+			"NATSCHED_DUE=" + payload.FormatTime(firing.Due),
+			"NATSCHED_RUN=" + strconv.FormatInt(firing.Run, 10),
+			"NATSCHED_ATTEMPT=" + strconv.Itoa(firing.Attempt),
+			"NATSCHED_MISSED=" + strconv.FormatInt(firing.Missed, 10),
+			"NATSCHED_HEADERS=" + string(headers),
+		},
+		Stdin: bytes.NewReader(firing.Payload), Stdout: s.cmd.OutOrStdout(), Stderr: s.cmd.ErrOrStderr(),
+		OwnGroup: true, // or Ctrl-C would end the commands that a drain waits for
+		Grace:    stopGrace,
+	}.Run(ctx)
+	switch {
+	case err != nil:
+		return err
+	case ctx.Err() != nil: // a command may exit 0 on being told to stop
+		return fmt.Errorf("the command was stopped: %w", ctx.Err())
+	case code == exitNoRetry:
+		return client.Permanent(fmt.Errorf("the command exited with code %d, which asks for no retry", code))
+	case code != 0:
+		return fmt.Errorf("the command exited with code %d", code)
+	}
+	return nil
+}
