@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -56,7 +54,6 @@ type Pipeline struct {
 	failures   int
 	firstError error
 	closed     bool
-	lastError  error // the connection's, when the pipeline last had nothing in flight
 }
 
 // pipedAdd belongs to the pipeline's goroutine once it is in inFlight.
@@ -65,6 +62,7 @@ type pipedAdd struct {
 	tries
 	number   uint64
 	spec     Spec
+	before   error     // the connection's last error ahead of the latest try
 	resendAt time.Time // zero while a reply is awaited
 	unsent   error     // why Add could not publish it; guarded by Pipeline.mu
 }
@@ -144,14 +142,11 @@ func (p *Pipeline) enter(ctx context.Context, add *pipedAdd) error {
 	if add.spec.ID != "" {
 		p.busyIDs[add.spec.ID] = struct{}{}
 	}
-	if len(p.inFlight) == 0 {
-		p.lastError = p.c.nc.LastError()
-	}
 	p.count++
 	add.number = p.count
 	add.msg.Reply = p.inbox + strconv.FormatUint(add.number, 36)
 	add.tries = p.c.newTries(ctx, deduplicated)
-	add.sent = add.began
+	add.sent, add.before = add.began, p.c.nc.LastError()
 	p.inFlight[add.number] = add
 	return nil
 }
@@ -209,138 +204,4 @@ func (p *Pipeline) publish(add *pipedAdd) error {
 		return p.c.explainFailure(&add.msg, err)
 	}
 	return nil
-}
-
-func (p *Pipeline) run() {
-	defer close(p.done)
-	sweeps := time.NewTicker(sweepInterval)
-	defer sweeps.Stop()
-	var absence absenceCheck
-	for {
-		select {
-		case reply := <-p.replies:
-			p.read(reply, &absence)
-			// Replies that are waiting come first, or a sweep would take them for lost.
-			for range len(p.replies) {
-				p.read(<-p.replies, &absence)
-			}
-		case <-sweeps.C:
-			p.sweep()
-		case <-p.closing:
-			_ = p.sub.Unsubscribe() // fails only if the connection is closed
-			for _, add := range p.pending() {
-				if add.resendAt.IsZero() {
-					add.last = noReply(add.msg.Subject)
-					add.doubt()
-				}
-				p.settle(add, nil, add.verdict(ErrClosed))
-			}
-			return
-		}
-	}
-}
-
-// absenceCheck shares one ping among all the adds that met no responder at about the same time.
-type absenceCheck struct {
-	at     time.Time
-	reason error
-}
-
-func (p *Pipeline) read(reply *nats.Msg, absence *absenceCheck) {
-	number, _ := strconv.ParseUint(reply.Subject[len(p.inbox):], 36, 64)
-	p.mu.Lock()
-	add := p.inFlight[number]
-	p.mu.Unlock()
-	if add == nil {
-		return // a second answer to an add that was resent
-	}
-	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
-		if time.Since(absence.at) > longestPause {
-			absence.reason = p.c.explainAbsence(context.Background())
-			absence.at = time.Now()
-		}
-		p.fail(add, absence.reason)
-	} else if err := p.c.refusalIn(payload.OpAdd, reply); err != nil {
-		p.fail(add, err)
-	} else {
-		p.settle(add, reply.Data, nil)
-	}
-}
-
-// pending lists the adds in flight, oldest first.
-func (p *Pipeline) pending() []*pipedAdd {
-	p.mu.Lock()
-	adds := slices.Collect(maps.Values(p.inFlight))
-	p.mu.Unlock()
-	slices.SortFunc(adds, func(a, b *pipedAdd) int { return cmp.Compare(a.number, b.number) })
-	return adds
-}
-
-// sweep stands in for a timer on each add.
-func (p *Pipeline) sweep() {
-	p.mu.Lock()
-	before := p.lastError
-	p.mu.Unlock()
-	denied := p.c.denial(before, payload.Subject(p.c.tenant, payload.OpAdd), p.inbox)
-	gone := p.c.nc.IsClosed()
-	now := time.Now()
-	for _, add := range p.pending() {
-		p.mu.Lock()
-		unsent := add.unsent
-		add.unsent = nil
-		p.mu.Unlock()
-		switch {
-		case unsent != nil:
-			p.fail(add, unsent)
-		case !add.resendAt.IsZero():
-			if !now.Before(add.resendAt) {
-				p.resend(add)
-			}
-		case denied != nil && now.Sub(add.sent) > denialPoll:
-			p.fail(add, denied)
-		case len(p.replies) == 0 && (gone || now.After(add.replyBy())):
-			p.fail(add, noReply(add.msg.Subject))
-		}
-	}
-}
-
-func (p *Pipeline) resend(add *pipedAdd) {
-	now := time.Now()
-	if !add.mayResend(now) {
-		p.settle(add, nil, add.verdict(nil))
-		return
-	}
-	add.sent, add.resendAt = now, time.Time{}
-	if err := p.publish(add); err != nil {
-		p.fail(add, err)
-	}
-}
-
-func (p *Pipeline) fail(add *pipedAdd, err error) {
-	if add.resendAt = add.failed(err, time.Now(), p.c.served.Load()); add.resendAt.IsZero() {
-		p.settle(add, nil, add.verdict(nil))
-	}
-}
-
-func (p *Pipeline) settle(add *pipedAdd, reply []byte, err error) {
-	if p.onResult != nil {
-		var added Added
-		if err == nil {
-			added, err = decodeReply[Added](&add.request, add.hideResend(reply))
-		}
-		p.onResult(add.spec, added, err)
-	}
-	p.mu.Lock()
-	delete(p.inFlight, add.number)
-	delete(p.busyIDs, add.spec.ID)
-	if err != nil {
-		p.failures++
-		p.firstError = cmp.Or(p.firstError, err)
-	}
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
-	}
-	p.mu.Unlock()
-	<-p.window
 }
