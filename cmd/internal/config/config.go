@@ -56,6 +56,9 @@ func parse(text []byte) ([]Tenant, error) {
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
+		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
+			return nil, fmt.Errorf("line %d, or just before it: not valid YAML: %s", syntax.Mark.Line, syntax.Message)
+		}
 		return nil, err
 	}
 	if len(documents) == 0 {

@@ -54,6 +54,7 @@ func TestMistakesAreRefusedByLine(t *testing.T) {
 		"tenants:\n  a:\n  a:\n":              `line 3: "a" repeats the key on line 2`,
 		"tenants:\n  a:\n---\ntenants:\n  a:": "line 4: tenants is given twice",
 		shop + "target: [a]":                  `line 3: unknown key "target"`,
+		"tenants:\n\tshop:\n":                 "line 2, or just before it: not valid YAML",
 		shop + "targets:":                     "line 3: targets needs a value",
 		shop + "targets: [a..b]":              "line 3: targets: ",
 		shop + "http_token: ''":               "line 3: http_token needs a value",
