@@ -81,8 +81,8 @@ func (p *printer) job(job payload.Job, zone *time.Location) error {
 	}
 	zone = cmp.Or(zone, zoneOf(job.Spec))
 	table := p.table()
-	for _, field := range payload.Fields() {
-		table.Field(flagName(field), job.Get(field))
+	for field, text := range job.Given() {
+		table.Field(flagName(field), text)
 	}
 	table.Field("state", string(job.State))
 	table.Field("next", show.Day(job.Next.Time, zone))
