@@ -2,6 +2,7 @@ package payload
 
 import (
 	"errors"
+	"iter"
 	"strings"
 	"time"
 )
@@ -99,6 +100,17 @@ func (s *Spec) Get(name Field) string {
 		return f.get(s)
 	}
 	return ""
+}
+
+// Given yields the fields that are set, as text, in the order of [Fields].
+func (s *Spec) Given() iter.Seq2[Field, string] {
+	return func(yield func(Field, string) bool) {
+		for i := range fields {
+			if text := fields[i].get(s); text != "" && !yield(fields[i].name, text) {
+				return
+			}
+		}
+	}
 }
 
 // Fields lists what [Spec.Set] takes, in an order that is safe to set them in.

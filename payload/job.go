@@ -72,14 +72,12 @@ type Exported struct {
 
 // Position is the part of a job's progress that only export and import show.
 type Position struct {
-	Incarnation string `json:"incarnation,omitempty"` // keeps the id of a firing under way
-	BurstStep   int    `json:"burst_step,omitempty"`  // firings finished in this burst
-	ManualRuns  int64  `json:"manual_runs,omitempty"` // runs that used up no repeat
-	Missed      int64  `json:"missed,omitempty"`      // passed over since the last firing
-	FirstTry    Time   `json:"first_try,omitzero"`    // when a failing firing was first sent
-	Resume      Time   `json:"resume,omitzero"`       // the scheduled due time, during a manual run
-	Replayed    bool   `json:"replayed,omitempty"`
-	ToStream    bool   `json:"to_stream,omitempty"` // the target was seen to be a stream's
+	BurstStep int   `json:"burst_step,omitempty"` // firings that count against the repeat
+	Missed    int64 `json:"missed,omitempty"`     // passed over since the last firing
+	FirstTry  Time  `json:"first_try,omitzero"`   // when a failing firing was first sent
+	Resume    Time  `json:"resume,omitzero"`      // the scheduled due time, during a manual run
+	Replayed  bool  `json:"replayed,omitempty"`
+	ToStream  bool  `json:"to_stream,omitempty"` // the target was seen to be a stream's
 }
 
 type exportedRest struct {
@@ -114,7 +112,7 @@ func (e *Exported) Validate() error {
 	switch {
 	case e.PayloadOmitted:
 		return Invalid(FieldPayload, "was omitted from this job: fetch it with the payload operation")
-	case min(e.Runs, e.DeadFirings, e.ManualRuns, e.Missed, int64(e.Failures), int64(e.BurstStep)) < 0:
+	case min(e.Runs, e.DeadFirings, e.Missed, int64(e.Failures), int64(e.BurstStep)) < 0:
 		return Errorf(CodeInvalidRequest, "a count in the job's progress is negative: give zero or more")
 	case e.State == StateDead && e.Firing == "":
 		return Invalid(FieldState, `is "dead" and there is no firing id: add "firing"`)

@@ -1,0 +1,127 @@
+package scheduler
+
+import (
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Sender delivers firings. The loop calls its methods, so they must not wait.
+type Sender interface {
+	// Send takes firings, in order for each target, and keeps the slice. It
+	// reports each one's end exactly once, from any goroutine, through report.
+	Send(firings []*Firing, report func([]Outcome))
+	// Captured says whether a stream is known to capture a subject.
+	Captured(subject string) bool
+}
+
+// Firing is one attempt to deliver a job.
+type Firing struct {
+	JobID    string
+	Target   string
+	Method   string        // for a callback; may be empty
+	Confirm  time.Duration // how long to await a reply; zero if none is asked for
+	ToStream bool          // the target has been a stream's, so only a stream's ack will do
+	Probe    bool          // the target had no subscriber; report Taken as soon as it has one
+
+	tenant      string
+	ownID       string // of a firing that stands alone
+	serial      uint64
+	run, missed int64
+	due, sent   int64
+	attempt     int
+	body        []byte
+	record      location
+	shown       string
+	replay      bool
+
+	handle handle // zero once the job is removed
+	lane   *lane
+	gate   *gate
+	phase  atomic.Int32
+}
+
+const (
+	phaseQueued = iota
+	phaseBegun
+	phaseRecalled
+)
+
+// Begin must be called just before sending. If it returns false the job has
+// been removed or changed: do not send, and report [Unsent].
+func (f *Firing) Begin() bool { return f.phase.CompareAndSwap(phaseQueued, phaseBegun) }
+
+// recall stops a firing that has not begun, and reports whether it had.
+func (f *Firing) recall() (begun bool) {
+	f.phase.CompareAndSwap(phaseQueued, phaseRecalled)
+	return f.phase.Load() == phaseBegun
+}
+
+// ID is the same on every attempt at this firing, and never that of another.
+func (f *Firing) ID() string {
+	if f.ownID != "" {
+		return f.ownID
+	}
+	return firingID(f.tenant, f.serial, f.run, f.due)
+}
+
+// Message puts the user's headers and the scheduler's into header, which it
+// clears first, and returns the payload.
+func (f *Firing) Message(header payload.Header) []byte {
+	clear(header)
+	r := reader{data: f.body}
+	r.byte()
+	r.int()
+	for name, values := range r.headers() {
+		header[name] = values
+	}
+	values := make([]string, 0, 4)
+	set := func(name, value string) {
+		values = append(values, value)
+		header[name] = values[len(values)-1 : len(values) : len(values)]
+	}
+	set(payload.HeaderMsgID, f.ID())
+	set(payload.HeaderFiredJob, f.JobID)
+	set(payload.HeaderFiredDue, payload.FormatTime(time.UnixMilli(f.due)))
+	set(payload.HeaderFiredRun, strconv.FormatInt(f.run, 10))
+	if f.attempt > 1 {
+		set(payload.HeaderFiredAttempt, strconv.Itoa(f.attempt))
+	}
+	if f.missed > 0 {
+		set(payload.HeaderFiredMissed, strconv.FormatInt(f.missed, 10))
+	}
+	return r.rest()
+}
+
+// Verdict is how an attempt ended.
+type Verdict uint8
+
+// Only Failed and Dead count as attempts.
+const (
+	Delivered    Verdict = iota
+	NoSubscriber         // the target is held
+	Unsent               // through no fault of the receiver; it is sent again shortly
+	Failed               // it is retried after a backoff
+	Dead                 // the receiver says that no retry will help
+	Taken                // not an end: a Probe has reached a subscriber
+)
+
+// Outcome reports on a firing.
+type Outcome struct {
+	Firing     *Firing
+	Verdict    Verdict
+	Error      string        // for Failed and Dead
+	RetryAfter time.Duration // the least wait that the receiver asked for
+	ToStream   bool          // the target is a stream's
+}
+
+// Delivery describes a firing that is under way.
+type Delivery struct {
+	JobID, FiringID string
+	Target          string // with credentials hidden
+	Due, Sent       time.Time
+	Run             int64
+	Attempt         int
+}

@@ -1,0 +1,102 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	trimInterval = 2 * time.Second
+	// History is trimmed in this many steps, so it may last that much longer on disk.
+	trimSteps = 48
+)
+
+var errStoreFull = payload.Errorf(payload.CodeFull, "the NATS store is nearly full: remove jobs, let some fire, or give JetStream more storage")
+
+// checkRoom refuses to grow by so many jobs and live bytes, or to write so much.
+func (l *leader) checkRoom(jobs int, growth, written int64) error {
+	if have := l.byDue.Len() + l.dead.Len(); jobs > 0 && have+jobs > l.cfg.MaxJobs {
+		return payload.Errorf(payload.CodeFull, "the tenant holds %d jobs and dead firings, and may hold %d: remove some, or raise --max-jobs", have, l.cfg.MaxJobs)
+	}
+	if growth > 0 && l.liveBytes+growth > l.cfg.MaxBytes {
+		return payload.Errorf(payload.CodeFull, "the tenant's jobs take %d bytes, and %d more would pass its budget of %d: remove some, or raise --max-bytes",
+			l.liveBytes, growth, l.cfg.MaxBytes)
+	}
+	if _, free, headroom := l.cfg.Journal.Room(); headroom > 0 && free-l.queuedBytes()-written < headroom {
+		return errStoreFull
+	}
+	return nil
+}
+
+// shortOfRoom reports whether the store is so full that adds are refused, or nearly so.
+func (l *leader) shortOfRoom() bool {
+	_, free, headroom := l.cfg.Journal.Room()
+	return free < headroom+headroom/4
+}
+
+func (l *leader) wasteIsWorthCleaning() bool {
+	_, _, headroom := l.cfg.Journal.Room()
+	return l.ledger.bytes-l.liveBytes-l.requests.bytes > max(headroom/8, 16<<10)
+}
+
+// waitsForRoom holds firing back while its records would use up the room that
+// cleaning needs to make more.
+func (l *leader) waitsForRoom() bool {
+	_, free, headroom := l.cfg.Journal.Room()
+	if headroom == 0 || free-l.queuedBytes() > headroom/2 {
+		return false
+	}
+	return l.wasteIsWorthCleaning() || l.firstKept.Load() < l.ledger.floor
+}
+
+// floorsWith adds the present to the past floors, and thins them out.
+func (l *leader) floorsWith(floor uint64) []pastFloor {
+	keep := l.cfg.KeepFired.Milliseconds()
+	floors := slices.Clone(l.settings.Floors)
+	for len(floors) > 1 && floors[1].Time <= l.now-keep {
+		floors = floors[1:]
+	}
+	if n := len(floors); n > 1 && (floors[n-1].Time-floors[n-2].Time < keep/trimSteps || n > 2*trimSteps) {
+		floors = floors[:n-1]
+	}
+	return append(floors, pastFloor{l.now, floor})
+}
+
+// trim drops the commits that history no longer needs. A firing's payload was
+// above the floor when it was sent, so the trim trails the floor by KeepFired,
+// or by less where the budget or the store is short.
+func (l *leader) trim() {
+	c := &l.cleaner
+	short := l.shortOfRoom()
+	floorRose := c.durableFloor != c.trimmedFloor
+	if c.trimming || time.Since(c.trimmedAt) < trimInterval && (!floorRose || !short && l.cfg.KeepFired > 0) {
+		return
+	}
+	var before uint64
+	for _, past := range l.settings.Floors {
+		if past.Time <= l.now-l.cfg.KeepFired.Milliseconds() {
+			before = past.Floor
+		}
+	}
+	stored, _, _ := l.cfg.Journal.Room()
+	first := l.firstKept.Load()
+	if short || l.cfg.KeepFired == 0 {
+		before = c.durableFloor
+	} else if excess := stored - l.cfg.MaxBytes; excess > 0 && first > 0 && first < c.durableFloor {
+		// Commits differ in size, so this is a guess, which the next trim betters.
+		share := min(float64(excess)/float64(max(stored-l.ledger.bytes, 1))+0.05, 1)
+		before = max(before, first+1+uint64(share*float64(c.durableFloor-first)))
+	}
+	before = min(before, c.durableFloor)
+	c.trimming, c.trimmedFloor = true, c.durableFloor
+	l.workers.Go(func() {
+		if first, err := l.cfg.Journal.Trim(l.ctx, before); err == nil {
+			l.firstKept.Store(first)
+		} else if l.ctx.Err() == nil {
+			l.cfg.Logger.Debug("cannot trim the journal just now", "error", err)
+		}
+		l.mail.post(func() { c.trimming, c.trimmedAt = false, time.Now() })
+	})
+}

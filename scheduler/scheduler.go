@@ -1,0 +1,139 @@
+// Package scheduler holds one tenant's jobs and decides when each fires.
+//
+// Its state is a function of the journal, which is a log of commands. A
+// [Scheduler] follows that log until it is told to lead; it then takes requests,
+// writes commands and hands due firings to a [Sender]. One goroutine owns the
+// state, and never waits on the network or on users' code.
+//
+// Programs get a Scheduler from broker/service, and use it to listen, to start
+// and stop dispatching, and to see what is due next.
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Defaults of a [Config].
+const (
+	DefaultMaxBytes  = 10 << 30
+	DefaultMaxJobs   = 20_000_000
+	DefaultKeepFired = 24 * time.Hour
+)
+
+// Journal stores commits, numbered from 1. An error with the method
+// Unreadable() uint64 says that the commit it names can never be read.
+type Journal interface {
+	// Append writes commit seq if seq-1 is the last, and keeps trying until it knows.
+	Append(ctx context.Context, seq uint64, body []byte) error
+	// Scan visits commits in order, both ends included. The visitor may keep a body.
+	Scan(ctx context.Context, from, through uint64, visit func(seq uint64, body []byte) error) error
+	// Bounds gives the first and last commits: 1 and 0 if there has been none.
+	Bounds(ctx context.Context) (first, last uint64, err error)
+	// Trim drops the commits before one, and returns the first that is left.
+	Trim(ctx context.Context, before uint64) (first uint64, err error)
+	// Room gives the bytes held, the bytes free, and how many of those adds must leave.
+	Room() (stored, free, headroom int64)
+	// MaxBody is the size of the largest commit.
+	MaxBody() int
+}
+
+// Config sets up a Scheduler. Only Journal is required.
+type Config struct {
+	Journal    Journal
+	Name       string        // begins each firing's id; empty means the default tenant
+	MaxBytes   int64         // budget for live jobs; zero means DefaultMaxBytes
+	MaxJobs    int           // zero means DefaultMaxJobs
+	KeepFired  time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
+	MaxMessage int           // largest delivery or reply; zero means 1 MiB
+	CacheBytes int           // payloads held ahead of time; zero means 64 MiB
+
+	// Admit may refuse a valid job, and says whether a stream captures its target.
+	Admit    func(*payload.Spec) (toStream bool, err error)
+	OnCommit func(took time.Duration, bytes int) // must be quick
+	Now      func() time.Time                    // nil means time.Now
+	Logger   *slog.Logger                        // nil means slog.Default()
+
+	cleaning cleaningLimits // tests make these small
+}
+
+func (c Config) withDefaults() Config {
+	c.Name = cmp.Or(c.Name, payload.DefaultTenant)
+	c.MaxBytes = cmp.Or(c.MaxBytes, DefaultMaxBytes)
+	c.MaxJobs = cmp.Or(c.MaxJobs, DefaultMaxJobs)
+	c.KeepFired = max(cmp.Or(c.KeepFired, DefaultKeepFired), 0)
+	c.MaxMessage = cmp.Or(c.MaxMessage, 1<<20)
+	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.cleaning = cmp.Or(c.cleaning, defaultCleaning)
+	if c.Admit == nil {
+		c.Admit = func(*payload.Spec) (bool, error) { return false, nil }
+	}
+	if c.OnCommit == nil {
+		c.OnCommit = func(time.Duration, int) {}
+	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	return c
+}
+
+// Scheduler is one tenant's scheduler. Its requests fail with
+// [payload.ErrUnavailable] while it does not lead. [Scheduler.Follow] and
+// [Scheduler.Lead] take turns; all else is safe from any goroutine.
+type Scheduler struct {
+	cfg       Config
+	index     *index // nil until replay begins; Follow's or Lead's alone
+	leader    atomic.Pointer[leader]
+	stopped   atomic.Bool // dispatching, on this instance alone
+	listeners listeners
+}
+
+// New returns a Scheduler that has yet to read its journal.
+func New(cfg Config) (*Scheduler, error) {
+	switch {
+	case cfg.Journal == nil:
+		return nil, errors.New("scheduler: Config.Journal is nil")
+	case cfg.MaxBytes < 0 || cfg.MaxJobs < 0 || cfg.MaxMessage < 0 || cfg.CacheBytes < 0:
+		return nil, errors.New("scheduler: a budget is negative: give zero for the default, or more")
+	}
+	s := &Scheduler{cfg: cfg.withDefaults()}
+	s.listeners.log = s.cfg.Logger
+	return s, nil
+}
+
+// Now reads the scheduler's clock.
+func (s *Scheduler) Now() time.Time { return s.cfg.Now() }
+
+// StopDispatching stops this instance from starting firings. It goes on taking
+// requests. Unlike [Scheduler.SetStandby], this is not journalled.
+func (s *Scheduler) StopDispatching() { s.stopped.Store(true) }
+
+// StartDispatching undoes [Scheduler.StopDispatching].
+func (s *Scheduler) StartDispatching() {
+	s.stopped.Store(false)
+	if l := s.leader.Load(); l != nil {
+		l.mail.post(func() {})
+	}
+}
+
+// Leading reports whether the Scheduler takes requests.
+func (s *Scheduler) Leading() bool { return s.leader.Load() != nil }
+
+// unreadable is an error that no retry will cure.
+type unreadable interface {
+	error
+	Unreadable() uint64
+}
+
+// IsUnreadable reports whether err says that the journal is damaged or too new.
+func IsUnreadable(err error) bool {
+	_, ok := errors.AsType[unreadable](err)
+	return ok
+}

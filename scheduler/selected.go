@@ -1,0 +1,99 @@
+package scheduler
+
+import (
+	"context"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Remove removes a selection. No firing of those jobs starts after its answer.
+func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pending[payload.Removed] {
+	if err := removal.Validate(); err != nil {
+		return refused[payload.Removed](err)
+	}
+	return changeLater(ctx, s, func(l *leader, answer func(payload.Removed, error)) {
+		var reply payload.Removed
+		id := l.namedID(removal.Selection)
+		covered := spanOfSelection(removal.Selection)
+		asOne := !removal.DryRun && removal.ID == "" && removal.Firing == "" && covered.journalled()
+		l.forSelected(removal.Selection, func(h handle) {
+			reply.Removed++
+			if f := l.flights[h]; f != nil && (removal.DryRun || f.recall()) {
+				reply.InFlight++
+			}
+			switch {
+			case asOne:
+				l.discard(h)
+			case !removal.DryRun:
+				l.write(l.commands().drop(l.key(h), l.at(h).serial))
+			}
+		}, func() {
+			if !removal.DryRun {
+				l.announceChange(payload.EventRemoved, id, reply.Removed)
+			}
+			answer(reply, nil)
+		})
+		if asOne {
+			l.enqueue(l.commands().dropSpan(covered))
+			l.sweep.spared = map[handle]bool{}
+		}
+	})
+}
+
+// Pause stops jobs from firing, and keeps their due times.
+func (s *Scheduler) Pause(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	return s.setPaused(ctx, sel, true)
+}
+
+// Resume lets paused jobs fire. What they missed is left to their misfire policy.
+func (s *Scheduler) Resume(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	return s.setPaused(ctx, sel, false)
+}
+
+func (s *Scheduler) setPaused(ctx context.Context, sel payload.Selection, paused bool) *Pending[payload.Changed] {
+	if err := sel.Validate(); err != nil {
+		return refused[payload.Changed](err)
+	}
+	if sel.State == payload.StateDead {
+		return refused[payload.Changed](payload.Invalid(payload.FieldState, `"dead" selects dead firings, which can only be retried or removed`))
+	}
+	return s.restate(ctx, sel, func(st *state) bool {
+		was := st.is(flagPaused)
+		if st.flags &^= flagPaused; paused {
+			st.flags |= flagPaused
+		}
+		return was != paused
+	})
+}
+
+// Retry sends dead firings again, under their ids and with their attempts restored.
+func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	if err := sel.Validate(); err != nil {
+		return refused[payload.Changed](err)
+	}
+	if sel.State != "" && sel.State != payload.StateDead {
+		return refused[payload.Changed](payload.Invalid(payload.FieldState, `%q cannot be retried: give "dead", or leave it out`, sel.State))
+	}
+	sel.State = payload.StateDead
+	return s.restate(ctx, sel, func(st *state) bool {
+		st.flags &^= flagDead
+		st.forgetFailures()
+		return true
+	})
+}
+
+func (s *Scheduler) restate(ctx context.Context, sel payload.Selection, edit func(*state) bool) *Pending[payload.Changed] {
+	return changeLater(ctx, s, func(l *leader, answer func(payload.Changed, error)) {
+		var reply payload.Changed
+		id := l.namedID(sel)
+		l.forSelected(sel, func(h handle) {
+			if st := l.stateOf(h); edit(&st) {
+				reply.Changed++
+				l.write(l.commands().stateChange(l.key(h), &st))
+			}
+		}, func() {
+			l.announceChange(payload.EventUpdated, id, reply.Changed)
+			answer(reply, nil)
+		})
+	})
+}

@@ -1,0 +1,175 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Update changes some fields of a job. Only a change of timing moves its due
+// time, and that ends any firing that is failing or under way.
+func (s *Scheduler) Update(ctx context.Context, u payload.Update) *Pending[payload.Job] {
+	if err := u.Validate(); err != nil {
+		return refused[payload.Job](err)
+	}
+	return changeLater(ctx, s, func(l *leader, answer func(payload.Job, error)) {
+		l.withDeclaration(u.ID, answer, func(old payload.Spec) func(handle) (payload.Job, error) {
+			spec, err := u.Apply(old)
+			var d Draft
+			if err == nil {
+				d, err = s.draft(&spec)
+			}
+			return func(h handle) (payload.Job, error) {
+				if err != nil {
+					return payload.Job{}, err
+				}
+				return l.update(h, &u, &old, &spec, &d)
+			}
+		})
+	})
+}
+
+// withDeclaration reads a job's declaration and calls prepare, both off the
+// loop, and then calls the function that prepare returns in it. No other request
+// is served meanwhile, but the job may fire.
+func (l *leader) withDeclaration(id string, answer func(payload.Job, error), prepare func(payload.Spec) func(handle) (payload.Job, error)) {
+	h := l.find([]byte(id))
+	if h == 0 {
+		answer(payload.Job{}, notFound(payload.Ref{ID: id}))
+		return
+	}
+	l.updating = true
+	at := l.at(h).record
+	written := make(chan struct{})
+	l.afterCommit(1, func(error) { close(written) })
+	l.workers.Go(func() {
+		select {
+		case <-written:
+		case <-l.ctx.Done():
+			return
+		}
+		var finish func(handle) (payload.Job, error)
+		spec, err := readDeclaration(l.ctx, l.cfg.Journal, at)
+		if err == nil {
+			finish = prepare(spec)
+		}
+		l.mail.post(func() {
+			l.updating = false
+			switch h := l.find([]byte(id)); {
+			case h == 0:
+				answer(payload.Job{}, notFound(payload.Ref{ID: id}))
+			case err == nil:
+				answer(finish(h))
+			case l.at(h).record != at:
+				l.withDeclaration(id, answer, prepare)
+			default:
+				answer(payload.Job{}, cannotRead(err))
+			}
+		})
+	})
+}
+
+func (l *leader) update(h handle, u *payload.Update, old, spec *payload.Spec, d *Draft) (payload.Job, error) {
+	s, r := l.stateOf(h), d.rules
+	if spec.Target != old.Target {
+		s.flags = s.flags&^flagToStream | d.record.state.flags
+		s.retryAt = min(s.retryAt, l.now)
+	}
+	s.digest = d.record.state.digest
+	if retimes(u, old, spec, s.runs) {
+		if err := l.retime(h, &s, u, old, spec, r); err != nil {
+			return payload.Job{}, err
+		}
+	}
+	switch due := max(s.due, s.resume); {
+	case due > r.until:
+		return payload.Job{}, payload.Invalid(payload.FieldUntil, "is before the next firing, at %s, so the job would never fire again: remove it instead", payload.UnixMilli(due))
+	case s.runs >= r.limit:
+		return payload.Job{}, payload.Invalid(payload.FieldLimit, "%d has been reached, so the job would never fire again: remove it instead", r.limit)
+	case r.cron == nil && r.repeat >= 0 && s.step > r.repeat:
+		if r.recurs() || s.serial == l.at(h).serial && spec.Period > 0 {
+			return payload.Job{}, payload.Invalid(payload.FieldRepeat, "%d has been used up, so the job would never fire again: remove it instead", r.repeat)
+		}
+	}
+	d.record.state = s
+	w := l.commands().record(opPut, &d.record)
+	if err := l.checkRoom(0, int64(len(w))-int64(l.at(h).record.size), int64(len(w))); err != nil {
+		return payload.Job{}, err
+	}
+	l.write(w)
+	l.keepBody(d)
+	l.emit(payload.Event{Kind: payload.EventUpdated, ID: d.id, Target: d.shown, Due: payload.UnixMilli(s.due)})
+	return l.describeWhole(h, *spec), nil
+}
+
+// retimes reports whether an update moves the due time. A delay always does,
+// since it counts from now, unless it is a cron entry's shift.
+func retimes(u *payload.Update, old, spec *payload.Spec, runs int64) bool {
+	differs := func(name payload.Field) bool { return old.Get(name) != spec.Get(name) }
+	if spec.Cron != "" {
+		return slices.ContainsFunc([]payload.Field{payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt}, differs) ||
+			dialectOf(old) != dialectOf(spec)
+	}
+	// A job that has yet to start keeps the start that it was given.
+	keepsStart := runs == 0 && (spec.HasDelay() || !spec.At.IsZero())
+	return u.Set.HasDelay() || differs(payload.FieldCron) || differs(payload.FieldAt) && (runs == 0 || !spec.At.IsZero()) ||
+		differs(payload.FieldDelay) && runs == 0 || differs(payload.FieldPeriod) && !keepsStart && spec.Period > 0
+}
+
+func dialectOf(spec *payload.Spec) payload.Dialect {
+	r, err := newRules(spec)
+	if err != nil {
+		return ""
+	}
+	return r.dialect()
+}
+
+// retime gives the job a new incarnation, so that the end of a firing under way leaves it alone.
+func (l *leader) retime(h handle, s *state, u *payload.Update, old, spec *payload.Spec, r *rules) error {
+	start := *spec
+	if spec.Cron == "" && !u.Set.HasDelay() && u.Set.At.IsZero() && spec.Period > 0 {
+		// The start that was declared is spent: the new period counts from now.
+		start.Delay, start.Immediate, start.At = 0, false, time.Time{}
+	}
+	due, err := r.firstOrRefusal(&start, l.clock)
+	if err != nil {
+		return err
+	}
+	if f := l.flights[h]; f != nil && f.serial == s.serial && !f.Probe && f.recall() {
+		s.runs++
+	}
+	if spec.Cron != "" || old.Cron != "" {
+		s.step = 0
+	}
+	s.forgetFailures()
+	s.serial, s.due, s.resume, s.lastSent, s.missed = l.newSerial(), due, 0, 0, 0
+	return nil
+}
+
+// Run fires a job now, paused or not. A recurring job keeps its schedule.
+func (s *Scheduler) Run(ctx context.Context, ref payload.Ref) *Pending[payload.Job] {
+	ref.Firing = ""
+	if err := ref.Validate(); err != nil {
+		return refused[payload.Job](err)
+	}
+	return change(ctx, s, func(l *leader) (payload.Job, error) {
+		h := l.find([]byte(ref.ID))
+		if h == 0 {
+			return payload.Job{}, notFound(ref)
+		}
+		st := l.stateOf(h)
+		if !l.dispatching() {
+			return payload.Job{}, payload.Invalid(payload.FieldState, "is standby, in which nothing fires: start the scheduler first")
+		}
+		if f := l.flights[h]; st.failures > 0 || st.resume != 0 || f != nil && f.recall() {
+			return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(ref.ID))
+		}
+		st.resume, st.due = max(st.due, 1), l.now
+		l.write(l.commands().stateChange(l.key(h), &st))
+		job := l.describe(h)
+		l.emit(payload.Event{Kind: payload.EventUpdated, ID: ref.ID, Target: job.Target, Due: job.Next})
+		return job, nil
+	})
+}
