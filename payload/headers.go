@@ -90,10 +90,10 @@ func (s *Spec) RequestHeader() Header {
 	return h
 }
 
-// ParseRequest reads an add request. The Spec shares body and the headers'
-// values. It has yet to pass [Spec.Validate].
-func ParseRequest(header Header, body []byte) (Spec, error) {
-	spec := Spec{Payload: body}
+// ReadRequest makes s what an add request declares. It then shares body and the
+// headers' values, and has yet to pass [Spec.Validate].
+func (s *Spec) ReadRequest(header Header, body []byte) error {
+	*s = Spec{Payload: body}
 	var given givenFields
 	var redelivered bool
 	for name, values := range header {
@@ -107,31 +107,31 @@ func ParseRequest(header Header, body []byte) (Spec, error) {
 		case hasPrefixFold(name, amqPrefix):
 			err = given.addActiveMQ(name, values)
 		case strings.EqualFold(name, HeaderMsgID):
-			spec.RequestID = strings.TrimSpace(values[0])
+			s.RequestID = strings.TrimSpace(values[0])
 		default:
-			if spec.Headers == nil {
-				spec.Headers = Header{}
+			if s.Headers == nil {
+				s.Headers = Header{}
 			}
-			spec.Headers[name] = values
+			s.Headers[name] = values
 		}
 		if err != nil {
-			return spec, err
+			return err
 		}
 	}
 	if redelivered {
-		spec.RequestID = ""
+		s.RequestID = ""
 	}
 	for set := given.set; set != 0; set &= set - 1 {
 		i := bits.TrailingZeros32(set)
-		if err := fields[i].read(&spec, given.text[i]); err != nil {
-			return spec, err
+		if err := fields[i].read(s, given.text[i]); err != nil {
+			return err
 		}
 	}
-	if given.activeMQPeriod && spec.Repeat == nil {
-		spec.Repeat = new(0)
+	if given.activeMQPeriod && s.Repeat == nil {
+		s.Repeat = new(0)
 	}
-	spec.BackToBack = spec.BackToBack || given.activeMQRepeat && spec.Period == 0
-	return spec, nil
+	s.BackToBack = s.BackToBack || given.activeMQRepeat && s.Period == 0
+	return nil
 }
 
 // givenFields gathers header values, so that they are read in the order of

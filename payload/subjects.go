@@ -12,7 +12,7 @@ type Op string
 
 // The operations, each with its request and its reply.
 const (
-	OpAdd        Op = "add"        // headers and payload (see [ParseRequest]) → Added
+	OpAdd        Op = "add"        // headers and payload (see [Spec.ReadRequest]) → Added
 	OpSubmit     Op = "submit"     // as add → a JetStream PubAck
 	OpBatch      Op = "batch"      // Batch → BatchAdded
 	OpGet        Op = "get"        // Ref → Job

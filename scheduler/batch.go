@@ -11,7 +11,7 @@ import (
 // Batch adds all of the jobs, or none. A requestID makes it safe to send again.
 func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID string) *Pending[payload.BatchAdded] {
 	if len(specs) == 0 {
-		return refused[payload.BatchAdded](payload.Errorf(payload.CodeInvalidRequest, `the batch has no jobs: list them under "jobs"`))
+		return Refused[payload.BatchAdded](payload.Errorf(payload.CodeInvalidRequest, `the batch has no jobs: list them under "jobs"`))
 	}
 	now, replyBytes := s.Now(), 0
 	drafts, err := draftAll(len(specs), func(i int) (Draft, error) {
@@ -25,7 +25,7 @@ func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID s
 		err = payload.Errorf(payload.CodeTooLarge, "the reply for %d jobs would not fit in one message: send fewer at a time", len(specs))
 	}
 	if err != nil {
-		return refused[payload.BatchAdded](err)
+		return Refused[payload.BatchAdded](err)
 	}
 	return change(ctx, s, func(l *leader) (reply payload.BatchAdded, err error) {
 		results, err := l.addTogether(drafts)
@@ -81,6 +81,15 @@ type Submission struct {
 // Intake is the position of the last submission taken.
 func (s *Scheduler) Intake(ctx context.Context) (IntakePosition, error) {
 	return read(ctx, s, func(l *leader) (IntakePosition, error) { return l.settings.Intake, nil })
+}
+
+// RestartIntake goes back to the start of a stream.
+func (s *Scheduler) RestartIntake(ctx context.Context, stream string) error {
+	_, err := change(ctx, s, func(l *leader) (struct{}, error) {
+		l.write(l.commands().intake(IntakePosition{Stream: stream}))
+		return struct{}{}, nil
+	}).Wait(ctx)
+	return err
 }
 
 // Take adds submissions in order and once each, since each job is committed

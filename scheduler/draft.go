@@ -31,6 +31,9 @@ type Draft struct {
 	restores bool // it brings its own progress, so it is never unchanged
 }
 
+// ID is the job's id, given or generated.
+func (d *Draft) ID() string { return d.id }
+
 // Prepare checks a declaration, which it may tidy, and makes a Draft of it. A
 // delay counts from since.
 func (s *Scheduler) Prepare(spec *payload.Spec, since time.Time) (Draft, error) {

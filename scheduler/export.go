@@ -98,7 +98,7 @@ func (slice *exportSlice) page(maxMessage int) payload.ExportPage {
 func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending[payload.Imported] {
 	drafts, err := draftAll(len(request.Jobs), func(i int) (Draft, error) { return s.restore(&request.Jobs[i]) })
 	if err != nil {
-		return refused[payload.Imported](err)
+		return Refused[payload.Imported](err)
 	}
 	return change(ctx, s, func(l *leader) (payload.Imported, error) {
 		reply := payload.Imported{Imported: len(drafts)}

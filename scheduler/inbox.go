@@ -111,7 +111,8 @@ func (p *Pending[T]) settle(value T, err error) {
 	close(p.done)
 }
 
-func refused[T any](err error) *Pending[T] {
+// Refused is the answer to a change that was not even asked for.
+func Refused[T any](err error) *Pending[T] {
 	p := &Pending[T]{done: make(chan struct{}), err: err}
 	close(p.done)
 	return p

@@ -9,7 +9,7 @@ import (
 // Remove removes a selection. No firing of those jobs starts after its answer.
 func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pending[payload.Removed] {
 	if err := removal.Validate(); err != nil {
-		return refused[payload.Removed](err)
+		return Refused[payload.Removed](err)
 	}
 	return changeLater(ctx, s, func(l *leader, answer func(payload.Removed, error)) {
 		var reply payload.Removed
@@ -52,10 +52,10 @@ func (s *Scheduler) Resume(ctx context.Context, sel payload.Selection) *Pending[
 
 func (s *Scheduler) setPaused(ctx context.Context, sel payload.Selection, paused bool) *Pending[payload.Changed] {
 	if err := sel.Validate(); err != nil {
-		return refused[payload.Changed](err)
+		return Refused[payload.Changed](err)
 	}
 	if sel.State == payload.StateDead {
-		return refused[payload.Changed](payload.Invalid(payload.FieldState, `"dead" selects dead firings, which can only be retried or removed`))
+		return Refused[payload.Changed](payload.Invalid(payload.FieldState, `"dead" selects dead firings, which can only be retried or removed`))
 	}
 	return s.restate(ctx, sel, func(st *state) bool {
 		was := st.is(flagPaused)
@@ -69,10 +69,10 @@ func (s *Scheduler) setPaused(ctx context.Context, sel payload.Selection, paused
 // Retry sends dead firings again, under their ids and with their attempts restored.
 func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
 	if err := sel.Validate(); err != nil {
-		return refused[payload.Changed](err)
+		return Refused[payload.Changed](err)
 	}
 	if sel.State != "" && sel.State != payload.StateDead {
-		return refused[payload.Changed](payload.Invalid(payload.FieldState, `%q cannot be retried: give "dead", or leave it out`, sel.State))
+		return Refused[payload.Changed](payload.Invalid(payload.FieldState, `%q cannot be retried: give "dead", or leave it out`, sel.State))
 	}
 	sel.State = payload.StateDead
 	return s.restate(ctx, sel, func(st *state) bool {

@@ -48,7 +48,7 @@ func (s *Scheduler) SetStandby(ctx context.Context, standby bool) *Pending[paylo
 func (s *Scheduler) Register(ctx context.Context, runner payload.Runner) *Pending[payload.Runner] {
 	const mostRunners = 1000
 	if err := runner.Validate(); err != nil {
-		return refused[payload.Runner](err)
+		return Refused[payload.Runner](err)
 	}
 	return change(ctx, s, func(l *leader) (payload.Runner, error) {
 		next := l.settings
@@ -73,7 +73,7 @@ func (s *Scheduler) Register(ctx context.Context, runner payload.Runner) *Pendin
 // Unregister removes the runner with exactly this target, and returns it.
 func (s *Scheduler) Unregister(ctx context.Context, runner payload.Runner) *Pending[payload.Runner] {
 	if err := runner.Validate(); err != nil {
-		return refused[payload.Runner](err)
+		return Refused[payload.Runner](err)
 	}
 	return change(ctx, s, func(l *leader) (payload.Runner, error) {
 		next := l.settings

@@ -12,7 +12,7 @@ import (
 // time, and that ends any firing that is failing or under way.
 func (s *Scheduler) Update(ctx context.Context, u payload.Update) *Pending[payload.Job] {
 	if err := u.Validate(); err != nil {
-		return refused[payload.Job](err)
+		return Refused[payload.Job](err)
 	}
 	return changeLater(ctx, s, func(l *leader, answer func(payload.Job, error)) {
 		l.withDeclaration(u.ID, answer, func(old payload.Spec) func(handle) (payload.Job, error) {
@@ -152,7 +152,7 @@ func (l *leader) retime(h handle, s *state, u *payload.Update, old, spec *payloa
 func (s *Scheduler) Run(ctx context.Context, ref payload.Ref) *Pending[payload.Job] {
 	ref.Firing = ""
 	if err := ref.Validate(); err != nil {
-		return refused[payload.Job](err)
+		return Refused[payload.Job](err)
 	}
 	return change(ctx, s, func(l *leader) (payload.Job, error) {
 		h := l.find([]byte(ref.ID))

@@ -37,7 +37,7 @@ unless that is a terminal; '' gives an empty payload.`,
 		if err != nil {
 			return spec, nil, err
 		}
-		if spec, err = payload.ParseRequest(header, nil); err != nil {
+		if err = spec.ReadRequest(header, nil); err != nil {
 			return spec, nil, err
 		}
 		if err := fields.read(&spec); err != nil {

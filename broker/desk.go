@@ -1,0 +1,222 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/micro"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// Past these, requests are answered with overloaded. nats.go would drop them in silence.
+	mostWaiting      = 1 << 17
+	mostWaitingBytes = 128 << 20
+
+	addsAtOnce    = 256
+	mostAnswering = 4096
+	mostFetching  = 16
+	mostSearching = 2
+)
+
+// Identity is how an instance shows itself to the NATS services API.
+type Identity struct{ Instance, Version string }
+
+var semanticVersion = regexp.MustCompile(`^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)`)
+
+// MicroConfig describes the service named natsched, with one more item of metadata.
+func (id Identity) MicroConfig(key, value string) micro.Config {
+	return micro.Config{
+		Name: "natsched", Description: "Delayed-job scheduler",
+		Version:  cmp.Or(semanticVersion.FindString(strings.TrimPrefix(id.Version, "v")), "0.0.0"),
+		Metadata: map[string]string{"instance": id.Instance, key: value},
+		// In a queue group, a frozen leader would still get its share of the requests.
+		QueueGroupDisabled: true,
+	}
+}
+
+// desk takes a tenant's requests. They share one subscription, so that a client's
+// requests take effect in the order in which it sent them.
+type desk struct {
+	*Tenant
+	held    func() bool
+	service micro.Service
+	prefix  string
+
+	waiting                        *queue[micro.Request]
+	count, bytes                   atomic.Int64
+	answering, fetching, searching chan struct{}
+	answerers                      sync.WaitGroup
+	logLimit                       *rate.Limiter
+
+	spec payload.Spec // reused for each add
+}
+
+func openDesk(t *Tenant, held func() bool) (*desk, error) {
+	d := &desk{
+		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: newQueue[micro.Request](),
+		answering: make(chan struct{}, mostAnswering), fetching: make(chan struct{}, mostFetching),
+		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100),
+	}
+	var err error
+	if d.service, err = micro.AddService(t.Requests, t.Identity.MicroConfig("leads", t.Name)); err != nil {
+		return nil, err
+	}
+	err = d.service.AddEndpoint("requests", micro.HandlerFunc(d.receive), micro.WithEndpointSubject(d.prefix+"*"),
+		micro.WithEndpointPendingLimits(4*mostWaiting, 2*mostWaitingBytes))
+	if err == nil {
+		err = t.Requests.FlushTimeout(2 * time.Second)
+	}
+	if err != nil {
+		_ = d.service.Stop() // the first error says more
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *desk) opOf(r micro.Request) payload.Op { return payload.Op(r.Subject()[len(d.prefix):]) }
+
+func weightOf(r micro.Request) int64 {
+	weight := len(r.Data())
+	if len(r.Headers()) > 0 {
+		for name, values := range r.Headers() {
+			for _, value := range values {
+				weight += len(name) + len(value)
+			}
+		}
+	}
+	return int64(weight)
+}
+
+func (d *desk) receive(r micro.Request) {
+	switch weight := weightOf(r); {
+	case d.opOf(r) == payload.OpSubmit:
+		// The intake's stream answers.
+	case d.count.Load() >= mostWaiting || d.bytes.Load()+weight > mostWaitingBytes:
+		d.refuse(r, payload.Errorf(payload.CodeOverloaded, "%d requests are waiting already: send fewer at once, and try again", d.count.Load()))
+	default:
+		d.count.Add(1)
+		d.bytes.Add(weight)
+		d.waiting.push(r)
+	}
+}
+
+// serve passes requests to the scheduler until the term ends, or until stop and
+// then through all that had been received.
+func (d *desk) serve(term context.Context, stop <-chan struct{}) {
+	var batch []micro.Request
+	for stopped := false; !stopped; {
+		select {
+		case <-term.Done():
+			return
+		case <-stop:
+			d.stopReceiving()
+			stopped = true
+			// If the journal is stuck, the scheduler must still be told to stop.
+			var cancel context.CancelFunc
+			term, cancel = context.WithCancel(term)
+			defer time.AfterFunc(2*time.Second, cancel).Stop()
+		case <-d.waiting.ready:
+		}
+		batch = d.waiting.swap(batch)
+		for requests := range slices.Chunk(batch, addsAtOnce) {
+			d.handle(term, requests)
+		}
+	}
+}
+
+func (d *desk) stopReceiving() {
+	_ = d.service.Stop() // fails only on a closed connection, which receives nothing
+	received := make(chan struct{})
+	if d.Requests.FlushTimeout(250*time.Millisecond) == nil && d.Requests.Barrier(func() { close(received) }) == nil {
+		select {
+		case <-received:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// close answers what is left at the end of a term.
+func (d *desk) close() {
+	if !d.service.Stopped() {
+		d.stopReceiving()
+	}
+	for _, r := range d.waiting.swap(nil) {
+		d.refuse(r, payload.Errorf(payload.CodeUnavailable, "the tenant's leader is changing: try again"))
+	}
+	d.answerers.Wait()
+	_ = d.Requests.FlushTimeout(250 * time.Millisecond) // without NATS there is nobody to answer
+}
+
+func (d *desk) handle(ctx context.Context, requests []micro.Request) {
+	now := d.Scheduler.Now()
+	var adds addBatch
+	var bytes int64
+	for i, r := range requests {
+		bytes += weightOf(r)
+		switch op := d.opOf(r); {
+		case r.Reply() != "" && !d.Policy.mayReplyTo(r.Reply()):
+			d.reject(r, payload.Errorf(payload.CodeForbidden,
+				"the reply subject %s is neither an inbox nor one of the tenant's: use an inbox prefix that begins with an underscore", payload.Quote(r.Reply())))
+		case op == payload.OpAdd:
+			d.prepare(&adds, r, now, len(requests)-i)
+		default:
+			d.submit(ctx, &adds)
+			d.operate(ctx, op, r)
+		}
+	}
+	d.submit(ctx, &adds)
+	d.count.Add(-int64(len(requests)))
+	d.bytes.Add(-bytes)
+}
+
+// addBatch is a run of adds that go to the scheduler together.
+type addBatch struct {
+	drafts  []scheduler.Draft
+	replies []string
+}
+
+func (d *desk) prepare(adds *addBatch, r micro.Request, now time.Time, atMost int) {
+	err := d.spec.ReadRequest(payload.Header(r.Headers()), r.Data())
+	var draft scheduler.Draft
+	if err == nil {
+		draft, err = d.Scheduler.Prepare(&d.spec, now)
+	}
+	if err != nil {
+		d.refuse(r, err)
+		return
+	}
+	if adds.drafts == nil && atMost > 1 {
+		adds.drafts, adds.replies = make([]scheduler.Draft, 0, min(atMost, 8)), make([]string, 0, min(atMost, 8))
+	} else if len(adds.drafts) == cap(adds.drafts) {
+		adds.drafts, adds.replies = slices.Grow(adds.drafts, atMost), slices.Grow(adds.replies, atMost)
+	}
+	adds.drafts, adds.replies = append(adds.drafts, draft), append(adds.replies, r.Reply())
+}
+
+func (d *desk) submit(ctx context.Context, adds *addBatch) {
+	if len(adds.drafts) == 0 {
+		return
+	}
+	drafts, replies := adds.drafts, adds.replies
+	*adds = addBatch{}
+	d.Scheduler.AddEach(ctx, drafts, func(results []scheduler.Result) {
+		buffer := make([]byte, 0, 256)
+		for i := range results {
+			if err := results[i].Err; err != nil {
+				d.fail(replies[i], drafts[i].ID(), payload.OpAdd, err)
+			} else if replies[i] != "" {
+				buffer = results[i].Encode(buffer)
+				d.answer(replies[i], buffer)
+			}
+		}
+	})
+}

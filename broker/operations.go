@@ -1,0 +1,173 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/micro"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+// outcome waits for an operation, and gives its reply.
+type outcome func() ([]byte, error)
+
+// operate starts an operation, in its turn, and answers it from another goroutine.
+func (d *desk) operate(ctx context.Context, op payload.Op, r micro.Request) {
+	select {
+	case d.answering <- struct{}{}:
+	case <-ctx.Done():
+		d.refuse(r, context.Cause(ctx))
+		return
+	}
+	wait := d.start(ctx, op, r)
+	d.answerers.Go(func() {
+		defer func() { <-d.answering }()
+		body, err := wait()
+		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
+			err = payload.Errorf(payload.CodeOutcomeUnknown, "the request was carried out, and its reply is over the server's max_payload of %d bytes", limit)
+		}
+		if err != nil {
+			d.refuse(r, err)
+		} else if r.Reply() != "" {
+			d.answer(r.Reply(), body)
+		}
+	})
+}
+
+type nothing struct{}
+
+func (d *desk) start(ctx context.Context, op payload.Op, r micro.Request) outcome {
+	s, body := d.Scheduler, r.Data()
+	switch op {
+	case payload.OpBatch:
+		requestID := strings.TrimSpace(payload.Header(r.Headers()).Get(payload.HeaderMsgID))
+		return changing(ctx, body, asJSON, func(ctx context.Context, b payload.Batch) *scheduler.Pending[payload.BatchAdded] {
+			return s.Batch(ctx, b.Jobs, requestID)
+		})
+	case payload.OpImport:
+		return d.startImport(ctx, r)
+	case payload.OpUpdate:
+		return changing(ctx, body, d.jobAsJSON, s.Update)
+	case payload.OpRemove:
+		return changing(ctx, body, asJSON, s.Remove)
+	case payload.OpPause:
+		return changing(ctx, body, asJSON, s.Pause)
+	case payload.OpResume:
+		return changing(ctx, body, asJSON, s.Resume)
+	case payload.OpRetry:
+		return changing(ctx, body, asJSON, s.Retry)
+	case payload.OpRun:
+		return changing(ctx, body, asJSON, s.Run)
+	case payload.OpRegister:
+		return changing(ctx, body, asJSON, s.Register)
+	case payload.OpUnregister:
+		return changing(ctx, body, asJSON, s.Unregister)
+	case payload.OpStandby, payload.OpStart:
+		return changing(ctx, body, d.statsAsJSON, func(ctx context.Context, _ nothing) *scheduler.Pending[payload.Stats] {
+			return s.SetStandby(ctx, op == payload.OpStandby)
+		})
+	case payload.OpStats:
+		return reading(ctx, nil, body, d.statsAsJSON, func(ctx context.Context, _ nothing) (payload.Stats, error) { return s.Stats(ctx) })
+	case payload.OpRunners:
+		return reading(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Runners, error) { return s.Runners(ctx) })
+	case payload.OpGet:
+		return reading(ctx, d.fetching, body, d.jobAsJSON, s.Get)
+	case payload.OpPayload:
+		return reading(ctx, d.fetching, body, func(job payload.Job) ([]byte, error) { return job.Payload, nil }, s.Get)
+	case payload.OpList:
+		return reading(ctx, d.fetching, body, asJSON, s.List)
+	case payload.OpTimeline:
+		return reading(ctx, d.fetching, body, asJSON, s.Timeline)
+	case payload.OpExport:
+		return reading(ctx, d.fetching, body, asJSON, s.Export)
+	case payload.OpHistory:
+		return reading(ctx, d.searching, body, asJSON, s.History)
+	case payload.OpReplay:
+		return reading(ctx, d.searching, body, asJSON, s.Replay)
+	case payload.OpPreview:
+		return reading(ctx, nil, body, asJSON, func(_ context.Context, q payload.PreviewQuery) (payload.Preview, error) {
+			return scheduler.Preview(q, s.Now())
+		})
+	}
+	return failed(payload.Errorf(payload.CodeInvalidRequest, "unknown operation %s: use one of %q", payload.Quote(string(op)), payload.Ops()))
+}
+
+func failed(err error) outcome { return func() ([]byte, error) { return nil, err } }
+
+// changing asks for a change at once, so that changes keep their order.
+func changing[Request, Reply any](ctx context.Context, body []byte, encode func(Reply) ([]byte, error),
+	ask func(context.Context, Request) *scheduler.Pending[Reply],
+) outcome {
+	var request Request
+	if err := payload.Decode(body, &request); err != nil {
+		return failed(err)
+	}
+	pending := ask(ctx, request)
+	return func() ([]byte, error) {
+		// The scheduler settles every request by the end of its term.
+		reply, err := pending.Wait(context.WithoutCancel(ctx))
+		if err != nil {
+			return nil, err
+		}
+		return encode(reply)
+	}
+}
+
+// reading does all its work in the outcome, after taking one of the turns if there are any.
+func reading[Request, Reply any](ctx context.Context, turns chan struct{}, body []byte, encode func(Reply) ([]byte, error),
+	ask func(context.Context, Request) (Reply, error),
+) outcome {
+	return func() ([]byte, error) {
+		var request Request
+		if err := payload.Decode(body, &request); err != nil {
+			return nil, err
+		}
+		if turns != nil {
+			turns <- struct{}{}
+			defer func() { <-turns }()
+		}
+		reply, err := ask(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return encode(reply)
+	}
+}
+
+func (d *desk) startImport(ctx context.Context, r micro.Request) outcome {
+	body := r.Data()
+	text := payload.Header(r.Headers()).Get(payload.HeaderPayloadBytes)
+	if text == "" {
+		return changing(ctx, body, asJSON, d.Scheduler.Import)
+	}
+	size, err := strconv.Atoi(text)
+	if err != nil || size < 0 || size > len(body) {
+		return failed(payload.Errorf(payload.CodeInvalidRequest, "%s %s is not a size within the body", payload.HeaderPayloadBytes, payload.Quote(text)))
+	}
+	return changing(ctx, body[:len(body)-size], asJSON, func(ctx context.Context, request payload.Import) *scheduler.Pending[payload.Imported] {
+		if len(request.Jobs) != 1 {
+			return scheduler.Refused[payload.Imported](payload.Errorf(payload.CodeInvalidRequest, "%s goes with exactly one job", payload.HeaderPayloadBytes))
+		}
+		request.Jobs[0].Payload, request.Jobs[0].PayloadOmitted = body[len(body)-size:], false
+		return d.Scheduler.Import(ctx, request)
+	})
+}
+
+func asJSON[T any](reply T) ([]byte, error) { return json.Marshal(reply) }
+
+func (d *desk) statsAsJSON(stats payload.Stats) ([]byte, error) {
+	stats.Leader = d.Identity.Instance
+	return json.Marshal(stats)
+}
+
+func (d *desk) jobAsJSON(job payload.Job) ([]byte, error) {
+	body, err := json.Marshal(job)
+	if int64(len(body)) <= d.Requests.MaxPayload() {
+		return body, err
+	}
+	job.Payload, job.PayloadOmitted = nil, true
+	return json.Marshal(job)
+}

@@ -1,0 +1,204 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+const (
+	replyBacklog = 1 << 17
+	flushTimeout = 5 * time.Second
+	// streamAckWait outlasts most elections, and a stream that syncs each of a window's messages.
+	streamAckWait = 10 * time.Second
+)
+
+// parcel is firings from the scheduler, with the way to report on them.
+type parcel struct {
+	firings []*scheduler.Firing
+	report  func([]scheduler.Outcome)
+}
+
+// attempt is a firing that has been published.
+type attempt struct {
+	firing   *scheduler.Firing
+	stream   string        // that must acknowledge it
+	wait     time.Duration // for that, or for a worker's reply; zero for a plain subscriber
+	deadline time.Time
+	ended    bool
+}
+
+// publisher sends firings to subjects. Each has a reply subject of its own, on
+// which the server says at once if nobody is subscribed. So a plain firing is
+// delivered if a flush comes back and that has not been said.
+type publisher struct {
+	nc      *nats.Conn
+	policy  *Policy
+	held    func() bool
+	queue   *queue[parcel]
+	inbox   string
+	sub     *nats.Subscription
+	replies chan *nats.Msg // a channel, since only then is every reply in by the end of a flush
+	denials *denials
+
+	batch      []attempt // between publishing and the flush
+	batchToken uint64    // of batch[0]
+	awaited    map[uint64]attempt
+	expiry     time.Time // no deadline is earlier
+	outcomes   []scheduler.Outcome
+	report     func([]scheduler.Outcome)
+	msg        nats.Msg
+}
+
+func newPublisher(nc *nats.Conn, policy *Policy, held func() bool) (*publisher, error) {
+	p := &publisher{
+		nc: nc, policy: policy, held: held, queue: newQueue[parcel](), inbox: nc.NewInbox() + ".",
+		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{}, msg: nats.Msg{Header: nats.Header{}},
+	}
+	var err error
+	p.sub, err = nc.ChanSubscribe(p.inbox+"*", p.replies)
+	return p, err
+}
+
+func (p *publisher) run(ctx context.Context) {
+	defer p.sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	alarm := time.NewTimer(time.Hour)
+	defer alarm.Stop()
+	var parcels []parcel
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case msg := <-p.replies:
+			p.hear(msg)
+			p.hearAll()
+		case <-alarm.C:
+			p.hearAll()
+			p.expire()
+		case <-p.queue.ready:
+			parcels = p.queue.swap(parcels)
+			p.send(ctx, parcels)
+		}
+		if len(p.outcomes) > 0 {
+			p.report(p.outcomes)
+			p.outcomes = nil
+		}
+		if len(p.awaited) > 0 {
+			alarm.Reset(max(time.Until(p.expiry), time.Millisecond))
+		}
+	}
+}
+
+func (p *publisher) end(a *attempt, verdict scheduler.Verdict, cause string) {
+	a.ended = true
+	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != ""})
+}
+
+func (p *publisher) send(ctx context.Context, parcels []parcel) {
+	reconnects, lastError := p.nc.Stats().Reconnects, p.nc.LastError()
+	dropped, _ := p.sub.Dropped()
+	var way route
+	for _, parcel := range parcels {
+		p.report = parcel.report
+		for _, f := range parcel.firings {
+			if f.Target != way.subject {
+				way = p.routeTo(f.Target, way)
+			}
+			p.publish(f, &way)
+		}
+	}
+	if len(p.batch) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	err := p.nc.FlushWithContext(ctx)
+	p.hearAll()
+	denied, sure := p.denials.since(ctx, lastError)
+	// On a new connection a flush says nothing of what went before it, and a
+	// reply that was dropped may have said that nobody is subscribed.
+	sure = sure && err == nil && p.nc.Stats().Reconnects == reconnects
+	nowDropped, _ := p.sub.Dropped()
+	p.settle(denied, sure, nowDropped == dropped)
+}
+
+// route is what is known of a subject, for a run of firings to it.
+type route struct {
+	subject, stream string
+	known           bool
+	refusal         error
+	lookUpFailed    bool // so the rest of the batch does not wait for it again
+}
+
+func (p *publisher) routeTo(subject string, last route) route {
+	way := route{subject: subject, refusal: p.policy.checkSubject(subject), lookUpFailed: last.lookUpFailed}
+	if !way.lookUpFailed || p.policy.Streams.captured(subject) {
+		way.stream, way.known = p.policy.Streams.lookUp(subject)
+		way.lookUpFailed = way.lookUpFailed || !way.known
+	}
+	return way
+}
+
+func (p *publisher) publish(f *scheduler.Firing, way *route) {
+	a := attempt{firing: f, stream: way.stream, wait: f.Confirm}
+	switch {
+	case way.refusal != nil:
+		p.end(&a, scheduler.Failed, way.refusal.Error())
+		return
+	case way.known && way.stream == "" && f.ToStream:
+		p.end(&a, scheduler.Failed, "the target was a stream's, and no stream captures it now")
+		return
+	case !way.known || !p.held() || !f.Begin():
+		p.end(&a, scheduler.Unsent, "")
+		return
+	}
+	p.msg.Data = f.Message(payload.Header(p.msg.Header))
+	if a.stream != "" {
+		a.wait = streamAckWait
+	} else if a.wait > 0 {
+		p.msg.Header[payload.HeaderFiredAck] = []string{payload.FormatDuration(a.wait)}
+	}
+	token := p.batchToken + uint64(len(p.batch))
+	p.msg.Subject, p.msg.Reply = f.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), token, 32))
+	switch err := p.nc.PublishMsg(&p.msg); {
+	case err == nil:
+		p.batch = append(p.batch, a)
+	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+		p.end(&a, scheduler.Failed, err.Error())
+	default:
+		p.end(&a, scheduler.Unsent, "")
+	}
+}
+
+// settle deals with the attempts of a batch that had no reply by the end of its flush.
+func (p *publisher) settle(denied map[string]bool, arrived, heardAll bool) {
+	now := time.Now()
+	for i := range p.batch {
+		switch a := &p.batch[i]; {
+		case a.ended:
+		case denied[a.firing.Target]:
+			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(a.firing.Target)))
+		case !arrived, a.wait == 0 && !heardAll:
+			p.end(a, scheduler.Unsent, "")
+		case a.wait == 0:
+			p.end(a, scheduler.Delivered, "")
+		default:
+			if a.firing.Probe {
+				p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: scheduler.Taken})
+			}
+			if a.deadline = now.Add(a.wait); len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
+				p.expiry = a.deadline
+			}
+			p.awaited[p.batchToken+uint64(i)] = *a
+		}
+	}
+	p.batchToken += uint64(len(p.batch))
+	clear(p.batch)
+	p.batch = p.batch[:0]
+}

@@ -1,0 +1,125 @@
+package service
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/natsched/natsched/payload"
+)
+
+// Config sets up a Service. Its zero value serves the default tenant.
+type Config struct {
+	Tenants  []Tenant // none means the default tenant
+	Replicas int      // of new buckets; zero means 3 on a cluster, else 1
+
+	// These apply to each tenant that does not set its own.
+	MaxBytes       int64    // budget for live jobs; zero means 10 GiB
+	MaxJobs        int      // zero means 20 million
+	CallbackHosts  []string // HOST or HOST:PORT; with none, callbacks are refused
+	CallbackSecret string   // signs callbacks, in the Standard Webhooks way
+
+	KeepFired time.Duration // how long history lasts; zero means 24 h, negative none
+	Standby   bool          // open in standby: see [Service.Start]
+
+	Instance string // this instance's name; empty means a fresh one
+	// Reclaim takes back at once the leases held under Instance. Set it only with
+	// proof, such as a file lock, that no other process has that name.
+	Reclaim bool
+	Synced  bool   // the server is known to fsync every write; only the log uses this
+	Version string // shown by the NATS services API
+
+	Logger   *slog.Logger     // nil means slog.Default()
+	Now      func() time.Time // nil means time.Now
+	Observer Observer
+}
+
+// Tenant is a set of jobs with a bucket, ids, budgets and events of its own.
+type Tenant struct {
+	Name string
+	// Targets are the subjects that its jobs may go to, wildcards allowed. Nil
+	// means any for the default tenant, and those under its name for any other.
+	Targets []string
+
+	// Each of these is the Config's if it is zero or nil.
+	MaxBytes       int64
+	MaxJobs        int
+	CallbackHosts  []string
+	CallbackSecret string
+}
+
+// Observer measures a Service. It is called on the hot path, so it must be quick.
+type Observer interface {
+	// Events gets every event, and must not keep the slice. A fired event's Time
+	// less its Due is its lateness.
+	Events(tenant string, events []payload.Event)
+	// Commit is told of each write to a journal.
+	Commit(tenant string, took time.Duration, bytes int)
+}
+
+type noObserver struct{}
+
+func (noObserver) Events(string, []payload.Event)    {}
+func (noObserver) Commit(string, time.Duration, int) {}
+
+func (c Config) withDefaults() (Config, error) {
+	if c.Replicas < 0 || c.Replicas > 5 {
+		return c, fmt.Errorf("replicas %d is out of range: give 1 to 5", c.Replicas)
+	}
+	if c.Reclaim && c.Instance == "" {
+		return c, errors.New("reclaiming leases needs the instance's name")
+	}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Observer == nil {
+		c.Observer = noObserver{}
+	}
+	if c.Instance == "" {
+		host, _ := os.Hostname() // only for people to read
+		c.Instance = cmp.Or(host, "natsched") + "-" + uuid.NewString()[:8]
+	}
+	given := c.Tenants
+	if len(given) == 0 {
+		given = []Tenant{{Name: payload.DefaultTenant}}
+	}
+	c.Tenants = make([]Tenant, len(given))
+	seen := map[string]bool{}
+	for i, t := range given {
+		var err error
+		if c.Tenants[i], err = t.withDefaults(&c); err != nil {
+			return c, err
+		}
+		// Some file systems would keep both buckets in one directory.
+		if seen[strings.ToLower(t.Name)] {
+			return c, fmt.Errorf("tenant %q is named twice, letter case aside: keep one", t.Name)
+		}
+		seen[strings.ToLower(t.Name)] = true
+	}
+	return c, nil
+}
+
+func (t Tenant) withDefaults(c *Config) (Tenant, error) {
+	if err := payload.CheckTenant(t.Name); err != nil {
+		return t, err
+	}
+	if t.Targets == nil {
+		t.Targets = []string{t.Name + ".>"}
+		if t.Name == payload.DefaultTenant {
+			t.Targets = []string{">"}
+		}
+	}
+	for _, pattern := range t.Targets {
+		if err := payload.CheckPattern(pattern); err != nil {
+			return t, fmt.Errorf("tenant %s: %w", t.Name, err)
+		}
+	}
+	if t.CallbackHosts == nil {
+		t.CallbackHosts = c.CallbackHosts
+	}
+	t.MaxBytes, t.MaxJobs, t.CallbackSecret = cmp.Or(t.MaxBytes, c.MaxBytes), cmp.Or(t.MaxJobs, c.MaxJobs), cmp.Or(t.CallbackSecret, c.CallbackSecret)
+	return t, nil
+}

@@ -1,0 +1,240 @@
+// Package service runs natsched inside a program, against any NATS server with
+// JetStream. It is what natsched serve calls.
+//
+// Any number of instances may serve the same tenants. Each tenant has one leader
+// at a time, and the others follow its journal, ready to take over.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+	"github.com/natsched/natsched/broker"
+	"github.com/natsched/natsched/journal/lock"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+// State is where a Service is in its life.
+type State string
+
+// In standby an instance takes jobs and fires none. Being shut down is final.
+const (
+	StateStandby  State = "standby"
+	StateStarted  State = "started"
+	StateShutDown State = "shut down"
+)
+
+// ErrShutDown is the answer of a Service that has been shut down.
+var ErrShutDown = errors.New("the service has been shut down")
+
+// Service is one instance of natsched.
+type Service struct {
+	cfg     Config
+	conns   connections
+	locker  *lock.Locker
+	streams *broker.Streams
+	peers   *peers
+	tenants []*tenant
+
+	stop     context.CancelFunc
+	done     chan struct{}
+	mu       sync.Mutex
+	state    State
+	err      error
+	deadline time.Time // for finishing what is under way; zero for none
+}
+
+// Open binds the tenants' buckets, creating those that are missing, and starts
+// serving. Journals are replayed in the background: see [Service.WaitReady].
+//
+// The Service connects as nc did, with its servers and credentials, but on
+// connections of its own: it needs some with no reconnect buffer, and its traffic
+// should not hold up the program's. Only ctx's end during Open matters.
+func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{cfg: cfg, conns: connections{like: nc, log: cfg.Logger}, done: make(chan struct{}), state: StateStarted}
+	if err := s.bind(ctx); err != nil {
+		s.release()
+		return nil, err
+	}
+	if cfg.Standby {
+		_ = s.Standby() // it cannot have been shut down yet
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stop = stop
+	go s.run(running)
+	return s, nil
+}
+
+func (s *Service) bind(ctx context.Context) error {
+	control, js, err := s.conns.open("control")
+	if err != nil {
+		return err
+	}
+	if err := checkServer(ctx, control, js); err != nil {
+		return err
+	}
+	if s.cfg.Replicas == 0 {
+		s.cfg.Replicas = defaultReplicas(control)
+	}
+	err = patiently(ctx, s.cfg.Logger, func(ctx context.Context) (err error) {
+		s.locker, err = lock.Open(ctx, js, lock.Config{Bucket: leaderBucket, Replicas: s.cfg.Replicas, Owner: s.cfg.Instance, TTL: leaseTTL})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if s.streams, err = broker.WatchStreams(control, s.cfg.Logger); err != nil {
+		return err
+	}
+	for _, cfg := range s.cfg.Tenants {
+		t, err := s.openTenant(ctx, cfg)
+		if err != nil {
+			return fmt.Errorf("tenant %s: %w", cfg.Name, err)
+		}
+		s.tenants = append(s.tenants, t)
+	}
+	if s.peers, err = joinPeers(control, s.cfg.Instance, s.describe); err != nil {
+		return err
+	}
+	_, err = micro.AddService(control, s.identity().MicroConfig("tenants", strings.Join(s.Tenants(), ",")))
+	return err
+}
+
+func (s *Service) identity() broker.Identity {
+	return broker.Identity{Instance: s.cfg.Instance, Version: s.cfg.Version}
+}
+
+func (s *Service) run(ctx context.Context) {
+	// Deliveries need to know of streams until the last tenant has stopped.
+	supporting, stopSupport := context.WithCancel(context.WithoutCancel(ctx))
+	var support, tenants sync.WaitGroup
+	support.Go(func() { s.streams.Run(supporting) })
+	support.Go(func() { s.peers.run(supporting) })
+	for _, t := range s.tenants {
+		tenants.Go(func() {
+			if err := t.run(ctx); err != nil {
+				s.shutDown(fmt.Errorf("tenant %s: %w", t.Name, err), time.Time{})
+			}
+		})
+	}
+	tenants.Wait()
+	stopSupport()
+	support.Wait()
+	s.release()
+	close(s.done)
+}
+
+func (s *Service) release() {
+	for _, t := range s.tenants {
+		t.Policy.Callbacks.Close()
+	}
+	s.conns.close()
+}
+
+func (s *Service) shutDown(cause error, deadline time.Time) {
+	s.mu.Lock()
+	if s.state != StateShutDown {
+		s.state, s.err, s.deadline = StateShutDown, cause, deadline
+	}
+	s.mu.Unlock()
+	s.peers.announceSoon()
+	s.stop()
+}
+
+// Shutdown stops taking requests, lets the deliveries under way finish, and hands
+// the tenants over. It waits for those deliveries for up to 10 s, or half a second
+// if another instance is ready to take over; any that are left are sent again
+// under the same ids. The Service cannot be started again.
+func (s *Service) Shutdown(ctx context.Context) error {
+	deadline, _ := ctx.Deadline()
+	s.shutDown(nil, deadline)
+	select {
+	case <-s.done:
+		return s.Err()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Done is closed once the Service has stopped, by Shutdown or by itself.
+func (s *Service) Done() <-chan struct{} { return s.done }
+
+// Err says why the Service stopped by itself, as for a damaged journal.
+func (s *Service) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// State is this instance's alone. The standby operation holds a tenant on all instances.
+func (s *Service) State() State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// Start makes the instance fire jobs. Starting it twice does nothing more.
+func (s *Service) Start() error {
+	return s.enter(StateStarted, (*scheduler.Scheduler).StartDispatching)
+}
+
+// Standby stops the instance from starting firings. It hands its tenants to any
+// instance that is started, and takes jobs for the rest.
+func (s *Service) Standby() error {
+	return s.enter(StateStandby, (*scheduler.Scheduler).StopDispatching)
+}
+
+func (s *Service) enter(state State, tell func(*scheduler.Scheduler)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state == StateShutDown {
+		return ErrShutDown
+	}
+	s.state = state
+	for _, t := range s.tenants {
+		tell(t.Scheduler)
+	}
+	s.peers.announceSoon()
+	return nil
+}
+
+// Instance is this instance's name.
+func (s *Service) Instance() string { return s.cfg.Instance }
+
+// Tenants names the tenants served.
+func (s *Service) Tenants() []string {
+	names := make([]string, len(s.tenants))
+	for i, t := range s.tenants {
+		names[i] = t.Name
+	}
+	return names
+}
+
+// Scheduler is a tenant's scheduler, or nil if that is not served. Its listeners
+// hear, and its queries answer, while this instance leads the tenant.
+func (s *Service) Scheduler(tenant string) *scheduler.Scheduler {
+	for _, t := range s.tenants {
+		if t.Name == tenant {
+			return t.Scheduler
+		}
+	}
+	return nil
+}
+
+// TenantStatus is a tenant as this instance sees it.
+type TenantStatus struct {
+	Name    string
+	Leading bool
+	Stats   payload.Stats // when Leading
+}

@@ -1,0 +1,82 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+// Ready reports whether every tenant is led here, or led elsewhere and followed here.
+func (s *Service) Ready() bool {
+	for _, t := range s.tenants {
+		if !t.serving() && (!t.following() || !s.peers.otherLeads(t.Name)) {
+			return false
+		}
+	}
+	return s.State() != StateShutDown
+}
+
+// WaitReady waits until the Service is [Service.Ready], or has stopped.
+func (s *Service) WaitReady(ctx context.Context) error {
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for !s.Ready() {
+		select {
+		case <-poll.C:
+		case <-s.done:
+			return cmp.Or(s.Err(), ErrShutDown)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// Status describes each tenant.
+func (s *Service) Status(ctx context.Context) []TenantStatus {
+	statuses := make([]TenantStatus, len(s.tenants))
+	for i, t := range s.tenants {
+		statuses[i].Name = t.Name
+		if !t.serving() {
+			continue
+		}
+		if stats, err := t.Scheduler.Stats(ctx); err == nil {
+			stats.Leader = s.cfg.Instance
+			statuses[i].Leading, statuses[i].Stats = true, stats
+		}
+	}
+	return statuses
+}
+
+// Deliveries lists the firings that this instance has under way.
+func (s *Service) Deliveries(ctx context.Context) (all []scheduler.Delivery, err error) {
+	err = s.eachLed(ctx, func(led *scheduler.Scheduler) error {
+		deliveries, err := led.Deliveries(ctx)
+		all = append(all, deliveries...)
+		return err
+	})
+	return all, err
+}
+
+// WaitIdle returns once nothing that is due here is unsent, under way or
+// unrecorded. Held jobs, and firings that wait to be retried, do not count.
+func (s *Service) WaitIdle(ctx context.Context) error {
+	if err := s.WaitReady(ctx); err != nil {
+		return err
+	}
+	return s.eachLed(ctx, func(led *scheduler.Scheduler) error { return led.WaitIdle(ctx) })
+}
+
+// eachLed passes over the tenants that another instance leads.
+func (s *Service) eachLed(ctx context.Context, ask func(*scheduler.Scheduler) error) error {
+	for _, t := range s.tenants {
+		if err := ask(t.Scheduler); err != nil && !errors.Is(err, payload.ErrUnavailable) {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}

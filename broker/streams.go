@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	// Advisories say when streams change. Reading again now and then covers one that is lost.
+	rereadStreams = 10 * time.Second
+	lookUpWait    = 250 * time.Millisecond
+)
+
+// Streams knows which subjects the account's streams capture, so that no job
+// needs a look-up of its own.
+type Streams struct {
+	js      jetstream.JetStream
+	log     *slog.Logger
+	changes atomic.Uint64
+	stale   chan struct{}
+	current atomic.Pointer[streamMap]
+}
+
+// streamMap is one reading. It is never changed, but for what says so.
+type streamMap struct {
+	changes  uint64              // those that it has seen
+	subjects map[string][]string // by stream
+	byToken  map[string][]capture
+	complete bool // a stream with no leader gives its name and not its subjects
+
+	replaced chan struct{}
+	waitOver atomic.Bool // somebody has waited in vain for the next
+}
+
+type capture struct{ pattern, stream string }
+
+// WatchStreams returns a Streams that is good once [Streams.Run] runs.
+func WatchStreams(nc *nats.Conn, log *slog.Logger) (*Streams, error) {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1)}
+	s.current.Store(&streamMap{replaced: make(chan struct{})})
+	s.invalidate()
+	for _, change := range []string{"CREATED", "UPDATED", "DELETED", "RESTORE_COMPLETE"} {
+		if _, err := nc.Subscribe("$JS.EVENT.ADVISORY.STREAM."+change+".*", func(*nats.Msg) { s.invalidate() }); err != nil {
+			return nil, err
+		}
+	}
+	nc.SetReconnectHandler(func(*nats.Conn) { s.invalidate() })
+	return s, nil
+}
+
+func (s *Streams) invalidate() {
+	s.changes.Add(1)
+	select {
+	case s.stale <- struct{}{}:
+	default:
+	}
+}
+
+// Run keeps the knowledge fresh until ctx ends.
+func (s *Streams) Run(ctx context.Context) {
+	for wait := rereadStreams; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.stale:
+		case <-time.After(wait):
+		}
+		wait = lookUpWait
+		old := s.current.Load()
+		fresh, err := s.read(ctx, old)
+		if err != nil {
+			s.log.Debug("cannot list the streams just now", "error", err)
+			continue
+		}
+		s.current.Store(fresh)
+		close(old.replaced)
+		if fresh.complete {
+			wait = rereadStreams
+		}
+	}
+}
+
+func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) {
+	m := &streamMap{
+		changes: s.changes.Load(), subjects: map[string][]string{}, byToken: map[string][]capture{}, complete: true, replaced: make(chan struct{}),
+	}
+	// Names come from the meta leader alone, so a short wait shows whether there is one.
+	namesCtx, cancelNames := context.WithTimeout(ctx, time.Second)
+	defer cancelNames()
+	var names []string
+	lister := s.js.StreamNames(namesCtx)
+	for name := range lister.Name() {
+		names = append(names, name)
+	}
+	if err := lister.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(len(names))*time.Millisecond)
+	defer cancel()
+	for info := range s.js.ListStreams(ctx).Info() {
+		if m.subjects[info.Config.Name] = nil; !info.Config.NoAck {
+			m.subjects[info.Config.Name] = info.Config.Subjects
+		}
+	}
+	for _, name := range names {
+		if _, listed := m.subjects[name]; !listed {
+			m.subjects[name], m.complete = old.subjects[name], false
+		}
+	}
+	for stream, patterns := range m.subjects {
+		for _, pattern := range patterns {
+			token, _, _ := strings.Cut(pattern, ".")
+			m.byToken[token] = append(m.byToken[token], capture{pattern, stream})
+		}
+	}
+	return m, nil
+}
+
+func (m *streamMap) find(subject string) string {
+	first, _, _ := strings.Cut(subject, ".")
+	for _, token := range [...]string{first, "*", ">"} {
+		for _, c := range m.byToken[token] {
+			if payload.Covers(c.pattern, subject) {
+				return c.stream
+			}
+		}
+	}
+	return ""
+}
+
+// captured never waits, and so may be out of date.
+func (s *Streams) captured(subject string) bool { return s.current.Load().find(subject) != "" }
+
+// lookUp names the stream that captures a subject. An empty name means that
+// there is none only if known is true.
+func (s *Streams) lookUp(subject string) (stream string, known bool) {
+	wanted := s.changes.Load()
+	m := s.current.Load()
+	for ; m.changes < wanted && !m.waitOver.Load(); m = s.current.Load() {
+		select {
+		case <-m.replaced:
+		case <-time.After(lookUpWait):
+			m.waitOver.Store(true)
+		}
+	}
+	if stream = m.find(subject); stream != "" || m.changes < wanted {
+		return stream, stream != ""
+	}
+	if m.complete {
+		return "", true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lookUpWait)
+	defer cancel()
+	stream, err := s.js.StreamNameBySubject(ctx, subject)
+	return stream, err == nil || errors.Is(err, jetstream.ErrStreamNotFound)
+}
