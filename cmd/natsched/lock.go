@@ -67,6 +67,9 @@ stopped and the exit code is 76. If the lock cannot be had, it is 75.`,
 
 func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 	key, program := strings.TrimSpace(args[0]), args[1:]
+	if key == "" {
+		return errors.New("the key is empty: name the lock")
+	}
 	if err := findProgram(program[0]); err != nil {
 		return err
 	}
@@ -87,8 +90,8 @@ func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	lease, err := f.acquire(cmd, locker, key)
-	if errors.Is(err, lock.ErrHeld) {
-		return &exitError{exitLockHeld, err}
+	if held, ok := errors.AsType[*lock.HeldError](err); ok {
+		return &exitError{exitLockHeld, held}
 	}
 	if err != nil {
 		return err
