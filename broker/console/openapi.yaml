@@ -1,0 +1,751 @@
+openapi: 3.0.3
+info:
+  title: natsched REST API
+  version: "1"
+  description: |
+    Every operation of the scheduler is `POST /v1/tenants/{tenant}/{operation}`, with the JSON of its
+    NATS request. The commonest are also offered as resources. A body is read as JSON whatever its
+    Content-Type, and unknown fields and query parameters are refused.
+servers:
+  - url: /
+security:
+  - token: []
+  - {}
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the scheduler is running
+      security: []
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /readyz:
+    get:
+      operationId: readiness
+      summary: Whether NATS is connected and every tenant has a leader
+      security: []
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics of the tenants that the token opens
+      responses:
+        "200": {description: Metrics, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: This description
+      responses:
+        "200": {description: OpenAPI 3.0, content: {application/yaml: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants:
+    get:
+      operationId: tenants
+      summary: This instance's tenants, or those of a tenant's token
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Tenants"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/jobs:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    get:
+      operationId: listJobs
+      summary: List jobs by due time
+      parameters:
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/target"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: createJob
+      summary: Add a job
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/traceparent"
+        - $ref: "#/components/parameters/tracestate"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Spec"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Added"}}}}
+        "201": {$ref: "#/components/responses/Created"}
+        default: {$ref: "#/components/responses/Refusal"}
+    delete:
+      operationId: removeJobs
+      summary: Remove a selection of jobs
+      description: Give exactly one of at, from with to, and all.
+      parameters:
+        - $ref: "#/components/parameters/at"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/target"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/dryRun"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/jobs/{id}:
+    parameters: [{$ref: "#/components/parameters/tenant"}, {$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getJob
+      summary: Read a job
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    put:
+      operationId: putJob
+      summary: Add or replace the job of this id
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/traceparent"
+        - $ref: "#/components/parameters/tracestate"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Spec"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Added"}}}}
+        "201": {$ref: "#/components/responses/Created"}
+        default: {$ref: "#/components/responses/Refusal"}
+    patch:
+      operationId: patchJob
+      summary: Change some fields of a job
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    delete:
+      operationId: removeJob
+      summary: Remove a job; removed is 0 if there was none
+      parameters:
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/dryRun"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/events:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    get:
+      operationId: events
+      summary: Follow events as server-sent events
+      description: Each is named by its kind, and its data is an Event. One named dropped has the count of those left out.
+      parameters:
+        - $ref: "#/components/parameters/kind"
+        - $ref: "#/components/parameters/rate"
+      responses:
+        "200": {description: An endless stream, content: {text/event-stream: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/add:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: add
+      summary: Add a job
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/traceparent"
+        - $ref: "#/components/parameters/tracestate"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Spec"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Added"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/submit:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: submit
+      summary: Hand a job in through the intake stream, even while no scheduler leads
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/traceparent"
+        - $ref: "#/components/parameters/tracestate"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Spec"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/PubAck"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/batch:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: batch
+      summary: Add all of several jobs, or none
+      parameters:
+        - $ref: "#/components/parameters/idempotencyKey"
+        - $ref: "#/components/parameters/traceparent"
+        - $ref: "#/components/parameters/tracestate"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/BatchAdded"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/get:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: get
+      summary: Read a job, or a firing that stands alone
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Ref"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/payload:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: payload
+      summary: Read a payload's bytes
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Ref"}}}}
+      responses:
+        "200": {description: The bytes, content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/list:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: list
+      summary: List jobs by due time
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ListQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/timeline:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: timeline
+      summary: Count the jobs that come due in each of several spans
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/TimelineQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/update:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: update
+      summary: Change some fields of a job
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/remove:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: remove
+      summary: Remove a selection
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Removal"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/pause:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: pause
+      summary: Pause a selection
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/resume:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: resume
+      summary: Resume a selection
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/retry:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: retry
+      summary: Send a selection of dead firings again
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/run:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: run
+      summary: Fire a job now
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Ref"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/preview:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: preview
+      summary: Work out when a schedule would fire
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PreviewQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/register:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: register
+      summary: Have the subscribers of some subjects confirm their firings
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/unregister:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: unregister
+      summary: Remove a runner
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/runners:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: runners
+      summary: List the runners
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runners"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: getRunners
+      summary: List the runners
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runners"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/history:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: history
+      summary: List finished firings
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/HistoryQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/HistoryPage"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: getHistory
+      summary: List finished firings
+      parameters:
+        - $ref: "#/components/parameters/jobID"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/target"
+        - $ref: "#/components/parameters/newestFirst"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/cursor"
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/HistoryPage"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/replay:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: replay
+      summary: Send delivered firings again
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReplayQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Replayed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/export:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: export
+      summary: Read a page of all jobs and dead firings, credentials included
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ExportQuery"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/ExportPage"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/import:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: import
+      summary: Store exported jobs with their progress
+      parameters:
+        - $ref: "#/components/parameters/payloadBytes"
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/stats:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: stats
+      summary: Describe the tenant
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: getStats
+      summary: Describe the tenant
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/standby:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: standby
+      summary: Stop firing, and go on accepting jobs
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/start:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: start
+      summary: Leave standby
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: Needed once the console has any token.}
+  responses:
+    Created:
+      description: A new job
+      headers:
+        Location: {schema: {type: string}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Added"}}}
+    Refusal:
+      description: |
+        400 invalid_…, 401 unauthorized, 403 forbidden, 404 not_found, 405 method_not_allowed, 409 exists,
+        413 too_large, 429 overloaded, 503 unavailable, 504 outcome_unknown, 507 full.
+        Only after outcome_unknown may something have changed.
+      content: {application/json: {schema: {$ref: "#/components/schemas/ErrorReply"}}}
+  parameters:
+    tenant: {name: tenant, in: path, required: true, schema: {type: string}, example: default}
+    id: {name: id, in: path, required: true, schema: {type: string}, description: Percent-encoded.}
+    jobID: {name: id, in: query, schema: {type: string}}
+    at: {name: at, in: query, schema: {$ref: "#/components/schemas/Time"}}
+    from: {name: from, in: query, schema: {$ref: "#/components/schemas/Time"}, description: "On due time, inclusive."}
+    to: {name: to, in: query, schema: {$ref: "#/components/schemas/Time"}, description: "On due time, inclusive."}
+    all: {name: all, in: query, schema: {type: boolean}}
+    target: {name: target, in: query, schema: {$ref: "#/components/schemas/Pattern"}}
+    state: {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+    search: {name: search, in: query, schema: {type: string}, description: Text that the id must hold.}
+    limit: {name: limit, in: query, schema: {$ref: "#/components/schemas/Limit"}}
+    cursor: {name: cursor, in: query, schema: {$ref: "#/components/schemas/Cursor"}}
+    dryRun: {name: dry_run, in: query, schema: {type: boolean}, description: Only count.}
+    newestFirst: {name: newest_first, in: query, schema: {type: boolean}}
+    kind: {name: kind, in: query, schema: {type: string}, example: "failed,dead", description: The default is every kind.}
+    rate: {name: rate, in: query, schema: {type: integer, minimum: 1}, description: The most events of each kind a second.}
+    idempotencyKey: {name: Idempotency-Key, in: header, schema: {type: string}, description: A request with the same key within 2 minutes adds nothing.}
+    traceparent: {name: traceparent, in: header, schema: {type: string}, description: "Becomes a header of the job, unless it has its own."}
+    tracestate: {name: tracestate, in: header, schema: {type: string}, description: Goes with traceparent.}
+    payloadBytes: {name: Sched-Payload-Bytes, in: header, schema: {type: integer}, description: "For one job too large for base64: so many bytes after the JSON are its payload."}
+  schemas:
+    Time: {type: string, format: date-time}
+    Duration: {type: string, example: 1h30m, description: "Such as 250ms, 90s, 1h30m or 7d."}
+    Pattern: {type: string, description: "A subject, with or without wildcards, or a callback's URL."}
+    State: {type: string, enum: [pending, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
+    Dialect: {type: string, enum: [unix, quartz]}
+    Limit: {type: integer, minimum: 1, description: "Entries on a page: 100 by default, and at most 1000."}
+    Cursor: {type: string, description: "Leads to the next page, and is absent on the last."}
+    Headers:
+      type: object
+      additionalProperties:
+        oneOf: [{type: string}, {type: array, items: {type: string}}]
+      description: They arrive with each firing.
+    Spec:
+      type: object
+      description: A job. To add one, give a target and one of delay, at, period and cron.
+      example: {id: order-7, target: orders.timeout, delay: 30m, payload: eyJvcmRlciI6N30=}
+      properties:
+        id: {type: string, description: Up to 256 bytes of text. The default is a new UUIDv7.}
+        target: {type: string, description: A literal subject or an http(s) URL.}
+        delay: {$ref: "#/components/schemas/Duration"}
+        at: {type: string, description: An RFC 3339 time. Without an offset it needs a zone.}
+        period: {$ref: "#/components/schemas/Duration"}
+        repeat: {type: integer, description: Firings after the first; a negative number is endless.}
+        back_to_back: {type: boolean, description: Allows repeats with no period.}
+        cron: {type: string}
+        zone: {type: string, description: An IANA name. The default is UTC.}
+        dialect: {$ref: "#/components/schemas/Dialect"}
+        until: {type: string, description: No firing is due after this time.}
+        limit: {type: integer, minimum: 1, description: The most firings in all.}
+        spacing: {type: string, enum: [rate, delay]}
+        misfire: {type: string, enum: [once, all, skip]}
+        grace: {$ref: "#/components/schemas/Duration"}
+        jitter: {$ref: "#/components/schemas/Duration"}
+        ack: {$ref: "#/components/schemas/Duration"}
+        attempts: {type: integer, minimum: 1}
+        backoff: {$ref: "#/components/schemas/Duration"}
+        method: {type: string, enum: [GET, POST, PUT, PATCH, DELETE, HEAD]}
+        if_exists: {type: string, enum: [replace, keep, fail]}
+        headers: {$ref: "#/components/schemas/Headers"}
+        payload: {type: string, format: byte}
+    Update:
+      type: object
+      description: The job's id, unless the path has it, and the fields of Spec to change. Null clears one.
+      example: {id: order-7, delay: 1h, headers: null}
+      properties:
+        id: {type: string}
+      additionalProperties: {nullable: true}
+    Standing:
+      type: object
+      properties:
+        state: {$ref: "#/components/schemas/State"}
+        next: {$ref: "#/components/schemas/Time"}
+        runs: {type: integer}
+        firing: {type: string, description: "The id of a firing that stands alone, such as a dead one."}
+        failures: {type: integer}
+        last_error: {type: string}
+        retry_at: {$ref: "#/components/schemas/Time"}
+        dead_firings: {type: integer}
+        payload_omitted: {type: boolean, description: Too large for JSON; use the payload operation.}
+    Job:
+      description: In a list it has no headers or payload. A callback's credentials are hidden.
+      required: [id, target, state, runs]
+      allOf: [{$ref: "#/components/schemas/Spec"}, {$ref: "#/components/schemas/Standing"}]
+    Exported:
+      allOf: [{$ref: "#/components/schemas/Spec"}, {$ref: "#/components/schemas/Standing"}, {$ref: "#/components/schemas/Position"}]
+    Position:
+      type: object
+      description: Progress that import needs back as export gave it.
+      properties:
+        incarnation: {type: string}
+        burst_step: {type: integer}
+        manual_runs: {type: integer}
+        missed: {type: integer}
+        first_try: {$ref: "#/components/schemas/Time"}
+        resume: {$ref: "#/components/schemas/Time"}
+        replayed: {type: boolean}
+        to_stream: {type: boolean}
+    PreviewQuery:
+      allOf:
+        - {$ref: "#/components/schemas/Spec"}
+        - type: object
+          properties:
+            after: {type: string, description: An exclusive RFC 3339 time. The default is now.}
+            count: {type: integer, description: "5 by default, and at most 1000."}
+    Removal:
+      allOf:
+        - {$ref: "#/components/schemas/Selection"}
+        - type: object
+          properties:
+            dry_run: {type: boolean, description: Only count.}
+    Selection:
+      type: object
+      description: Exactly one of id, firing, at, from with to, and all; target and state narrow it.
+      properties:
+        id: {type: string}
+        firing: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        all: {type: boolean}
+        target: {$ref: "#/components/schemas/Pattern"}
+        state: {$ref: "#/components/schemas/State"}
+    Ref:
+      type: object
+      description: A job by its id, or a firing that stands alone by its own.
+      properties:
+        id: {type: string}
+        firing: {type: string}
+    Added:
+      type: object
+      required: [id, status]
+      properties:
+        id: {type: string}
+        status: {type: string, enum: [created, replaced, unchanged, duplicate]}
+        next: {$ref: "#/components/schemas/Time"}
+        dialect: {$ref: "#/components/schemas/Dialect"}
+    PubAck:
+      type: object
+      required: [stream, seq]
+      properties:
+        stream: {type: string}
+        seq: {type: integer}
+        duplicate: {type: boolean}
+        domain: {type: string}
+    Batch:
+      type: object
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Spec"}}
+    BatchAdded:
+      type: object
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Added"}}
+    ListQuery:
+      type: object
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        target: {$ref: "#/components/schemas/Pattern"}
+        state: {$ref: "#/components/schemas/State"}
+        search: {type: string}
+        limit: {$ref: "#/components/schemas/Limit"}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    JobPage:
+      type: object
+      required: [jobs, total]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        total: {type: integer}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    TimelineQuery:
+      type: object
+      description: The default is 60 spans of a minute from now.
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        step: {$ref: "#/components/schemas/Duration"}
+        count: {type: integer}
+    Timeline:
+      type: object
+      required: [from, step, counts, before, after]
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        step: {$ref: "#/components/schemas/Duration"}
+        counts: {type: array, items: {type: integer}}
+        before: {type: integer}
+        after: {type: integer}
+    Removed:
+      type: object
+      required: [removed, in_flight]
+      properties:
+        removed: {type: integer}
+        in_flight: {type: integer}
+    Changed:
+      type: object
+      required: [changed]
+      properties:
+        changed: {type: integer}
+    Preview:
+      type: object
+      required: [next]
+      properties:
+        next: {type: array, items: {$ref: "#/components/schemas/Time"}}
+        dialect: {$ref: "#/components/schemas/Dialect"}
+    Runner:
+      type: object
+      required: [target]
+      properties:
+        target: {$ref: "#/components/schemas/Pattern"}
+        ack: {$ref: "#/components/schemas/Duration"}
+        max_in_flight: {type: integer}
+        rate: {type: number}
+    Runners:
+      type: object
+      required: [runners]
+      properties:
+        runners: {type: array, items: {$ref: "#/components/schemas/Runner"}}
+    HistoryQuery:
+      type: object
+      properties:
+        id: {type: string}
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        target: {$ref: "#/components/schemas/Pattern"}
+        newest_first: {type: boolean}
+        limit: {$ref: "#/components/schemas/Limit"}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    Firing:
+      type: object
+      required: [id, firing, target, run, due, attempts, outcome]
+      properties:
+        id: {type: string}
+        firing: {type: string}
+        target: {type: string}
+        run: {type: integer}
+        due: {$ref: "#/components/schemas/Time"}
+        sent: {$ref: "#/components/schemas/Time"}
+        attempts: {type: integer}
+        outcome: {type: string, enum: [delivered, replayed, skipped, dead]}
+        error: {type: string}
+    HistoryPage:
+      type: object
+      description: A long search gives a short or empty page, with a cursor.
+      required: [firings]
+      properties:
+        firings: {type: array, items: {$ref: "#/components/schemas/Firing"}}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    ReplayQuery:
+      type: object
+      required: [from, to]
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        id: {type: string}
+        target: {$ref: "#/components/schemas/Pattern"}
+        dry_run: {type: boolean}
+    Replayed:
+      type: object
+      required: [replayed]
+      properties:
+        replayed: {type: integer}
+    ExportQuery:
+      type: object
+      properties:
+        limit: {$ref: "#/components/schemas/Limit"}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    ExportPage:
+      type: object
+      required: [jobs, total]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Exported"}}
+        total: {type: integer}
+        cursor: {$ref: "#/components/schemas/Cursor"}
+    Import:
+      type: object
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/Exported"}}
+        dry_run: {type: boolean}
+    Imported:
+      type: object
+      required: [imported]
+      properties:
+        imported: {type: integer}
+    Stats:
+      type: object
+      required: [state, jobs, held, retrying, paused, dead, in_flight, bytes, journal_bytes, lateness_p50_ms, lateness_p99_ms, tenant, leader]
+      properties:
+        state: {type: string, enum: [started, standby]}
+        jobs: {type: integer}
+        held: {type: integer}
+        retrying: {type: integer}
+        paused: {type: integer}
+        dead: {type: integer}
+        in_flight: {type: integer}
+        next: {$ref: "#/components/schemas/Time"}
+        bytes: {type: integer}
+        journal_bytes: {type: integer}
+        full: {type: boolean}
+        lateness_p50_ms: {type: number}
+        lateness_p99_ms: {type: number}
+        tenant: {type: string}
+        leader: {type: string}
+    Event:
+      type: object
+      required: [kind, time]
+      properties:
+        kind: {type: string, enum: [scheduled, updated, fired, removed, skipped, failed, dead, rejected]}
+        time: {$ref: "#/components/schemas/Time"}
+        id: {type: string}
+        count: {type: integer}
+        target: {type: string}
+        due: {$ref: "#/components/schemas/Time"}
+        run: {type: integer}
+        attempt: {type: integer}
+        code: {type: string}
+        error: {type: string}
+    Tenants:
+      type: object
+      required: [tenants, instance, version]
+      properties:
+        tenants: {type: array, items: {type: string}}
+        instance: {type: string}
+        version: {type: string}
+    Health:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, enum: [ok]}
+    ErrorReply:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: "#/components/schemas/Error"}
+    Error:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}

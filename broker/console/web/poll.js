@@ -1,0 +1,42 @@
+// Keeping a view fresh without wearing out the scheduler.
+
+// A query that takes long, as over a million jobs, is repeated that much less often.
+const restPerWork = 20;
+const longestRest = 30_000;
+
+/**
+ * Loads and shows now, and then every so often until signal ends, resting while
+ * the tab is hidden. It returns a function that does so at once, dropping the
+ * answer to any earlier load.
+ */
+export function poll(signal, { every, load, show, fail }) {
+  let timer;
+  let latest = 0;
+  async function refresh() {
+    clearTimeout(timer);
+    if (signal.aborted) return;
+    const turn = ++latest;
+    const began = performance.now();
+    const present = await load().then((result) => () => show(result), (error) => () => fail(error));
+    if (signal.aborted || turn !== latest) return;
+    const rest = Math.min((performance.now() - began) * restPerWork, longestRest);
+    timer = setTimeout(() => document.hidden || refresh(), Math.max(every, rest));
+    present();
+  }
+  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  addEventListener("changed", refresh, { signal });
+  refresh();
+  return refresh;
+}
+
+/** Tells every poll that this page has changed something. */
+export const announceChange = () => dispatchEvent(new Event("changed"));
+
+/** Calls action once the typing has stopped, unless signal has ended by then. */
+export function debounce(signal, action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => signal.aborted || action(), 250);
+  };
+}
