@@ -1,0 +1,82 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/broker/embedded"
+	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/payload"
+)
+
+// connect stands in for nats.Connect and a running `natsched serve`.
+func connect(ctx context.Context) (nc *nats.Conn, stop func()) {
+	store, quiet := must(os.MkdirTemp("", "natsched")), slog.New(slog.DiscardHandler)
+	server := must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: store, NoSync: true, Logger: quiet}))
+	scheduler := must(service.Open(ctx, must(server.Connect()), service.Config{Logger: quiet}))
+	return must(server.Connect()), func() {
+		_ = scheduler.Shutdown(ctx)
+		server.Shutdown()
+		_ = os.RemoveAll(store)
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	nc, stop := connect(ctx)
+	defer stop()
+	c := must(client.New(nc, "default"))
+
+	added := must(c.Add(ctx, client.Spec{ID: "order-7", Target: "orders.timeout", Delay: 30 * time.Minute}))
+	fmt.Println(added.ID, added.Status)
+	for job, err := range c.List(ctx, payload.ListQuery{Target: "orders.>"}) {
+		fmt.Println(job.ID, job.State, err)
+	}
+	must(c.Remove(ctx, payload.ByID("order-7")))
+	_, err := c.Get(ctx, "order-7")
+	fmt.Println(errors.Is(err, client.ErrNotFound))
+	// Output:
+	// order-7 created
+	// order-7 pending <nil>
+	// true
+}
+
+func ExampleClient_Work() {
+	ctx := context.Background()
+	nc, stop := connect(ctx)
+	defer stop()
+	c := must(client.New(nc, "default"))
+
+	sent := make(chan string)
+	worker := must(c.Work(ctx, "mail.send", func(_ context.Context, f client.Firing) error {
+		sent <- string(f.Payload)
+		return nil
+	}, client.WorkerConfig{}))
+	must(c.Add(ctx, client.Spec{Target: "mail.send", Immediate: true, Payload: []byte("welcome")}))
+	fmt.Println(<-sent, worker.Drain(ctx))
+	// Output: welcome <nil>
+}
+
+func ExampleClient_Pipeline() {
+	ctx := context.Background()
+	nc, stop := connect(ctx)
+	defer stop()
+	c := must(client.New(nc, "default"))
+
+	pipeline := must(c.Pipeline(client.PipelineConfig{}))
+	defer pipeline.Close()
+	for range 1000 {
+		if err := pipeline.Add(ctx, client.Spec{Target: "mail.send", Delay: time.Hour}); err != nil {
+			fmt.Println(err)
+		}
+	}
+	fmt.Println(pipeline.Wait(ctx), must(c.Stats(ctx)).Jobs)
+	// Output: <nil> 1000
+}
