@@ -21,6 +21,7 @@ func TestAJobFromAddToRemoval(t *testing.T) {
 	if job := decodeLines[payload.Job](t, s.do("get", "daily", "--json").prints())[0]; len(job.Headers) != 0 || string(job.Payload) != "final" {
 		t.Errorf("after the update: %+v", job)
 	}
+	s.do("update", "daily", "--until", "2091-01-01 09:00").prints("until 2091-01-01T08:00:00.000Z", "zone Europe/Berlin")
 	s.do("update", "daily", "--attempts", "3", "--clear", "attempts").fails("both given and cleared")
 
 	s.do("pause", "daily").prints("Paused 1 job.")

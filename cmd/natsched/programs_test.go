@@ -93,7 +93,9 @@ func TestWorkDoesNotConfirmACommandThatItStopped(t *testing.T) {
 	s.do("work", "out", "--timeout", "200ms", "--", "sh", "-c", "trap 'exit 0' TERM; sleep 60 & wait")
 	eventually(t, "the runner", func() bool { return s.do("runners").prints() != "" })
 	s.do("add", "out", "--id", "slow", "--delay", "0", "--attempts", "1").prints()
-	wantIn(t, s.awaitHistory("slow", payload.OutcomeDead).Error, "stopped")
+	dead := s.awaitHistory("slow", payload.OutcomeDead)
+	wantIn(t, dead.Error, "stopped")
+	s.do("rm", "--firing", dead.Firing).prints("Removed 1 dead firing.")
 }
 
 func TestSignalsDrainAndThenExit(t *testing.T) {

@@ -35,7 +35,7 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 			return err
 		}
 		noun, verb, remove := "job", "Removed", s.client.Remove
-		if selections[0].State == payload.StateDead || flags.firing != "" {
+		if selections[0].State == payload.StateDead {
 			noun = "dead firing"
 		}
 		switch {

@@ -38,6 +38,9 @@ func (f *selectionFlags) bindFiring() {
 // are checked before any is used.
 func (f *selectionFlags) read(ids []string) (selections []payload.Selection, err error) {
 	base := payload.Selection{Firing: f.firing, All: f.all, Target: f.target, State: f.state}
+	if f.firing != "" && f.state == "" {
+		base.State = payload.StateDead
+	}
 	if base.From, base.To, err = f.span(); err != nil {
 		return nil, err
 	}

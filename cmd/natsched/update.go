@@ -15,7 +15,8 @@ func updateCommand() *cobra.Command {
 		Use:   "update ID [PAYLOAD]",
 		Short: "Change some fields of a job",
 		Long: `Change the fields that are given, and keep the rest. Only a change of timing
-moves the next firing. A payload of - is read from standard input.`,
+moves the next firing. A time without an offset is read in the job's zone. A
+payload of - is read from standard input.`,
 		Example: `  natsched update daily --cron '30 8 * * MON-FRI'
   natsched update order-7 '{"order":7,"final":true}' --at +2h --clear headers`,
 		Args:              takes(1, 2),
@@ -33,8 +34,19 @@ moves the next firing. A payload of - is read from standard input.`,
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
 		update := payload.Update{ID: args[0]}
+		keepsZone := !cmd.Flags().Changed("zone")
+		if keepsZone && (cmd.Flags().Changed("at") || cmd.Flags().Changed("until")) {
+			old, err := s.client.Get(ctx, update.ID)
+			if err != nil {
+				return err
+			}
+			update.Set.Zone = old.Zone // only to read the times in
+		}
 		if err := fields.read(&update.Set); err != nil {
 			return err
+		}
+		if keepsZone {
+			update.Set.Zone = ""
 		}
 		if update.Set.Headers, err = readHeaders(*headers); err != nil {
 			return err

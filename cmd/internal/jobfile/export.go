@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
+	"github.com/natsched/natsched/payload"
 )
 
 // Export writes a line for every job and dead firing, and counts them.
@@ -19,17 +21,24 @@ func Export(ctx context.Context, c *client.Client, w io.Writer, progress *show.P
 	if err != nil {
 		return 0, err
 	}
+	return writeLines(c.Export(ctx), stats.Jobs+stats.Dead, w, progress)
+}
+
+func writeLines(jobs iter.Seq2[payload.Exported, error], total int, w io.Writer, progress *show.Progress) (int, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
-	count := 0
-	for job, err := range c.Export(ctx) {
-		if err == nil {
-			err = show.JSON(out, job)
-		}
+	count, seen := 0, sightings{}
+	for job, err := range jobs {
 		if err != nil {
 			return count, err
 		}
+		if seen.add(job, count+1) != nil {
+			continue // its id was used again during the export, and an import takes each id once
+		}
+		if err := show.JSON(out, job); err != nil {
+			return count, err
+		}
 		count++
-		progress.Report("Exported", count, stats.Jobs+stats.Dead)
+		progress.Report("Exported", count, total)
 	}
 	return count, out.Flush()
 }

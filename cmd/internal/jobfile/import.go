@@ -3,7 +3,6 @@ package jobfile
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -29,21 +28,13 @@ type Importer struct {
 
 // Check has the scheduler try every line without storing any, and counts the jobs.
 func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
-	// Hashes keep the cost of a job to a few dozen bytes, however long its id.
-	firstLine := map[[16]byte]int{}
+	seen := sightings{}
 	checked := 0
 	err := m.eachChunk(r, func(jobs []payload.Exported, lines []int) error {
 		for i, job := range jobs {
-			kind, id := "id", job.ID
-			if job.Firing != "" { // dead firings share their job's id
-				kind, id = "firing", job.Firing
+			if err := seen.add(job, lines[i]); err != nil {
+				return onLine(lines[i], err)
 			}
-			sum := sha256.Sum256([]byte(kind + id))
-			key := [16]byte(sum[:])
-			if first, twice := firstLine[key]; twice && id != "" {
-				return onLine(lines[i], fmt.Errorf("%s %s is on line %d too: keep one of the two", kind, payload.Quote(id), first))
-			}
-			firstLine[key] = lines[i]
 		}
 		checked += len(jobs)
 		m.Progress.Report("Checked", checked, 0)
