@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/service"
@@ -116,7 +118,8 @@ func TestBatchAndList(t *testing.T) {
 	equal(t, "status", must(c.Batch(ctx, specs))[24].Status, payload.StatusCreated)
 	equal(t, "status when repeated", must(c.Batch(ctx, specs))[24].Status, payload.StatusDuplicate)
 	jobs := c.List(ctx, payload.ListQuery{Paging: payload.Paging{Limit: 10}})
-	for range jobs {
+	for first, err := range jobs {
+		equal(t, "first job", must(first, err).ID, "0")
 		break
 	}
 	if got := collect(jobs); !slices.EqualFunc(got, specs, func(job client.Job, spec client.Spec) bool { return job.ID == spec.ID }) {
@@ -197,6 +200,42 @@ func TestPipelineReportsEachJob(t *testing.T) {
 	equal(t, "replaced", statuses[payload.StatusReplaced], 100)
 	equal(t, "refused", strings.Join(refused, ","), "bad")
 	equal(t, "payload", must(c.Get(ctx, "7")).Payload[0], 107)
+}
+
+func TestLostRepliesMakeOneJobEach(t *testing.T) {
+	t.Parallel()
+	b, ctx := brokertest.Start(t), t.Context()
+	// The relay passes requests on to the scheduler, and loses the first reply to each.
+	seen := map[string]bool{}
+	must(b.Conn.Subscribe("sched.relay.*", func(msg *nats.Msg) {
+		subject, id := strings.Replace(msg.Subject, "relay", "default", 1), msg.Header.Get(payload.HeaderMsgID)
+		reply := must(b.Conn.RequestMsg(&nats.Msg{Subject: subject, Header: msg.Header, Data: msg.Data}, patience))
+		if seen[id] {
+			_ = msg.RespondMsg(reply)
+		}
+		seen[id] = true
+	}))
+	c := b.ClientFor("relay")
+	exclusive := inAnHour("exclusive")
+	exclusive.IfExists = payload.IfExistsFail
+	var adding sync.WaitGroup
+	for _, add := range []func() client.Added{
+		func() client.Added { return must(c.Add(ctx, inAnHour(""))) },
+		func() client.Added { return must(c.Add(ctx, exclusive)) },
+		func() client.Added { return must(addPipelined(ctx, c, inAnHour(""))) },
+		func() client.Added { return must(c.Batch(ctx, []client.Spec{inAnHour(""), inAnHour("")}))[1] },
+	} {
+		adding.Go(func() {
+			added := add()
+			equal(t, "status", added.Status, payload.StatusCreated)
+			equal(t, "next", added.Next, must(b.Client.Get(ctx, added.ID)).Next)
+		})
+	}
+	submitted := must(c.Submit(ctx, inAnHour("")))
+	equal(t, "submitted", submitted, client.Submitted{ID: submitted.ID, Sequence: 1})
+	adding.Wait()
+	eventually(t, "the submission is a job", func() bool { return errOf(b.Client.Get(ctx, submitted.ID)) == nil })
+	equal(t, "jobs", must(b.Client.Stats(ctx)).Jobs, 6)
 }
 
 func TestAddsRideThroughRestartsWithNoDuplicate(t *testing.T) {

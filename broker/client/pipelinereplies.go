@@ -32,7 +32,7 @@ func (p *Pipeline) run() {
 			_ = p.sub.Unsubscribe() // fails only if the connection is closed
 			for _, add := range p.pending() {
 				if add.resendAt.IsZero() {
-					add.last = noReply(add.msg.Subject)
+					add.last = p.c.noReply(add.msg.Subject)
 					add.doubt()
 				}
 				p.settle(add, nil, add.verdict(ErrClosed))
@@ -96,7 +96,7 @@ func (p *Pipeline) sweep() {
 			}
 		case len(p.replies) > 0: // its reply may be among them
 		case gone || now.After(add.replyBy()):
-			p.fail(add, noReply(add.msg.Subject))
+			p.fail(add, p.c.noReply(add.msg.Subject))
 		case now.Sub(add.sent) > denialPoll:
 			if denied := p.c.denial(add.before, add.msg.Subject, add.msg.Reply); denied != nil {
 				p.fail(add, denied)

@@ -23,7 +23,7 @@ func TestResendingStopsWhileTheRequestIDIsRemembered(t *testing.T) {
 	firstSilent := now
 	for tries.mayResend(now) {
 		tries.sent = now
-		now = tries.failed(noReply("sched.default.add"), tries.replyBy(), true)
+		now = tries.failed(ErrOutcomeUnknown, tries.replyBy(), true)
 	}
 	if last := tries.sent.Sub(firstSilent); last < 30*time.Second || last >= payload.DuplicateWindow-20*time.Second {
 		t.Errorf("the last resend came %v after the first try that may have landed", last)

@@ -85,12 +85,16 @@ func (c *Client) explainFailure(msg *nats.Msg, err error) error {
 	case errors.Is(err, nats.ErrReconnectBufExceeded):
 		return errDisconnected
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		return noReply(msg.Subject)
+		return c.noReply(msg.Subject)
 	}
 	return payload.Errorf(payload.CodeOutcomeUnknown, "no reply on %s: %v", msg.Subject, err)
 }
 
-func noReply(subject string) error {
+func (c *Client) noReply(subject string) error {
+	if prefix := c.nc.Opts.InboxPrefix; prefix != "" && prefix[0] != '_' {
+		return payload.Errorf(payload.CodeOutcomeUnknown, "no reply came on %s in time: a scheduler answers to the inbox prefix %s "+
+			"only if the tenant may target it, so try one that begins with an underscore", subject, payload.Quote(prefix))
+	}
 	return payload.Errorf(payload.CodeOutcomeUnknown, "no reply came on %s in time", subject)
 }
 
