@@ -61,6 +61,7 @@ SIGTERM or Ctrl-C finishes what is under way and exits. A second one exits at on
 func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) error {
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
+	paceCollector(ctx)
 	cfg, webCfg, err := f.configs(log)
 	if err != nil {
 		return err

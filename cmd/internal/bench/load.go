@@ -1,0 +1,132 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	inFlight     = 1024
+	payloadBytes = 256
+	silence      = time.Minute // with nothing heard for this long, the rest is lost
+)
+
+// load is jobs to add. Each payload begins with the job's number and due time.
+type load struct {
+	jobs     int
+	target   string // the last token
+	due      func(i int) time.Time
+	inFlight int       // zero means 1,024
+	size     int       // zero means 256
+	until    time.Time // if set, adding stops then
+}
+
+func allAt(t time.Time) func(int) time.Time { return func(int) time.Time { return t } }
+
+func farOff() func(int) time.Time {
+	start := time.Now().Add(24 * time.Hour)
+	return func(i int) time.Time { return start.Add(time.Duration(i) * 10 * time.Microsecond) }
+}
+
+// scattered spreads jobs over a span in an order that looks random, and is the same each time.
+func scattered(start time.Time, span time.Duration) func(int) time.Time {
+	return func(i int) time.Time {
+		return start.Add(time.Duration(uint64(i) * 0x9e3779b97f4a7c15 >> 11 % uint64(span)))
+	}
+}
+
+// add sends a load, checks every reply, and returns the jobs accepted a second.
+func (c *contender) add(l load) (float64, error) {
+	window := make(chan struct{}, cmp.Or(l.inFlight, inFlight))
+	var refusal atomic.Pointer[nats.Msg]
+	replies, err := c.nc.Subscribe(c.nc.NewInbox(), func(msg *nats.Msg) {
+		if !bytes.Contains(msg.Data, []byte(`"created"`)) && (!bytes.Contains(msg.Data, []byte(`"seq"`)) || bytes.Contains(msg.Data, []byte(`"error"`))) {
+			refusal.Store(msg)
+		}
+		<-window
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer replies.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	enter := func() error {
+		select {
+		case window <- struct{}{}:
+			return nil
+		default:
+		}
+		select {
+		case window <- struct{}{}:
+			return nil
+		case <-c.ctx.Done():
+			return context.Cause(c.ctx)
+		case <-time.After(silence):
+			return errors.New("adds went unanswered")
+		}
+	}
+	msg, fill := c.addMessage(l)
+	msg.Reply = replies.Subject
+	began, sent := time.Now(), 0
+	for ; sent < l.jobs && refusal.Load() == nil && (l.until.IsZero() || time.Now().Before(l.until)); sent++ {
+		if err := enter(); err != nil {
+			return 0, err
+		}
+		if fill(sent); sent%1_000_000 == 999_999 && l.jobs > 1_000_000 {
+			c.say("added %d of %d", sent+1, l.jobs)
+		}
+		if err := c.nc.PublishMsg(msg); err != nil {
+			return 0, err
+		}
+	}
+	for range cap(window) {
+		if err := enter(); err != nil {
+			return 0, err
+		}
+	}
+	if msg := refusal.Load(); msg != nil {
+		return 0, fmt.Errorf("an add was refused: %s%s", msg.Header.Get("Status"), msg.Data)
+	}
+	return float64(sent) / time.Since(began).Seconds(), nil
+}
+
+// addMessage returns a request, and a function that makes it the one for a job.
+func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
+	msg := &nats.Msg{Data: make([]byte, cmp.Or(l.size, payloadBytes))}
+	id, at := make([]string, 1), make([]string, 1)
+	if c.ours {
+		msg.Subject = payload.Subject(c.tenant, payload.OpAdd)
+		msg.Header = nats.Header{"Sched-Id": id, "Sched-At": at, "Sched-Target": {c.prefix + "." + l.target}}
+	} else {
+		msg.Header = nats.Header{"Nats-Schedule": at, "Nats-Schedule-Target": {"fired." + l.target}}
+	}
+	return msg, func(i int) {
+		due := l.due(i).Truncate(time.Millisecond)
+		binary.LittleEndian.PutUint64(msg.Data, uint64(i))
+		binary.LittleEndian.PutUint64(msg.Data[8:], uint64(due.UnixNano()))
+		if id[0], at[0] = uuid.NewString(), payload.FormatTime(due); !c.ours {
+			msg.Subject, at[0] = "schedule."+id[0], "@at "+at[0]
+		}
+	}
+}
+
+// timeToAdd guesses, generously, how long so many adds will take. The jobs that
+// it tries with stay pending.
+func (c *contender) timeToAdd(jobs int) (guess time.Duration, added int, err error) {
+	added = min(max(jobs/10, 10), 30_000)
+	rate, err := c.add(load{jobs: added, target: "later", due: farOff()})
+	return time.Second + time.Duration(1.6*float64(jobs)/rate*float64(time.Second)), added, err
+}
+
+// errTooSlow spoils a measurement, since jobs fired before it could begin.
+var errTooSlow = errors.New("the jobs came due before they had all been added: run it again on an idle machine")

@@ -1,0 +1,86 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/shirou/gopsutil/v4/process"
+)
+
+// NodeVerb is the hidden verb of natsched that calls [RunNode].
+const NodeVerb = "bench-node"
+
+// RunNode runs a plain nats-server from a configuration file, until stdin closes.
+func RunNode(configFile string, stdin io.Reader) error {
+	opts, err := server.ProcessConfigFile(configFile)
+	if err != nil {
+		return err
+	}
+	node, err := server.NewServer(opts)
+	if err != nil {
+		return err
+	}
+	node.Start()
+	_, err = io.Copy(io.Discard, stdin)
+	return err
+}
+
+// child is a process of ours, which can be killed and started again.
+type child struct {
+	program string
+	args    []string
+	cmd     *exec.Cmd
+	log     bytes.Buffer
+}
+
+func (c *child) start(ctx context.Context) error {
+	c.cmd = exec.CommandContext(ctx, c.program, c.args...)
+	// The user's own NATS and natsched settings are not for these servers.
+	c.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NATS") })
+	c.cmd.Stderr = &c.log
+	if _, err := c.cmd.StdinPipe(); err != nil {
+		return err
+	}
+	return c.cmd.Start()
+}
+
+func (c *child) kill() {
+	if c.cmd != nil && c.cmd.Process != nil {
+		_ = c.cmd.Process.Kill() // it may have ended already
+		_ = c.cmd.Wait()         // and says that it was killed
+	}
+}
+
+func (c *child) residentMB() (float64, error) {
+	p, err := process.NewProcess(int32(c.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	memory, err := p.MemoryInfo()
+	if err != nil {
+		return 0, err
+	}
+	return float64(memory.RSS) / 1e6, nil
+}
+
+// freeAddresses finds ports that stay the same over a restart.
+func freeAddresses(n int) ([]string, error) {
+	addresses := make([]string, n)
+	for i := range addresses {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, fmt.Errorf("find a free port: %w", err)
+		}
+		defer listener.Close() //nolint:errcheck // nothing was written
+		addresses[i] = listener.Addr().String()
+	}
+	return addresses, nil
+}
