@@ -22,8 +22,10 @@ func (p *publisher) hearAll() {
 
 // hear takes a reply to a firing: from the server, a stream or a subscriber.
 func (p *publisher) hear(msg *nats.Msg) {
-	token, err := strconv.ParseUint(msg.Subject[len(p.inbox):], 32, 64)
-	if err != nil {
+	// A message that JetStream delivers to the inbox keeps its own subject.
+	suffix, ours := strings.CutPrefix(msg.Subject, p.inbox)
+	token, err := strconv.ParseUint(suffix, 32, 64)
+	if !ours || err != nil {
 		return
 	}
 	if i := token - p.batchToken; i < uint64(len(p.batch)) {

@@ -66,10 +66,13 @@ func openDesk(t *Tenant, held func() bool) (*desk, error) {
 		answering: make(chan struct{}, mostAnswering), fetching: make(chan struct{}, mostFetching),
 		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100),
 	}
+	logErrors := t.Requests.ErrorHandler()
 	var err error
 	if d.service, err = micro.AddService(t.Requests, t.Identity.MicroConfig("leads", t.Name)); err != nil {
 		return nil, err
 	}
+	// micro's own handler would stop the service for one malformed header or one dropped message.
+	t.Requests.SetErrorHandler(logErrors)
 	err = d.service.AddEndpoint("requests", micro.HandlerFunc(d.receive), micro.WithEndpointSubject(d.prefix+"*"),
 		micro.WithEndpointPendingLimits(4*mostWaiting, 2*mostWaitingBytes))
 	if err == nil {
@@ -82,7 +85,14 @@ func openDesk(t *Tenant, held func() bool) (*desk, error) {
 	return d, nil
 }
 
-func (d *desk) opOf(r micro.Request) payload.Op { return payload.Op(r.Subject()[len(d.prefix):]) }
+// opOf allows for any subject, since a message that JetStream delivers keeps its own.
+func (d *desk) opOf(r micro.Request) payload.Op {
+	op, ours := strings.CutPrefix(r.Subject(), d.prefix)
+	if !ours {
+		return ""
+	}
+	return payload.Op(op)
+}
 
 func weightOf(r micro.Request) int64 {
 	weight := len(r.Data())

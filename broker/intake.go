@@ -14,6 +14,7 @@ import (
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -28,11 +29,13 @@ const (
 type Intake struct {
 	js     jetstream.JetStream
 	config jetstream.StreamConfig
+
+	logLimit *rate.Limiter
 }
 
 // OpenIntake creates the tenant's intake if there is none.
 func OpenIntake(ctx context.Context, js jetstream.JetStream, tenant string, replicas int) (*Intake, error) {
-	in := &Intake{js: js, config: jetstream.StreamConfig{
+	in := &Intake{js: js, logLimit: rate.NewLimiter(10, 100), config: jetstream.StreamConfig{
 		Name: "natsched-submit-" + tenant, Description: "natsched: jobs that wait for a scheduler",
 		Subjects: []string{payload.Subject(tenant, payload.OpSubmit)}, Replicas: replicas,
 		MaxMsgs: mostSubmissions, Discard: jetstream.DiscardNew, Duplicates: payload.DuplicateWindow,
@@ -65,9 +68,16 @@ func (in *Intake) bind(ctx context.Context) (stream jetstream.Stream, identity s
 
 // feed turns submissions into jobs until ctx ends.
 func (in *Intake) feed(ctx context.Context, t *Tenant) {
-	for {
-		if err := in.consume(ctx, t); ctx.Err() == nil {
-			t.Logger.Debug("reading the intake afresh", "error", err)
+	const worrying = 10 // failures in a row, which an election does not cause
+	warn := rate.Sometimes{Interval: time.Minute}
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		err := in.consume(ctx, t)
+		if time.Since(began) > 3*intakeUpkeep {
+			failures = 0
+		}
+		if ctx.Err() == nil && failures >= worrying {
+			warn.Do(func() { t.Logger.Warn("submissions are not being taken; still trying", "error", err) })
 		}
 		if !pause(ctx, intakePause) {
 			return
@@ -88,6 +98,10 @@ func (in *Intake) consume(ctx context.Context, t *Tenant) error {
 	stream, identity, err := in.bind(ctx)
 	if err != nil {
 		return err
+	}
+	if info := stream.CachedInfo(); info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
+		// A replica that lags would pass for an older copy, and all would be taken again.
+		return errors.New("the stream has no leader")
 	}
 	at, err := t.Scheduler.Intake(ctx)
 	if err != nil {
@@ -131,7 +145,7 @@ func (in *Intake) consume(ctx context.Context, t *Tenant) error {
 			for range len(messages) {
 				batch = append(batch, <-messages)
 			}
-			if at, err = take(ctx, t, identity, batch); err != nil {
+			if at, err = in.take(ctx, t, identity, batch); err != nil {
 				return err
 			}
 			waiting = false
@@ -162,7 +176,7 @@ func listen(ctx context.Context, stream jetstream.Stream, from uint64) (messages
 }
 
 // take hands a batch to the scheduler, and waits for as long as the tenant is full.
-func take(ctx context.Context, t *Tenant, identity string, batch []jetstream.Msg) (scheduler.IntakePosition, error) {
+func (in *Intake) take(ctx context.Context, t *Tenant, identity string, batch []jetstream.Msg) (scheduler.IntakePosition, error) {
 	submissions := make([]scheduler.Submission, len(batch))
 	var last scheduler.IntakePosition
 	for i, msg := range batch {
@@ -184,9 +198,11 @@ func take(ctx context.Context, t *Tenant, identity string, batch []jetstream.Msg
 		}
 		for i, result := range results {
 			if result.Err != nil {
-				id, refusal := payload.Header(batch[i].Headers()).Get("Sched-Id"), payload.AsError(result.Err, payload.CodeInvalidRequest)
+				id, refusal := jobIDIn(payload.Header(batch[i].Headers())), payload.AsError(result.Err, payload.CodeInvalidRequest)
 				t.Scheduler.Reject(id, refusal)
-				t.Logger.Warn("refused a submission", "sequence", submissions[i].Position.Sequence, "id", payload.Quote(id), "code", refusal.Code, "error", refusal.Message)
+				if in.logLimit.Allow() {
+					t.Logger.Warn("refused a submission", "sequence", submissions[i].Position.Sequence, "id", payload.Quote(id), "code", refusal.Code, "error", refusal.Message)
+				}
 			}
 		}
 		if submissions, batch = submissions[len(results):], batch[len(results):]; len(submissions) == 0 {

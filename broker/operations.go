@@ -27,7 +27,7 @@ func (d *desk) operate(ctx context.Context, op payload.Op, r micro.Request) {
 		defer func() { <-d.answering }()
 		body, err := wait()
 		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
-			err = payload.Errorf(payload.CodeOutcomeUnknown, "the request was carried out, and its reply is over the server's max_payload of %d bytes", limit)
+			err = replyTooLarge(op, limit)
 		}
 		if err != nil {
 			d.refuse(r, err)
@@ -35,6 +35,15 @@ func (d *desk) operate(ctx context.Context, op payload.Op, r micro.Request) {
 			d.answer(r.Reply(), body)
 		}
 	})
+}
+
+func replyTooLarge(op payload.Op, limit int64) error {
+	switch op {
+	case payload.OpUpdate, payload.OpRun, payload.OpBatch:
+		return payload.Errorf(payload.CodeOutcomeUnknown, "the request was carried out, and its reply is over the server's max_payload of %d bytes", limit)
+	default:
+		return payload.Errorf(payload.CodeTooLarge, "the reply is over the server's max_payload of %d bytes: ask for less, or raise that", limit)
+	}
 }
 
 type nothing struct{}
@@ -139,7 +148,7 @@ func reading[Request, Reply any](ctx context.Context, turns chan struct{}, body 
 
 func (d *desk) startImport(ctx context.Context, r micro.Request) outcome {
 	body := r.Data()
-	text := payload.Header(r.Headers()).Get(payload.HeaderPayloadBytes)
+	text := strings.TrimSpace(payload.Header(r.Headers()).Get(payload.HeaderPayloadBytes))
 	if text == "" {
 		return changing(ctx, body, asJSON, d.Scheduler.Import)
 	}

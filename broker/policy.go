@@ -27,7 +27,9 @@ func (p *Policy) Admit(spec *payload.Spec) (toStream bool, err error) {
 		return false, err
 	}
 	if spec.Ack == 0 {
-		return p.Streams.captured(spec.Target), nil
+		// No stream is the answer that delivery checks again, so it need not be sure.
+		streams, _ := p.Streams.latest()
+		return streams.find(spec.Target) != "", nil
 	}
 	switch stream, known := p.Streams.lookUp(spec.Target); {
 	case stream != "":

@@ -3,6 +3,7 @@ package broker
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
@@ -19,12 +20,12 @@ func (d *desk) refuse(r micro.Request, err error) {
 		d.reject(r, err)
 		return
 	}
-	d.fail(r.Reply(), payload.Header(r.Headers()).Get("Sched-Id"), d.opOf(r), err)
+	d.fail(r.Reply(), jobIDIn(payload.Header(r.Headers())), d.opOf(r), err)
 }
 
 // reject refuses a request without answering it.
 func (d *desk) reject(r micro.Request, err error) {
-	d.fail("", payload.Header(r.Headers()).Get("Sched-Id"), d.opOf(r), err)
+	d.fail("", jobIDIn(payload.Header(r.Headers())), d.opOf(r), err)
 }
 
 func (d *desk) fail(reply, jobID string, op payload.Op, err error) {
@@ -46,3 +47,6 @@ func (d *desk) fail(reply, jobID string, op payload.Op, err error) {
 		payload.HeaderError: {refusal.Message}, payload.HeaderErrorCode: {strconv.Itoa(refusal.Code.Status())},
 	}})
 }
+
+// jobIDIn names the job of a request that may not have been read.
+func jobIDIn(header payload.Header) string { return strings.TrimSpace(header.Get("Sched-Id")) }

@@ -143,19 +143,24 @@ func (m *streamMap) find(subject string) string {
 // captured never waits, and so may be out of date.
 func (s *Streams) captured(subject string) bool { return s.current.Load().find(subject) != "" }
 
-// lookUp names the stream that captures a subject. An empty name means that
-// there is none only if known is true.
-func (s *Streams) lookUp(subject string) (stream string, known bool) {
+// latest waits a little for a reading that has seen every change announced so far.
+func (s *Streams) latest() (m *streamMap, fresh bool) {
 	wanted := s.changes.Load()
-	m := s.current.Load()
-	for ; m.changes < wanted && !m.waitOver.Load(); m = s.current.Load() {
+	for m = s.current.Load(); m.changes < wanted && !m.waitOver.Load(); m = s.current.Load() {
 		select {
 		case <-m.replaced:
 		case <-time.After(lookUpWait):
 			m.waitOver.Store(true)
 		}
 	}
-	if stream = m.find(subject); stream != "" || m.changes < wanted {
+	return m, m.changes >= wanted
+}
+
+// lookUp names the stream that captures a subject. An empty name means that
+// there is none only if known is true.
+func (s *Streams) lookUp(subject string) (stream string, known bool) {
+	m, fresh := s.latest()
+	if stream = m.find(subject); stream != "" || !fresh {
 		return stream, stream != ""
 	}
 	if m.complete {

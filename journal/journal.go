@@ -14,11 +14,13 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -29,6 +31,9 @@ const (
 
 	// envelope allows for the NATS headers of a commit, written or read.
 	envelope = 512
+
+	// leastMessage holds any commit that carries no payload.
+	leastMessage = 64 << 10
 
 	// A request that a dying server swallowed is best sent again soon.
 	requestTimeout = 1500 * time.Millisecond
@@ -58,6 +63,9 @@ type Journal struct {
 	replicas int
 	spaceMu  sync.Mutex
 	space    space
+	reserve  reserve
+
+	warnUnsafe rate.Sometimes
 }
 
 // Bucket is the name of the KV bucket that holds the named journal.
@@ -83,12 +91,13 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 	j := &Journal{
 		nc: nc, js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()),
 		name: "KV_" + bucket, subject: "$KV." + bucket + "." + key, writer: rand.Uint64(),
+		warnUnsafe: rate.Sometimes{Interval: time.Minute},
 	}
 	// Create once, then bind: an update would undo what an operator has set.
 	j.stream, err = js.Stream(ctx, j.name)
 	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
 		j.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: j.name, Description: "natsched journal", Subjects: []string{"$KV." + bucket + ".>"},
+			Name: j.name, Description: "natsched journal", Subjects: []string{j.subjects()},
 			MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
 			AllowDirect: true, DenyDelete: true,
 		})
@@ -97,7 +106,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
 	}
 	info := j.stream.CachedInfo()
-	if fault := unsafeSetting(&info.Config); fault != "" {
+	if fault := j.unsafeSetting(&info.Config); fault != "" {
 		return nil, &UnsafeError{Stream: j.name, Fault: fault}
 	}
 	largest := nc.MaxPayload()
@@ -137,17 +146,23 @@ func Lossy(cfg *jetstream.StreamConfig) string {
 	return ""
 }
 
-func unsafeSetting(cfg *jetstream.StreamConfig) string {
+func (j *Journal) unsafeSetting(cfg *jetstream.StreamConfig) string {
 	switch {
 	case cfg.MaxMsgs > 0:
 		return fmt.Sprintf("holds at most %d commits; remove the count limit", cfg.MaxMsgs)
 	case cfg.Sealed || cfg.DenyPurge || cfg.NoAck || cfg.Mirror != nil || len(cfg.Sources) > 0:
 		return "is sealed, unacknowledged, closed to purges or fed by another stream; undo that"
+	case cfg.MaxMsgSize > 0 && cfg.MaxMsgSize < leastMessage:
+		return fmt.Sprintf("takes messages of only %d bytes; allow %d or more", cfg.MaxMsgSize, leastMessage)
+	case !slices.Contains(cfg.Subjects, j.subjects()):
+		return fmt.Sprintf("does not capture %s; give it that subject", j.subjects())
 	case !cfg.AllowDirect:
 		return "does not allow direct gets; allow them"
 	}
 	return Lossy(cfg)
 }
+
+func (j *Journal) subjects() string { return "$KV." + Bucket(j.cfg.Name) + ".>" }
 
 // MaxBody is the size of the largest commit.
 func (j *Journal) MaxBody() int { return j.maxBody }

@@ -18,6 +18,7 @@ var (
 	errNotDuration = errors.New("is not a duration: write it like 250ms, 90s, 1h30m or 7d")
 	errNoUnit      = errors.New("has no unit: add one, as in 250ms, 90s, 1h30m or 7d")
 	errTooLong     = errors.New("is over the limit of 100 years")
+	errMonths      = errors.New("could mean minutes or months: write m for minutes, or a number of days such as 30d")
 	errNegative    = errors.New("is negative: give zero or more")
 )
 
@@ -57,7 +58,10 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	isNumeric := func(r rune) bool { return r == '.' || '0' <= r && r <= '9' }
 	var total time.Duration
-	for first := true; rest != ""; first = false {
+	// A capital M is minutes only after another unit, or before seconds.
+	var previous time.Duration
+	var mayBeMonths bool
+	for rest != "" {
 		afterNumber := strings.TrimLeftFunc(rest, isNumeric)
 		number := rest[:len(rest)-len(afterNumber)]
 		rest = strings.TrimLeftFunc(afterNumber, func(r rune) bool { return !isNumeric(r) })
@@ -66,11 +70,12 @@ func ParseDuration(text string) (time.Duration, error) {
 		switch {
 		case name == "":
 			return 0, errNoUnit
-		case name == "M" && first && rest == "":
-			return 0, errors.New("could mean minutes or months: write m for minutes, or a number of days such as 30d")
+		case mayBeMonths && unit >= time.Minute:
+			return 0, errMonths
 		case unit == 0:
 			return 0, errNotDuration
 		}
+		mayBeMonths, previous = name == "M" && previous == 0, unit
 		part, err := multiply(number, unit)
 		if err != nil {
 			return 0, err
@@ -78,6 +83,9 @@ func ParseDuration(text string) (time.Duration, error) {
 		if total += part; total > MaxAhead {
 			return 0, errTooLong
 		}
+	}
+	if mayBeMonths {
+		return 0, errMonths
 	}
 	return total, nil
 }

@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"encoding/json"
 	"maps"
 	"math/bits"
 	"slices"
@@ -55,24 +54,6 @@ func (h Header) Get(name string) string {
 		}
 	}
 	return ""
-}
-
-// UnmarshalJSON takes one value or a list of them for each name.
-func (h *Header) UnmarshalJSON(data []byte) error {
-	var raw map[string]json.RawMessage
-	refusal := Invalid(FieldHeaders, `are not names with texts: write them like {"Name":"value"} or {"Name":["one","two"]}`)
-	if json.Unmarshal(data, &raw) != nil {
-		return refusal
-	}
-	*h = make(Header, len(raw))
-	for name, value := range raw {
-		values := make([]string, 1)
-		if isNull(value) || json.Unmarshal(value, &values[0]) != nil && json.Unmarshal(value, &values) != nil {
-			return refusal
-		}
-		(*h)[name] = values
-	}
-	return nil
 }
 
 // RequestHeader gives the headers of the add request that declares s.

@@ -16,6 +16,7 @@ import (
 // Decode reads a request's JSON body into request, a pointer. An empty body is
 // an empty object. Unknown fields are refused, and the error is an [*Error].
 func Decode(body []byte, request any) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
@@ -29,6 +30,9 @@ func Decode(body []byte, request any) error {
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return Errorf(CodeInvalidRequest, "more follows the JSON object: send one object")
+	}
+	if _, narrows := request.(narrower); narrows {
+		return refuseEmptyNarrowing(body)
 	}
 	return nil
 }

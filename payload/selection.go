@@ -57,6 +57,23 @@ func (s *Selection) Validate() error {
 	return checkFilter(s.From, s.To, &s.Target)
 }
 
+// narrower is a request that acts on more jobs when a field is left out.
+type narrower interface{ narrows() }
+
+func (*Selection) narrows()   {}
+func (*ReplayQuery) narrows() {}
+
+// refuseEmptyNarrowing keeps a script's unset variable from widening a selection.
+func refuseEmptyNarrowing(body []byte) error {
+	members, err := parseObject(body)
+	for _, name := range [...]Field{FieldID, "firing", FieldTarget, FieldState} {
+		if value, ok := members.take(name); ok && strings.TrimSpace(scalarText(value)) == "" {
+			return Invalid(name, "is empty: give a value, or leave it out")
+		}
+	}
+	return err
+}
+
 var errHalfRange = Errorf(CodeInvalidRequest, `a range needs both "from" and "to": give both`)
 
 func checkFilter(from, to Time, target *string) error {

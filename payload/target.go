@@ -53,9 +53,10 @@ func MatchTarget(pattern, target string) bool {
 }
 
 // RedactTarget hides what may be a credential in a URL: the user, the password,
-// the query's values and the fragment. A subject comes back as it is.
+// the query's values, the fragment, and any segment of the path that looks like
+// a token. A subject comes back as it is.
 func RedactTarget(target string) string {
-	if !strings.Contains(target, "://") || !strings.ContainsAny(target, "@?#") {
+	if !strings.Contains(target, "://") || !strings.ContainsAny(target, "@?#") && redactPath(target) == target {
 		return target
 	}
 	parsed, err := url.Parse(target)
@@ -76,7 +77,22 @@ func RedactTarget(target string) string {
 		parsed.RawQuery = strings.Join(pairs, "&")
 	}
 	parsed.Fragment = ""
+	parsed.RawPath = redactPath(parsed.EscapedPath())
+	parsed.Path, _ = url.PathUnescape(parsed.RawPath) // it has just been escaped
 	return parsed.String()
+}
+
+// redactPath is for chat and monitoring services, whose hooks have their secret in the path.
+func redactPath(path string) string {
+	const shortestToken = 20
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		mixedCase := strings.ToLower(segment) != segment && strings.ToUpper(segment) != segment
+		if len(segment) >= shortestToken && (mixedCase || strings.ContainsAny(segment, "0123456789")) {
+			segments[i] = hidden
+		}
+	}
+	return strings.Join(segments, "/")
 }
 
 var credentialWords = []string{"auth", "cookie", "token", "secret", "key", "pass", "credential", "signature", "session", "jwt"}

@@ -27,12 +27,14 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	return t.UTC(), err
 }
 
+var typedClock = strings.NewReplacer(" ", "", "UTC", "Z", "GMT", "Z")
+
 func parseAsTyped(text string, zone *time.Location) (time.Time, error) {
 	date, clock, _ := strings.Cut(strings.Join(strings.Fields(strings.ToUpper(text)), " "), " ")
 	if clock != "" && !strings.Contains(date, "T") {
 		date += "T"
 	}
-	text = strings.Replace(date+strings.ReplaceAll(clock, " ", ""), "UTC", "Z", 1)
+	text = typedClock.Replace(date + clock)
 	for _, layout := range [...]string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		for _, offset := range [...]string{"Z07:00", "Z0700", "Z07"} {
 			if t, err := time.Parse(layout+offset, text); err == nil {

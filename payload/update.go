@@ -18,7 +18,9 @@ type Update struct {
 func (u Update) MarshalJSON() ([]byte, error) {
 	cleared := object{}
 	for _, name := range u.Clear {
-		cleared[string(name)] = json.RawMessage("null")
+		if !u.sets(name) {
+			cleared[string(name)] = json.RawMessage("null")
+		}
 	}
 	if u.Set.Headers != nil && len(u.Set.Headers) == 0 {
 		cleared[string(FieldHeaders)] = json.RawMessage("null")
@@ -34,15 +36,22 @@ func (u *Update) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*u = Update{}
-	for name, value := range members {
-		if isNull(value) {
+	if err := u.Set.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	// A zero, such as a jitter of 0s, clears its field as null does.
+	for name := range members {
+		if !u.sets(Field(name)) {
 			u.Clear = append(u.Clear, Field(name))
 		}
 	}
 	slices.Sort(u.Clear)
-	err = u.Set.UnmarshalJSON(data)
 	u.ID, u.Set.ID = u.Set.ID, ""
-	return err
+	return nil
+}
+
+func (u *Update) sets(name Field) bool {
+	return u.Set.Get(name) != "" || name == FieldHeaders && u.Set.Headers != nil || name == FieldPayload && u.Set.Payload != nil
 }
 
 // Validate checks what can be told without the job.

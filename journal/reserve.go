@@ -1,0 +1,143 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A bucket's own limit can be read, but a server's cannot. For that, a stream of
+// padding holds some room in reserve, and gives it up when a write is refused.
+const (
+	minReserve = 4 << 20
+	maxReserve = 64 << 20
+
+	// The probe is larger than a lease, and comes well within a lease's life.
+	probeBytes    = 1 << 10
+	probeInterval = 750 * time.Millisecond
+	// An attempt to refill takes the store to its limit for a moment.
+	refillInterval = 10 * time.Second
+)
+
+// reserve keeps filling and spending apart, so that each knows what the padding holds.
+type reserve struct {
+	sync.Mutex
+	spentAt time.Time
+}
+
+// KeepReserve sets room aside in the store until ctx ends, and gives it up when
+// the store is full, whoever filled it. Every instance should run it, leading or
+// not: a full store refuses leases too, and then there is no leader to make room.
+func (j *Journal) KeepReserve(ctx context.Context) {
+	tick := time.NewTicker(probeInterval)
+	defer tick.Stop()
+	for {
+		if err := j.tendReserve(ctx); err != nil && ctx.Err() == nil {
+			j.log.Debug("could not set room aside", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+	}
+}
+
+func isFull(err error) bool {
+	const accountFull, serverFull, storageFull = 10002, 10023, 10047
+	code := errorCode(err)
+	return code == accountFull || code == serverFull || code == storageFull
+}
+
+func (j *Journal) reserveName() string { return "natsched-reserve-" + j.cfg.Name }
+
+func (j *Journal) reserveSubject(token string) string {
+	return "$NATSCHED.reserve." + j.cfg.Name + "." + token
+}
+
+func (j *Journal) paddingBytes() int64 { return int64(min(j.maxBody, 256<<10)) }
+
+func (j *Journal) tendReserve(ctx context.Context) error {
+	j.reserve.Lock()
+	defer j.reserve.Unlock()
+	var now space
+	j.withSpace(func(s *space) { now = *s })
+	if now.spent && now.stored > now.fullAt/2 && time.Since(j.reserve.spentAt) < refillInterval {
+		return nil
+	}
+	err := j.fillReserve(ctx, min(max(now.stored/4, minReserve), maxReserve))
+	if err == nil {
+		err = j.pad(ctx, "probe", probeBytes)
+	}
+	if err == nil {
+		j.withSpace(func(s *space) { s.spent = false })
+	} else if isFull(err) {
+		j.releasePadding(ctx)
+	}
+	return err
+}
+
+// fillReserve brings the padding to about the size wanted. Each piece has a
+// subject of its own, so instances that fill it at once write the same pieces.
+func (j *Journal) fillReserve(ctx context.Context, want int64) error {
+	openCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := j.js.Stream(openCtx, j.reserveName())
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = j.js.CreateStream(openCtx, jetstream.StreamConfig{
+			Name: j.reserveName(), Description: "natsched: padding that makes room when the store is full",
+			Subjects: []string{j.reserveSubject("*")}, MaxMsgsPerSubject: 1, Replicas: j.replicas,
+		})
+	}
+	if err != nil {
+		return err
+	}
+	held, piece := int64(stream.CachedInfo().State.Bytes), j.paddingBytes()
+	if held > want*2 {
+		if err := stream.Purge(openCtx); err != nil {
+			return err
+		}
+		held = 0
+	}
+	for n := held / piece; n < want/piece; n++ {
+		if err := j.pad(ctx, strconv.FormatInt(n, 10), piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Journal) pad(ctx context.Context, token string, size int64) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	_, err := j.js.Publish(ctx, j.reserveSubject(token), make([]byte, size), jetstream.WithRetryAttempts(0))
+	return err
+}
+
+func (j *Journal) spendReserve(ctx context.Context) {
+	j.reserve.Lock()
+	defer j.reserve.Unlock()
+	j.releasePadding(ctx)
+}
+
+func (j *Journal) releasePadding(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	var released int64
+	if stream, err := j.js.Stream(ctx, j.reserveName()); err == nil && stream.Purge(ctx) == nil {
+		released = int64(stream.CachedInfo().State.Bytes)
+	}
+	j.reserve.spentAt = time.Now()
+	j.withSpace(func(s *space) {
+		if !s.spent {
+			j.log.Warn("the NATS store is nearly full: its reserve is now in use, and adds are refused once room runs short")
+		}
+		if !s.spent || released >= j.paddingBytes() {
+			s.spent, s.fullAt, s.released = true, s.stored, released
+		}
+	})
+}
