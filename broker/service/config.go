@@ -121,5 +121,8 @@ func (t Tenant) withDefaults(c *Config) (Tenant, error) {
 		t.CallbackHosts = c.CallbackHosts
 	}
 	t.MaxBytes, t.MaxJobs, t.CallbackSecret = cmp.Or(t.MaxBytes, c.MaxBytes), cmp.Or(t.MaxJobs, c.MaxJobs), cmp.Or(t.CallbackSecret, c.CallbackSecret)
+	if t.MaxBytes < 0 || t.MaxJobs < 0 {
+		return t, fmt.Errorf("tenant %s has a negative budget (%d bytes, %d jobs): give zero for the default, or more", t.Name, t.MaxBytes, t.MaxJobs)
+	}
 	return t, nil
 }

@@ -39,11 +39,11 @@ type peers struct {
 	mu       sync.Mutex
 	others   map[string]member
 	movedAt  time.Time
-	gaveAway string // the tenant that moved then
+	gaveAway map[string]time.Time // tenants on their way to another instance, and since when
 }
 
 func joinPeers(nc *nats.Conn, instance string, describe func() member) (*peers, error) {
-	p := &peers{nc: nc, describe: describe, soon: make(chan struct{}, 1), others: map[string]member{}}
+	p := &peers{nc: nc, describe: describe, soon: make(chan struct{}, 1), others: map[string]member{}, gaveAway: map[string]time.Time{}}
 	_, err := nc.Subscribe(peerSubject, func(msg *nats.Msg) {
 		m := member{heard: time.Now()}
 		if json.Unmarshal(msg.Data, &m) != nil || m.Instance == instance {
@@ -55,6 +55,10 @@ func joinPeers(nc *nats.Conn, instance string, describe func() member) (*peers, 
 			p.announceSoon()
 		}
 		p.others[m.Instance] = m
+		// Once a hand-over is complete, there is no reason to hold back from that tenant.
+		for _, tenant := range m.Leads {
+			delete(p.gaveAway, tenant)
+		}
 	})
 	return p, err
 }
@@ -112,7 +116,7 @@ func (p *peers) deference(tenant string) time.Duration {
 		return 0
 	}
 	p.mu.Lock()
-	justGaveAway := p.gaveAway == tenant && time.Since(p.movedAt) < loneGrace+moveEvery
+	justGaveAway := time.Since(p.gaveAway[tenant]) < loneGrace+moveEvery
 	p.mu.Unlock()
 	if justGaveAway || !slices.Contains(self.Follows, tenant) {
 		return time.Second
@@ -157,6 +161,6 @@ func (p *peers) claimMove(tenant string, urgent bool) bool {
 	if !urgent && time.Since(p.movedAt) < moveEvery {
 		return false
 	}
-	p.movedAt, p.gaveAway = time.Now(), tenant
+	p.movedAt, p.gaveAway[tenant] = time.Now(), time.Now()
 	return true
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/journal/lock"
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
@@ -58,6 +57,9 @@ type Service struct {
 // connections of its own: it needs some with no reconnect buffer, and its traffic
 // should not hold up the program's. Only ctx's end during Open matters.
 func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
+	if nc == nil {
+		return nil, errors.New("the NATS connection is nil: pass the one from nats.Connect")
+	}
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
@@ -107,6 +109,8 @@ func (s *Service) bind(ctx context.Context) error {
 	if s.peers, err = joinPeers(control, s.cfg.Instance, s.describe); err != nil {
 		return err
 	}
+	// micro would stop the service at the first error of a subscription, such as a malformed header.
+	defer control.SetErrorHandler(control.ErrorHandler())
 	_, err = micro.AddService(control, s.identity().MicroConfig("tenants", strings.Join(s.Tenants(), ",")))
 	return err
 }
@@ -122,6 +126,7 @@ func (s *Service) run(ctx context.Context) {
 	support.Go(func() { s.streams.Run(supporting) })
 	support.Go(func() { s.peers.run(supporting) })
 	for _, t := range s.tenants {
+		support.Go(func() { t.commits.KeepReserve(supporting) })
 		tenants.Go(func() {
 			if err := t.run(ctx); err != nil {
 				s.shutDown(fmt.Errorf("tenant %s: %w", t.Name, err), time.Time{})
@@ -230,11 +235,4 @@ func (s *Service) Scheduler(tenant string) *scheduler.Scheduler {
 		}
 	}
 	return nil
-}
-
-// TenantStatus is a tenant as this instance sees it.
-type TenantStatus struct {
-	Name    string
-	Leading bool
-	Stats   payload.Stats // when Leading
 }

@@ -36,6 +36,13 @@ func (s *Service) WaitReady(ctx context.Context) error {
 	return nil
 }
 
+// TenantStatus is a tenant as this instance sees it.
+type TenantStatus struct {
+	Name    string
+	Leading bool
+	Stats   payload.Stats // when Leading
+}
+
 // Status describes each tenant.
 func (s *Service) Status(ctx context.Context) []TenantStatus {
 	statuses := make([]TenantStatus, len(s.tenants))

@@ -29,6 +29,7 @@ const (
 type tenant struct {
 	broker.Tenant
 	service *Service
+	commits *journal.Journal
 
 	lease      atomic.Pointer[lock.Lease] // while it has one
 	replayed   atomic.Bool                // in this term
@@ -51,9 +52,8 @@ func (s *Service) openTenant(ctx context.Context, cfg Tenant) (*tenant, error) {
 	if err != nil {
 		return nil, err
 	}
-	var commits *journal.Journal
 	err = patiently(ctx, log, func(ctx context.Context) (err error) {
-		if commits, err = journal.Open(ctx, storage, journal.Config{Name: cfg.Name, Replicas: s.cfg.Replicas, Logger: log}); err == nil {
+		if t.commits, err = journal.Open(ctx, storage, journal.Config{Name: cfg.Name, Replicas: s.cfg.Replicas, Logger: log}); err == nil {
 			t.Intake, err = broker.OpenIntake(ctx, js, cfg.Name, s.cfg.Replicas)
 		}
 		return err
@@ -62,7 +62,7 @@ func (s *Service) openTenant(ctx context.Context, cfg Tenant) (*tenant, error) {
 		return nil, err
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
-		Journal: commits, Name: cfg.Name, MaxBytes: cfg.MaxBytes, MaxJobs: cfg.MaxJobs, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
+		Journal: t.commits, Name: cfg.Name, MaxBytes: cfg.MaxBytes, MaxJobs: cfg.MaxJobs, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
 		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: log,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(cfg.Name, took, bytes) },
 	})
@@ -75,8 +75,8 @@ func (s *Service) openTenant(ctx context.Context, cfg Tenant) (*tenant, error) {
 	if t.Deliveries, _, err = s.conns.open(cfg.Name + " deliveries"); err != nil {
 		return nil, err
 	}
-	log.Info(durability(commits.Replicas(), s.cfg.Synced), "replicas", commits.Replicas())
-	if commits.Replicas() < s.cfg.Replicas {
+	log.Info(durability(t.commits.Replicas(), s.cfg.Synced), "replicas", t.commits.Replicas())
+	if t.commits.Replicas() < s.cfg.Replicas {
 		log.Warn("the journal has fewer replicas than asked for, and is left as it is: raise them with nats stream edit",
 			"stream", "KV_"+journal.Bucket(cfg.Name), "asked", s.cfg.Replicas)
 	}
