@@ -49,6 +49,9 @@ func TestEveryVerbHasHelpWithAnExample(t *testing.T) {
 	t.Setenv("NATS_PASSWORD", "hunter2")
 	t.Setenv("NATSCHED_HTTP_TOKEN", "hunter2")
 	for _, verb := range rootCommand().Commands() {
+		if verb.Hidden {
+			continue
+		}
 		help := natsched(t, verb.Name(), "--help").prints("Examples:")
 		if !strings.Contains(verb.Example, "natsched "+verb.Name()) || strings.Contains(help, "hunter2") {
 			t.Errorf("the help of %s lacks an example or shows a secret:\n%s", verb.Name(), help)

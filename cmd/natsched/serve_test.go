@@ -57,7 +57,8 @@ func TestServeKeepsJobsAndItsStoreToItself(t *testing.T) {
 	first.interrupt()
 	first.exits(0)
 
-	second := awaitReady(natsched(t, append(args, "--http", "OFF")...))
+	second := awaitReady(natsched(t, append(args, "--http", "OFF", "--standby")...))
+	second.do("start").fails("without --standby")
 	second.do("ls").prints("kept")
 	if second.http != "" {
 		t.Errorf("a console runs at %s", second.http)

@@ -31,7 +31,14 @@ func standbyCommand() *cobra.Command {
 }
 
 func startCommand() *cobra.Command {
-	return withStats((*client.Client).Start, &cobra.Command{
+	start := func(c *client.Client, ctx context.Context) (payload.Stats, error) {
+		stats, err := c.Start(ctx)
+		if err == nil && stats.State == payload.ModeStandby {
+			err = fmt.Errorf("the tenant's standby has ended, but its leader %s has a standby of its own: restart that one without --standby", stats.Leader)
+		}
+		return stats, err
+	}
+	return withStats(start, &cobra.Command{
 		Use:     "start",
 		Short:   "End a tenant's standby",
 		Long:    "End a tenant's standby, so that its jobs fire again. To run the scheduler itself, use 'natsched serve'.",

@@ -85,6 +85,9 @@ as a new job.`,
 		if err != nil {
 			return err
 		}
+		if count == 0 {
+			s.remark("The input is empty. If an export wrote it, check that the export succeeded.")
+		}
 		return s.result(payload.Imported{Imported: count}, "%s %s.", verb, show.Count(count, "job"))
 	})
 }

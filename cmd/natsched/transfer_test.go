@@ -41,7 +41,7 @@ func TestExportThenImportMovesEverything(t *testing.T) {
 		t.Error("the two schedulers hold different jobs")
 	}
 	to.do("get", "daily").prints("state paused")
-	to.do("import", path, "--if-exists", "fail").fails("line 1: ", "Nothing was imported")
+	to.do("import", path, "--if-exists", "fail").fails("line 1: ", "nothing was imported")
 }
 
 func TestImportRefusesABadLineBeforeStoringAny(t *testing.T) {
@@ -54,7 +54,7 @@ func TestImportRefusesABadLineBeforeStoringAny(t *testing.T) {
 		`{"target":"out","cron":"0 0 30 2 *"}`:               "never",
 		`{"target":"http://127.0.0.1:1/hook","delay":"50d"}`: "callback",
 	} {
-		s.pipe(manyLines()+"\n"+line, "import").fails("line 2102: ", want, "Nothing was imported")
+		s.pipe(manyLines()+"\n"+line, "import").fails("line 2102: ", want, "nothing was imported")
 	}
 	s.do("stats").prints("jobs 0")
 }

@@ -60,7 +60,7 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (int, error) {
 		_, err = again.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w\nNothing was imported", err)
+		return 0, fmt.Errorf("nothing was imported: %w", err)
 	}
 
 	stored, sent := 0, 0
