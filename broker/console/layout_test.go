@@ -51,6 +51,7 @@ func fitsWideAndNarrowWindows(p page) {
 	for _, view := range []struct{ name, place, selector, text string }{
 		{"jobs", "jobs?range=24h", ".foot", "due later"},
 		{"long", "jobs?search=long", ".foot", "1 job"},
+		{"removal", "jobs?target=orders.*", ".foot", "3,000 jobs"},
 		{"job", "job?id=sync-stock", "#history .empty", "No firings"},
 		{"edit", "edit?id=daily-report", "#preview li", ""},
 		{"dead", "dead", rows, "card declined"},
@@ -59,13 +60,18 @@ func fitsWideAndNarrowWindows(p page) {
 	} {
 		p.open(view.place)
 		p.sees(view.selector, view.text)
-		if view.name == "events" {
+		switch view.name {
+		case "removal":
+			p.press("button", "Remove a range")
+			p.click("dialog [name=all]")
+			p.sees("dialog button", "Remove 3,000 jobs")
+		case "events":
 			p.kill("invoice-20440", "billing.refund", "no such payment")
 			p.sees(rows, "dead")
 		}
 		p.until(`!document.body.innerText.includes("Loading…")`)
 		for _, width := range []int64{1280, 900, 360} {
-			p.run(chromedp.EmulateViewport(width, 800))
+			p.run(chromedp.EmulateViewport(width, 920))
 			if !evaluate[bool](p, "document.documentElement.scrollWidth <= innerWidth") {
 				p.t.Errorf("%s scrolls sideways at %d pixels", view.name, width)
 			}

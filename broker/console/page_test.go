@@ -89,6 +89,8 @@ func editsOnlyWhatChanged(p page) {
 	}
 
 	p.press("a", "Edit")
+	p.fill("[name=at]", "2090-01-01 09:00+01:00")
+	p.sees("#preview li", "Jan 1, 2090, 11:00:00")
 	p.click("[value=cron]")
 	p.fill("[name=cron]", "@yearly\r")
 	p.sees(".facts", "@yearly")
@@ -98,10 +100,10 @@ func editsOnlyWhatChanged(p page) {
 }
 
 func findsJobsByChartAndSearch(p page) {
-	// Six days are clear of both ends of the chart, whenever its first bar starts.
 	var specs []payload.Spec
+	now := time.Now()
 	for n := range 60 {
-		specs = append(specs, payload.Spec{ID: fmt.Sprintf("job-%02d", n), Target: fmt.Sprint("a.", n%2), At: time.Now().Truncate(time.Hour).Add(time.Duration(1+n/10) * 24 * time.Hour)})
+		specs = append(specs, payload.Spec{ID: fmt.Sprintf("job-%02d", n), Target: fmt.Sprint("a.", n%2), At: now.Add(time.Duration(1+n/10) * 24 * time.Hour)})
 	}
 	p.add(specs...)
 	p.open("jobs?range=7d")
@@ -124,7 +126,8 @@ func findsJobsByChartAndSearch(p page) {
 	p.sees(".empty", "No job matches")
 	p.run(chromedp.KeyEvent(kb.End, chromedp.KeyModifiers(chromedp.ModifierShift)))
 	p.counts("[aria-selected=true]", 84)
-	p.run(chromedp.KeyEvent(kb.Escape + "/job-1"))
+	p.run(chromedp.KeyEvent(kb.Escape + "/"))
+	p.fill("[name=search]:focus", "job-1")
 	p.counts(".chip", 0)
 	p.counts(rows, 10)
 	p.fill("[name=target]", "*.1")
@@ -177,6 +180,7 @@ func countsBeforeRemovingARange(p page) {
 	p.counts(rows, 2)
 	p.press("button", "Remove a range")
 	p.sees("dialog .notice", "2 jobs will be removed")
+	p.until(`!document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true, cancelable: true}))`)
 	p.add(payload.Spec{Target: "a", At: from})
 	p.press("dialog button", "Remove 2 jobs")
 	p.sees("dialog .notice", "3 jobs will be removed")

@@ -32,7 +32,7 @@ function difference(before, now) {
 }
 
 function folded(title, names, job, hints = {}) {
-  return h("details", { open: names.some((name) => name in job && name !== "zone") },
+  return h("details", { open: names.some((name) => job[name] !== undefined && name !== "zone") },
     h("summary", title), h("div.fields", names.map((name) => jobField(name, job, hints[name]))));
 }
 
@@ -48,7 +48,8 @@ function timingPanels(job, chosen) {
 function jobForm({ api, tenant, signal }, job, bytes) {
   const editing = Boolean(job.id);
   let kind = timingOf(job);
-  const panels = timingPanels(job, kind);
+  // Up to five fields read one way only, so their dialect should not bind the next entry.
+  const panels = timingPanels({ ...job, dialect: job.cron?.split(" ").length > 5 ? job.dialect : undefined }, kind);
   const identity = h("div.fields",
     field("Target", textInput({ name: "target", value: job.target, required: true, placeholder: tenant === "default" ? "orders.timeout" : `${tenant}.reminder` }), "A NATS subject, or an http(s) URL to call."),
     field("Id", textInput({ name: "id", value: job.id, readonly: editing, placeholder: "Made up for you" }), editing ? "An id cannot be changed." : "Optional. A name of your own makes the job easy to find."));
@@ -61,6 +62,8 @@ function jobForm({ api, tenant, signal }, job, bytes) {
     const changes = { ...difference(before.timing, now), ...(kind !== timingOf(job) && now) };
     // A time with no offset is read in the zone that comes with it.
     if ((changes.at || changes.until) && now.zone) changes.zone = now.zone;
+    // The entry is saved in the dialect in which it was previewed.
+    if (changes.cron && now.dialect) changes.dialect = now.dialect;
     return changes;
   }
 
@@ -120,10 +123,17 @@ function jobForm({ api, tenant, signal }, job, bytes) {
     submit.ariaBusy = null;
   }
 
+  function oninput({ target: control }) {
+    control.ariaInvalid = null;
+    // A delay and a start time take each other's place.
+    const rival = { at: "delay", delay: "at" }[control.name];
+    if (rival && control.value) panels[kind].querySelector(`[name=${rival}]`).value = "";
+  }
+
   const refusal = h("div", { id: "refusal" });
   const submit = h("button.primary", editing ? "Save changes" : "Create job");
   const timingLabels = Object.fromEntries(Object.entries(timings).map(([name, { label }]) => [name, label]));
-  const form = h("form.stack", { onsubmit, oninput: (event) => void (event.target.ariaInvalid = null) },
+  const form = h("form.stack", { onsubmit, oninput },
     heading(editing ? ["Edit ", code(job.id)] : "New job", editing && "Only what you change is saved. The next due time moves only if the timing does."),
     h("div.columns",
       h("div.stack",

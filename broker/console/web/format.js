@@ -36,7 +36,7 @@ export function relative(time) {
   const ahead = new Date(time) - Date.now();
   const size = Math.abs(ahead);
   if (size < second) return "now";
-  const [unit, name] = [[365 * day, "y"], [day, "d"], [hour, "h"], [minute, "min"]].find(([unit]) => size >= 2 * unit) ?? [second, "s"];
+  const [unit, name] = [[365 * day, "y"], [day, "d"], [hour, "h"], [minute, "min"]].find(([unit]) => size >= 1.5 * unit) ?? [second, "s"];
   const amount = `${Math.round(size / unit)} ${name}`;
   return ahead > 0 ? `in ${amount}` : `${amount} ago`;
 }

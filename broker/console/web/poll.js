@@ -2,7 +2,7 @@
 
 // A query that takes long, as over a million jobs, is repeated that much less often.
 const restPerWork = 20;
-const longestRest = 30_000;
+const longestRest = 15_000;
 
 /**
  * Loads and shows now, and then every so often until signal ends, resting while
@@ -17,11 +17,12 @@ export function poll(signal, { every, load, show, fail }) {
     if (signal.aborted) return;
     const turn = ++latest;
     const began = performance.now();
-    const present = await load().then((result) => () => show(result), (error) => () => fail(error));
+    const { result, error } = await load().then((result) => ({ result }), (error) => ({ error }));
     if (signal.aborted || turn !== latest) return;
-    const rest = Math.min((performance.now() - began) * restPerWork, longestRest);
+    const rest = error ? 0 : Math.min((performance.now() - began) * restPerWork, longestRest);
     timer = setTimeout(() => document.hidden || refresh(), Math.max(every, rest));
-    present();
+    if (error) fail(error);
+    else show(result);
   }
   document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
   addEventListener("changed", refresh, { signal });

@@ -74,6 +74,8 @@ export function removeRange(api, filter) {
   ], submit, remove);
   const recountSoon = debounce(closed.signal, recount);
   dialog.addEventListener("close", () => closed.abort());
+  // Enter in a field, or still held from opening the dialog, must not remove anything.
+  dialog.onkeydown = (event) => event.key !== "Enter" || event.target.matches("button");
   dialog.oninput = () => {
     edits++;
     from.disabled = to.disabled = anyTime.checked;

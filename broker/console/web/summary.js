@@ -27,14 +27,13 @@ function tile(name, value, note, link, tone) {
 
 function tiles(stats) {
   const inState = (name, state, note, tone) => tile(name, number(stats[state]), note, href("jobs", { state }), stats[state] > 0 && tone);
-  const overdue = Date.parse(stats.next) < Date.now() - 2000;
   const measured = stats.lateness_p99_ms > 0;
   return [
-    tile("Jobs", number(stats.jobs), stats.next ? `${overdue ? "oldest due" : "next"} ${relative(stats.next)}` : "none coming due", href("jobs")),
+    tile("Jobs", number(stats.jobs), stats.next ? `earliest due ${relative(stats.next)}` : "none coming due", href("jobs")),
     inState("Held", "held", "no subscriber", "warn"),
     inState("Retrying", "retrying", "last attempt failed", "warn"),
     inState("Paused", "paused", "until resumed"),
     tile("Dead", number(stats.dead), "out of attempts", href("dead"), stats.dead > 0 && "bad"),
-    tile("Lateness, p99", measured ? millis(stats.lateness_p99_ms) : "–", measured ? `median ${millis(stats.lateness_p50_ms)}` : "nothing measured yet"),
+    tile("Lateness p99", measured ? millis(stats.lateness_p99_ms) : "–", measured ? `median ${millis(stats.lateness_p50_ms)}` : "nothing measured yet"),
   ];
 }
