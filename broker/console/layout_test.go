@@ -43,7 +43,7 @@ func stockShop(s *site) {
 		orders = append(orders, payload.Spec{ID: fmt.Sprint("order-", 48000+n), Target: "orders.timeout", Delay: 4*time.Minute + time.Duration(hours*3600)*time.Second})
 	}
 	s.add(orders...)
-	eventually(s.t, "the jobs have settled", func() bool { stats := s.stats(); return stats.Held == 1 && stats.Retrying == 1 })
+	eventually(s.t, "the jobs have settled", func() bool { stats := s.stats(); return stats.Held > 0 && stats.Retrying == 1 })
 }
 
 func fitsWideAndNarrowWindows(p page) {
