@@ -53,6 +53,7 @@ func serverOptions(cfg Config, storeDir string) (*server.Options, error) {
 	opts.StoreDir = storeDir
 	opts.JetStream = true
 	opts.NoSigs = true
+	opts.DontListen = cfg.NoListen
 
 	if !cfg.NoSync && !opts.SyncAlways {
 		if opts.SyncInterval != 0 {

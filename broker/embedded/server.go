@@ -29,6 +29,8 @@ type Config struct {
 	// Listen is the HOST:PORT for clients; port 0 picks a free one. Empty
 	// means what ConfigFile says, and otherwise 127.0.0.1:4222.
 	Listen string
+	// NoListen opens no port for clients, which leaves only [Server.Connect].
+	NoListen bool
 	// Store is the data directory, created if missing. It is required.
 	Store string
 	// ConfigFile is an optional nats-server configuration file. It cannot

@@ -11,6 +11,15 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// Server error codes that nats.go has no name for.
+const (
+	codeNoPeers       jetstream.ErrorCode = 10005
+	codeUnavailable   jetstream.ErrorCode = 10008
+	codeNotLeader     jetstream.ErrorCode = 10009
+	codeNotClustered  jetstream.ErrorCode = 10074
+	codeStreamOffline jetstream.ErrorCode = 10118
+)
+
 // connections opens connections like the program's own, and closes them.
 type connections struct {
 	like *nats.Conn
@@ -30,9 +39,13 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 	opts.NoEcho = false
 	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB, opts.ReconnectedCB = nil, nil, nil, nil //nolint:staticcheck // the program may have set the deprecated one
 	opts.DiscoveredServersCB, opts.LameDuckModeHandler, opts.ReconnectErrCB = nil, nil, nil
+	level := slog.LevelDebug
+	if len(c.all) == 0 { // an outage ends them all, and one warning will do
+		level = slog.LevelWarn
+	}
 	opts.DisconnectedErrCB = func(_ *nats.Conn, err error) {
 		if err != nil {
-			c.log.Warn("lost a connection to NATS; reconnecting", "connection", purpose, "error", err)
+			c.log.Log(context.Background(), level, "lost a connection to NATS; reconnecting", "connection", purpose, "error", err)
 		}
 	}
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -83,6 +96,18 @@ func defaultReplicas(nc *nats.Conn) int {
 	return 1
 }
 
+func explainReplicas(err error, replicas int) error {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
+		switch api.ErrorCode {
+		case codeNotClustered:
+			return fmt.Errorf("%d replicas need a cluster, and this NATS server stands alone: leave the replicas out, or give 1", replicas)
+		case codeNoPeers:
+			return fmt.Errorf("%d replicas need as many JetStream servers that are up and have room: start them, or ask for fewer replicas: %w", replicas, err)
+		}
+	}
+	return err
+}
+
 // patiently tries again, for a while, what fails because a cluster is forming or electing.
 func patiently(ctx context.Context, log *slog.Logger, try func(context.Context) error) error {
 	const patience, eachTry = 30 * time.Second, 3 * time.Second
@@ -107,9 +132,11 @@ func patiently(ctx context.Context, log *slog.Logger, try func(context.Context) 
 
 func mayPass(err error) bool {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		const noPeers, notLeader, unavailable, streamOffline = 10005, 10009, 10008, 10118
-		code := api.ErrorCode
-		return code == noPeers || code == notLeader || code == unavailable || code == streamOffline || code == jetstream.JSErrCodeStreamNameInUse
+		switch api.ErrorCode {
+		case codeNoPeers, codeUnavailable, codeNotLeader, codeStreamOffline, jetstream.JSErrCodeStreamNameInUse:
+			return true
+		}
+		return false
 	}
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders) ||
 		errors.Is(err, nats.ErrReconnectBufExceeded)

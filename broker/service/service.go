@@ -94,7 +94,7 @@ func (s *Service) bind(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return explainReplicas(err, s.cfg.Replicas)
 	}
 	if s.streams, err = broker.WatchStreams(control, s.cfg.Logger); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (s *Service) bind(ctx context.Context) error {
 	for _, cfg := range s.cfg.Tenants {
 		t, err := s.openTenant(ctx, cfg)
 		if err != nil {
-			return fmt.Errorf("tenant %s: %w", cfg.Name, err)
+			return fmt.Errorf("tenant %s: %w", cfg.Name, explainReplicas(err, s.cfg.Replicas))
 		}
 		s.tenants = append(s.tenants, t)
 	}

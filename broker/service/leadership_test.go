@@ -1,0 +1,184 @@
+package service_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/payload"
+)
+
+func TestStandbyHandsOverToAStartedInstance(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	resting, out := r.serve(service.Config{Standby: true}), r.subscribe()
+	r.add("a", 0)
+	working := r.serve(service.Config{Instance: "working"})
+	if id := r.next(out).Header.Get(payload.HeaderFiredJob); id != "a" {
+		t.Fatalf("%q fired", id)
+	}
+	r.eventually("the started instance to lead", func() bool { return r.leads(working) == 1 && resting.Ready() })
+	if stats, err := r.client.Stats(r.ctx); err != nil || stats.Leader != "working" {
+		t.Errorf("stats: %+v, %v", stats, err)
+	}
+
+	r.check(working.Standby())
+	r.check(resting.Start())
+	r.eventually("the tenant to move back", func() bool { return r.leads(resting) == 1 })
+	r.check(resting.WaitIdle(r.ctx))
+	if again := r.received(out); again != nil {
+		t.Errorf("%q fired again", again)
+	}
+}
+
+func TestTenantsSpreadAndMove(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	cfg := service.Config{Tenants: []service.Tenant{{Name: "default"}, {Name: "shop"}, {Name: "crm"}}}
+	var instances []*service.Service
+	spread := func(want ...int) {
+		t.Helper()
+		r.eventually(fmt.Sprint("a spread of ", want), func() bool {
+			var got []int
+			for _, s := range instances {
+				got = append(got, r.leads(s))
+			}
+			slices.Sort(got)
+			return slices.Equal(got, want)
+		})
+	}
+	for _, want := range [][]int{{3}, {1, 2}, {1, 1, 1}} {
+		instances = append(instances, r.serve(cfg))
+		spread(want...)
+		r.add(fmt.Sprint("with ", len(instances)), time.Hour)
+	}
+	for i, want := range [][]int{{0, 1, 2}, {0, 0, 3}} {
+		r.check(instances[i].Shutdown(r.ctx))
+		spread(want...)
+	}
+	if stats, err := r.client.Stats(r.ctx); err != nil || stats.Jobs != 3 {
+		t.Errorf("after the moves: %+v, %v", stats, err)
+	}
+}
+
+// cable is an in-process link to the server that can be pulled.
+type cable struct {
+	nats.InProcessConnProvider
+	mu     sync.Mutex
+	pulled bool
+	conns  []net.Conn
+}
+
+func (c *cable) InProcessConn() (net.Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pulled {
+		return nil, net.ErrClosed
+	}
+	conn, err := c.InProcessConnProvider.InProcessConn()
+	c.conns = append(c.conns, conn)
+	return conn, err
+}
+
+func (c *cable) pull(pulled bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.conns {
+		_ = conn.Close()
+	}
+	c.pulled, c.conns = pulled, nil
+}
+
+func TestAFollowerTakesOverFromALeaderThatIsCutOff(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	link, opts := &cable{InProcessConnProvider: r.nc.Opts.InProcessServer}, r.nc.Opts
+	opts.InProcessServer = link
+	nc, err := opts.Connect()
+	r.check(err)
+	defer nc.Close()
+	leader, follower := rigOn(t, nc).serve(service.Config{}), r.serve(service.Config{})
+	r.add("kept", time.Hour)
+	r.add("removed", time.Hour)
+	_, err = r.client.Remove(r.ctx, payload.ByID("removed"))
+	r.check(err)
+
+	link.pull(true)
+	r.eventually("the follower to lead", func() bool { return r.leads(follower) == 1 })
+	if leader.Ready() {
+		t.Error("the leader that is cut off says that it is ready")
+	}
+	r.add("later", time.Hour)
+
+	link.pull(false)
+	r.check(leader.WaitReady(r.ctx))
+	r.check(follower.Shutdown(r.ctx))
+	r.eventually("the old leader to lead again", func() bool { return r.leads(leader) == 1 })
+	var ids []string
+	for job, err := range r.client.List(r.ctx, payload.ListQuery{}) {
+		r.check(err)
+		ids = append(ids, job.ID)
+	}
+	if !slices.Equal(ids, []string{"kept", "later"}) {
+		t.Errorf("the jobs are %q", ids)
+	}
+}
+
+func startCluster(t *testing.T) *nats.Conn {
+	t.Helper()
+	// A node needs a route to start with, and learns of the others through the first.
+	unused, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unused.Close() })
+	route, urls := unused.Addr().String(), []string(nil)
+	for i := range 3 {
+		node, err := server.NewServer(&server.Options{
+			ServerName: fmt.Sprint("node", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(),
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT}, Routes: server.RoutesFromStr("nats://" + route),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		node.Start()
+		t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
+		if !node.ReadyForConnections(patience) {
+			t.Fatal("a node did not start")
+		}
+		if urls = append(urls, node.ClientURL()); i == 0 {
+			route = node.ClusterAddr().String()
+		}
+	}
+	nc, err := nats.Connect(strings.Join(urls, ","), nats.Timeout(patience))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(nc.Close)
+	return nc
+}
+
+func TestAClusterGetsThreeReplicas(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, startCluster(t))
+	r.serve(service.Config{})
+	r.add("a", time.Hour)
+	for _, name := range []string{"KV_" + journal.Bucket("default"), "KV_natsched-leaders", "natsched-submit-default"} {
+		r.eventually("three replicas of "+name, func() bool {
+			ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
+			defer cancel()
+			stream, err := r.js.Stream(ctx, name)
+			return err == nil && stream.CachedInfo().Config.Replicas == 3
+		})
+	}
+}
