@@ -75,7 +75,7 @@ func withSession(cmd *cobra.Command, verb func(ctx context.Context, s *session, 
 	var s session
 	bindConnection(cmd, &settings)
 	bindTenant(cmd, &s.tenant)
-	s.printer.bind(cmd)
+	s.bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s.tenant = strings.TrimSpace(s.tenant)
 		if s.nc, err = connect(cmd, settings); err != nil {
