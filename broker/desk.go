@@ -66,13 +66,10 @@ func openDesk(t *Tenant, held func() bool) (*desk, error) {
 		answering: make(chan struct{}, mostAnswering), fetching: make(chan struct{}, mostFetching),
 		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100),
 	}
-	logErrors := t.Requests.ErrorHandler()
 	var err error
 	if d.service, err = micro.AddService(t.Requests, t.Identity.MicroConfig("leads", t.Name)); err != nil {
 		return nil, err
 	}
-	// micro's own handler would stop the service for one malformed header or one dropped message.
-	t.Requests.SetErrorHandler(logErrors)
 	err = d.service.AddEndpoint("requests", micro.HandlerFunc(d.receive), micro.WithEndpointSubject(d.prefix+"*"),
 		micro.WithEndpointPendingLimits(4*mostWaiting, 2*mostWaitingBytes))
 	if err == nil {

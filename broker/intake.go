@@ -66,6 +66,15 @@ func (in *Intake) bind(ctx context.Context) (stream jetstream.Stream, identity s
 	return stream, cmp.Or(info.Config.Metadata[identityKey], payload.FormatTime(info.Created)), nil
 }
 
+// Forget drops the submissions up to a position, so that a new journal does not take them again.
+func (in *Intake) Forget(ctx context.Context, through scheduler.IntakePosition) error {
+	stream, identity, err := in.bind(ctx)
+	if err != nil || identity != through.Stream || through.Sequence == 0 || through.Sequence > stream.CachedInfo().State.LastSeq {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(through.Sequence+1))
+}
+
 // feed turns submissions into jobs until ctx ends.
 func (in *Intake) feed(ctx context.Context, t *Tenant) {
 	const worrying = 10 // failures in a row, which an election does not cause

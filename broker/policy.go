@@ -26,6 +26,7 @@ func (p *Policy) Admit(spec *payload.Spec) (toStream bool, err error) {
 	if err := p.checkSubject(spec.Target); err != nil {
 		return false, err
 	}
+	p.Streams.doubleCheck(spec.Target)
 	if spec.Ack == 0 {
 		// No stream is the answer that delivery checks again, so it need not be sure.
 		streams, _ := p.Streams.latest()

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
@@ -58,12 +60,18 @@ type publisher struct {
 
 func newPublisher(nc *nats.Conn, policy *Policy, held func() bool) (*publisher, error) {
 	p := &publisher{
-		nc: nc, policy: policy, held: held, queue: newQueue[parcel](), inbox: nc.NewInbox() + ".",
+		nc: nc, policy: policy, held: held, queue: newQueue[parcel](), inbox: confirmInbox(nc, policy.Tenant),
 		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{}, msg: nats.Msg{Header: nats.Header{}},
 	}
 	var err error
 	p.sub, err = nc.ChanSubscribe(p.inbox+"*", p.replies)
 	return p, err
+}
+
+// confirmInbox names the tenant, so that permissions can let its workers reply
+// there alone. Its random part is not a NUID, since one of those gives away the next.
+func confirmInbox(nc *nats.Conn, tenant string) string {
+	return cmp.Or(nc.Opts.InboxPrefix, "_INBOX") + ".confirm." + tenant + "." + rand.Text()[:16] + "."
 }
 
 func (p *publisher) run(ctx context.Context) {

@@ -11,12 +11,16 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/natsched/natsched/payload"
+	"golang.org/x/time/rate"
 )
 
 const (
 	// Advisories say when streams change. Reading again now and then covers one that is lost.
 	rereadStreams = 10 * time.Second
 	lookUpWait    = 250 * time.Millisecond
+
+	// So many adds may each cost a question to the server.
+	checksPerSecond, checksAtOnce = 2, 20
 )
 
 // Streams knows which subjects the account's streams capture, so that no job
@@ -27,6 +31,7 @@ type Streams struct {
 	changes atomic.Uint64
 	stale   chan struct{}
 	current atomic.Pointer[streamMap]
+	checks  *rate.Limiter
 }
 
 // streamMap is one reading. It is never changed, but for what says so.
@@ -48,7 +53,7 @@ func WatchStreams(nc *nats.Conn, log *slog.Logger) (*Streams, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1)}
+	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1), checks: rate.NewLimiter(checksPerSecond, checksAtOnce)}
 	s.current.Store(&streamMap{replaced: make(chan struct{})})
 	s.invalidate()
 	for _, change := range []string{"CREATED", "UPDATED", "DELETED", "RESTORE_COMPLETE"} {
@@ -143,6 +148,27 @@ func (m *streamMap) find(subject string) string {
 // captured never waits, and so may be out of date.
 func (s *Streams) captured(subject string) bool { return s.current.Load().find(subject) != "" }
 
+// doubleCheck asks the server about a subject that no stream is known to capture.
+// A program that creates a stream and then adds a job can outrun the advisory, and
+// its firing would count as delivered whatever the stream answered.
+func (s *Streams) doubleCheck(subject string) {
+	if s.captured(subject) || !s.checks.Allow() {
+		return
+	}
+	switch _, err := s.ask(subject); {
+	case err == nil:
+		s.invalidate()
+	case !errors.Is(err, jetstream.ErrStreamNotFound):
+		s.checks.ReserveN(time.Now(), checksAtOnce) // the next adds must not wait as well
+	}
+}
+
+func (s *Streams) ask(subject string) (stream string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), lookUpWait)
+	defer cancel()
+	return s.js.StreamNameBySubject(ctx, subject)
+}
+
 // latest waits a little for a reading that has seen every change announced so far.
 func (s *Streams) latest() (m *streamMap, fresh bool) {
 	wanted := s.changes.Load()
@@ -166,8 +192,6 @@ func (s *Streams) lookUp(subject string) (stream string, known bool) {
 	if m.complete {
 		return "", true
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lookUpWait)
-	defer cancel()
-	stream, err := s.js.StreamNameBySubject(ctx, subject)
+	stream, err := s.ask(subject)
 	return stream, err == nil || errors.Is(err, jetstream.ErrStreamNotFound)
 }
