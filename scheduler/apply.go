@@ -3,6 +3,7 @@ package scheduler
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 )
 
 // applyCommit replays the commit that follows the last one applied.
@@ -68,7 +69,7 @@ func (x *index) apply(op op, content []byte, at location) error {
 
 // sound refuses states that would break the index's own invariants.
 func sound(s *state) bool {
-	return s.is(flagAlone) == (s.jobID != "") && (s.is(flagAlone) || !s.is(flagDead)) && s.due < never
+	return s.is(flagAlone) == (s.jobID != "") && (s.is(flagAlone) || !s.is(flagDead)) && s.due < never && s.serial < math.MaxUint64
 }
 
 func (x *index) put(rec *record, at location, isCopy bool) error {
@@ -84,6 +85,7 @@ func (x *index) put(rec *record, at location, isCopy bool) error {
 	h, isNew := x.findOrInsert(rec.key)
 	e := x.at(h)
 	x.relocate(e, at)
+	e.copied = isCopy
 	if !isNew {
 		if isCopy && e.profile == profile && x.stateOf(h) == *s {
 			x.profiles.release(profile)

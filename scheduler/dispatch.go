@@ -76,6 +76,10 @@ func (l *leader) dispatch() time.Duration {
 }
 
 func (l *leader) maySend() bool {
+	// A sweep that writes needs the journal to catch up, and requests wait for the sweep.
+	if l.sweep != nil && !l.mayAccept() {
+		return false
+	}
 	return l.inFlight < mostInFlight && l.mayRecord() && !l.waitsForRoom()
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,6 +42,7 @@ func (s *Scheduler) Prepare(spec *payload.Spec, since time.Time) (Draft, error) 
 	d, err := s.draft(spec)
 	if err == nil {
 		d.record.state.due, err = d.rules.firstOrRefusal(spec, since)
+		d.record.state.runningAt = d.rules.runningFrom(spec, since)
 	}
 	return d, err
 }
@@ -80,7 +83,7 @@ func (s *Scheduler) draft(spec *payload.Spec) (d Draft, err error) {
 		return d, tooLarge(len(w), limit)
 	}
 	if d.rules.recurs() {
-		d.record.state.digest = d.digest(spec.Target)
+		d.record.state.digest = d.digest(spec)
 	}
 	return d, nil
 }
@@ -105,15 +108,21 @@ func tooLarge(size, limit int) error {
 		"the job is %d bytes with its payload and headers, over the limit of %d: store the data elsewhere and schedule a reference to it", size, limit)
 }
 
-// digest is the same for declarations that differ only in spelling out a default.
-func (d *Draft) digest(target string) uint64 {
+// digest is the same for declarations that differ only in spelling out a
+// default, or in the trace headers that instrumented clients add to each request.
+func (d *Draft) digest(spec *payload.Spec) uint64 {
 	r := d.rules
 	plain := r.spec
 	plain.Repeat, plain.Attempts, plain.Grace = new(int(max(r.repeat, payload.Forever))), int(r.attempts), time.Duration(r.grace)*time.Millisecond
 	plain.Zone, plain.Backoff = cmp.Or(plain.Zone, "UTC"), cmp.Or(plain.Backoff, payload.DefaultBackoff)
 	plain.Spacing, plain.Misfire = cmp.Or(plain.Spacing, payload.SpacingRate), cmp.Or(plain.Misfire, payload.MisfireOnce)
+	untraced := *spec
+	untraced.Headers, untraced.Payload = maps.Clone(spec.Headers), nil
+	maps.DeleteFunc(untraced.Headers, func(name string, _ []string) bool {
+		return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
+	})
 	hash := sha256.New()
-	hash.Write(make(writer, 0, 256).text(target).rules(&plain).text(""))
-	hash.Write(d.record.body)
+	hash.Write(make(writer, 0, 256).text(spec.Target).rules(&plain).text("").body(&untraced))
+	hash.Write(spec.Payload)
 	return binary.LittleEndian.Uint64(hash.Sum(nil)) | 1
 }

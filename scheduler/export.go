@@ -94,25 +94,36 @@ func (slice *exportSlice) page(maxMessage int) payload.ExportPage {
 }
 
 // Import stores exported jobs with their progress: all of them, or none. They
-// are new incarnations, so their firings get new ids.
+// are new incarnations, so their firings get new ids. Jobs that are kept are not counted.
 func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending[payload.Imported] {
 	drafts, err := draftAll(len(request.Jobs), func(i int) (Draft, error) { return s.restore(&request.Jobs[i]) })
 	if err != nil {
 		return Refused[payload.Imported](err)
 	}
-	return change(ctx, s, func(l *leader) (payload.Imported, error) {
-		reply := payload.Imported{Imported: len(drafts)}
-		if !request.DryRun {
-			_, err := l.addTogether(drafts)
-			return reply, err
+	return change(ctx, s, func(l *leader) (reply payload.Imported, _ error) {
+		add := l.addTogether
+		if request.DryRun {
+			add = l.judgeTogether
 		}
-		for i := range drafts {
-			if _, _, err := l.judge(&drafts[i]); err != nil {
-				return reply, payload.InJob(i, err)
+		results, err := add(drafts)
+		for _, result := range results {
+			if changes(result.Status) {
+				reply.Imported++
 			}
 		}
-		return reply, nil
+		return reply, err
 	})
+}
+
+// judgeTogether says what addTogether would do, if there were room.
+func (l *leader) judgeTogether(drafts []Draft) (results []Result, err error) {
+	results = make([]Result, len(drafts))
+	for i := range drafts {
+		if _, results[i].Added, err = l.judge(&drafts[i]); err != nil {
+			return nil, payload.InJob(i, err)
+		}
+	}
+	return results, nil
 }
 
 func (s *Scheduler) restore(job *payload.Exported) (d Draft, err error) {

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ func (l *leader) finish(o *Outcome) {
 	}
 	l.land(f, o.Verdict)
 	defer l.wake(ln)
-	if o.Verdict == Delivered {
+	if o.Verdict == Delivered && f.ownID == "" {
 		l.lateness.add(l.now - f.due)
 	}
 	h := f.handle
@@ -96,7 +97,7 @@ func (l *leader) advance(w writer, h handle, s *state, sent int64) writer {
 	}
 	moved := *s
 	if moved.forgetFailures(); moved.resume == 0 {
-		moved.missed, moved.lastSent = 0, sent
+		moved.missed, moved.runningAt = 0, max(sent, s.due)
 	}
 	moved.due, moved.step, moved.runs, moved.resume = next.due, next.step, s.runs+1, 0
 	r.rewind(&moved, l.now)
@@ -132,7 +133,11 @@ func (l *leader) recordFailure(h handle, s *state, o *Outcome) {
 		Kind: payload.EventFailed, ID: f.JobID, Target: f.shown, Due: payload.UnixMilli(f.due), Run: f.run, Attempt: f.attempt, Error: s.lastError,
 	})
 	if o.Verdict == Dead || int64(s.failures) >= r.attempts || r.overtakenAt(s) <= l.now {
-		l.bury(h, s, f.body, f.sent, false)
+		body, updated := l.cache.bodies[h]
+		if !updated {
+			body = f.body
+		}
+		l.bury(h, s, body, f.sent, false)
 		return
 	}
 	l.write(l.commands().stateChange(l.key(h), s))
@@ -176,17 +181,15 @@ func (l *leader) bury(h handle, s *state, body []byte, sent int64, overtaken boo
 
 // trimDead keeps a recurring job's latest dead firings.
 func (l *leader) trimDead(jobID string) {
-	var oldest handle
-	dead := 0
-	for _, h := range l.alone[jobID] {
-		if l.at(h).is(flagDead) && l.rulesOf(h).recurs() {
-			if dead++; oldest == 0 || l.at(h).serial < l.at(oldest).serial {
-				oldest = h
-			}
-		}
+	if len(l.alone[jobID]) <= mostDeadPerJob {
+		return
 	}
-	if dead > mostDeadPerJob {
-		l.write(l.commands().drop(l.key(oldest), l.at(oldest).serial))
+	dead := slices.DeleteFunc(slices.Clone(l.alone[jobID]), func(h handle) bool { return !l.at(h).is(flagDead) || !l.rulesOf(h).recurs() })
+	slices.SortFunc(dead, func(a, b handle) int { return cmp.Compare(l.at(a).serial, l.at(b).serial) })
+	for _, h := range dead[:max(len(dead)-mostDeadPerJob, 0)] {
+		if !l.doomed(h) {
+			l.write(l.commands().drop(l.key(h), l.at(h).serial))
+		}
 	}
 }
 
@@ -200,7 +203,7 @@ func (l *leader) skip(h handle) {
 		l.write(l.commands().drop(l.key(h), s.serial))
 	} else {
 		s.forgetFailures()
-		s.due, s.step, s.missed = next.due, next.step, s.missed+next.passed
+		s.due, s.step, s.missed, s.runningAt = next.due, next.step, s.missed+next.passed, l.now
 		l.write(l.commands().stateChange(l.key(h), &s))
 	}
 	l.remember(&line)

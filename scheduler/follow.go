@@ -48,7 +48,7 @@ func (s *Scheduler) catchUp(ctx context.Context, verify bool) error {
 		if bad, ok := errors.AsType[unreadable](err); ok {
 			s.index = nil
 			// The leader may have cleaned that commit away since we looked.
-			floor, _, floorErr := findFloor(ctx, s.cfg.Journal)
+			floor, floorErr := findFloor(ctx, s.cfg.Journal)
 			if floorErr != nil {
 				return floorErr
 			}
@@ -65,7 +65,7 @@ func (s *Scheduler) catchUp(ctx context.Context, verify bool) error {
 
 func (s *Scheduler) replay(ctx context.Context, verify bool) error {
 	if s.index == nil {
-		floor, _, err := findFloor(ctx, s.cfg.Journal)
+		floor, err := findFloor(ctx, s.cfg.Journal)
 		if err != nil {
 			return err
 		}
@@ -97,14 +97,23 @@ func (s *Scheduler) replay(ctx context.Context, verify bool) error {
 }
 
 // findFloor reads where replay starts from the last commit.
-func findFloor(ctx context.Context, journal Journal) (floor, last uint64, err error) {
-	if _, last, err = journal.Bounds(ctx); err != nil || last == 0 {
-		return 1, 0, err
+func findFloor(ctx context.Context, journal Journal) (floor uint64, err error) {
+	for tried := uint64(0); ; {
+		_, last, boundsErr := journal.Bounds(ctx)
+		switch {
+		case boundsErr != nil || last == 0:
+			return 1, boundsErr
+		case last == tried:
+			return 0, err
+		}
+		tried, err = last, journal.Scan(ctx, last, last, func(seq uint64, body []byte) error {
+			p, err := readPreamble(seq, body)
+			floor = p.floor
+			return err
+		})
+		// A busy leader may have trimmed that commit already.
+		if !IsUnreadable(err) {
+			return floor, err
+		}
 	}
-	err = journal.Scan(ctx, last, last, func(seq uint64, body []byte) error {
-		p, err := readPreamble(seq, body)
-		floor = p.floor
-		return err
-	})
-	return floor, last, err
 }

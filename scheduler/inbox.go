@@ -66,8 +66,10 @@ func (in inbox) close() {
 	}
 }
 
+// takesRequests lets one request in at a time even while firing keeps the
+// journal behind, or a burst could not be paused or removed until it was over.
 func (l *leader) takesRequests() bool {
-	return l.sweep == nil && !l.updating && l.failure == nil && l.mayAccept() && l.term.Held()
+	return l.sweep == nil && !l.updating && l.failure == nil && (l.mayAccept() || l.owed.Load() == 0) && l.term.Held()
 }
 
 func (l *leader) serve(r request) {

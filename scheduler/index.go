@@ -14,7 +14,7 @@ type index struct {
 	progress map[handle]*tracked
 	byDue    order
 	dead     order
-	alone    map[string][]handle // the firings that stand alone, by job id, oldest first
+	alone    map[string][]handle // the firings that stand alone, by job id
 	requests requestLog
 	settings settings
 	ledger   ledger

@@ -119,6 +119,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	err := l.run(ctx)
 
 	s.leader.Store(nil)
+	l.recallAll()
 	l.inbox.close()
 	cancel()
 	l.workers.Wait()

@@ -33,7 +33,7 @@ func (l *leader) changing(h handle) {
 // changed does not place the entry at once, since that may write commands, and
 // one is being applied.
 func (l *leader) changed(h handle, newBody bool) {
-	if newBody {
+	if newBody || l.at(h).is(flagPaused|flagDead) {
 		l.cache.drop(h)
 	}
 	if f := l.flights[h]; f != nil && (newBody || l.at(h).is(flagPaused)) {
@@ -81,7 +81,7 @@ func (l *leader) promote() {
 	due := l.byDue.slice(l.slots[:0], l.cursor, l.now, 2*sliceSize)
 	for _, at := range due {
 		l.cursor = at.successor()
-		if l.live(at.handle) && l.slotOf(at.handle) == at {
+		if l.live(at.handle) && l.slotOf(at.handle) == at && l.at(at.handle).place == placeNone {
 			l.admit(at.handle)
 		}
 	}
@@ -120,7 +120,7 @@ func (l *leader) admit(h handle) {
 	}
 	// A firing waits until the job, and the end of its last firing, are in the
 	// journal. So after a crash there is only one to send again, under the same id.
-	if e.record.commit > l.durable || s.is(flagProgress) && l.progress[h].changedIn > l.durable {
+	if e.record.commit > l.durable && !e.copied || s.is(flagProgress) && l.progress[h].changedIn > l.durable {
 		l.changing(h)
 		e.place, l.gated = placePending, append(l.gated, h)
 		l.hurry()
@@ -196,6 +196,13 @@ func (l *leader) isHeld(h handle) bool {
 	}
 	f := l.flights[h]
 	return f != nil && f.lane.held
+}
+
+// recallAll stops the firings that have yet to begin when a term ends.
+func (l *leader) recallAll() {
+	for _, f := range l.flights {
+		f.recall()
+	}
 }
 
 // forgetPlaces readies the index for following, and for another term.

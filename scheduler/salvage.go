@@ -13,7 +13,8 @@ type Survey struct {
 	Jobs, Dead         int
 	Standby            bool
 	Runners            []payload.Runner
-	Faults             []Fault // of the commits from Floor on
+	Intake             IntakePosition // of the last submission taken
+	Faults             []Fault        // of the commits from Floor on
 
 	journal Journal
 	index   *index
@@ -58,7 +59,8 @@ func Inspect(ctx context.Context, journal Journal) (*Survey, error) {
 		fault := Fault{bad.Unreadable(), max(bad.Unreadable(), first-1), err}
 		sv.Faults, next = append(sv.Faults, fault), fault.Through+1
 	}
-	sv.index, sv.Jobs, sv.Dead, sv.Standby, sv.Runners = x, x.byDue.Len(), x.dead.Len(), x.settings.Standby, x.settings.Runners
+	sv.index, sv.Jobs, sv.Dead = x, x.byDue.Len(), x.dead.Len()
+	sv.Standby, sv.Runners, sv.Intake = x.settings.Standby, x.settings.Runners, x.settings.Intake
 	return sv, nil
 }
 

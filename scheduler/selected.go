@@ -13,6 +13,9 @@ func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pendin
 	}
 	return changeLater(ctx, s, func(l *leader, answer func(payload.Removed, error)) {
 		var reply payload.Removed
+		if h := l.findFiring(removal.Firing); h != 0 && removal.State == "" && l.at(h).is(flagDead) {
+			removal.State = payload.StateDead // its id leaves no doubt of what is meant
+		}
 		id := l.namedID(removal.Selection)
 		covered := spanOfSelection(removal.Selection)
 		asOne := !removal.DryRun && removal.ID == "" && removal.Firing == "" && covered.journalled()

@@ -41,7 +41,7 @@ type progress struct {
 	step        int64 // firings that count against the repeat
 	missed      int64 // passed over, for the next firing to report
 	deadFirings int64
-	lastSent    int64
+	runningAt   int64 // the latest time at which the schedule is known to have been running
 	resume      int64 // during a manual run, the due time to go back to
 
 	failures  int
@@ -61,7 +61,7 @@ func (w writer) state(s *state) writer {
 		return w.byte(byte(s.flags &^ flagProgress))
 	}
 	w = w.byte(byte(s.flags | flagProgress)).fixed(p.digest)
-	w = w.int(p.runs).int(p.step).int(p.missed).int(p.deadFirings).int(p.lastSent).int(p.resume)
+	w = w.int(p.runs).int(p.step).int(p.missed).int(p.deadFirings).int(p.runningAt).int(p.resume)
 	return w.int(int64(p.failures)).int(p.firstTry).int(p.retryAt).text(p.lastError).text(p.jobID)
 }
 
@@ -69,7 +69,7 @@ func (r *reader) state(s *state) {
 	*s = state{serial: r.fixed(), due: r.int(), flags: flags(r.byte())}
 	if s.is(flagProgress) {
 		s.progress = progress{
-			digest: r.fixed(), runs: r.int(), step: r.int(), missed: r.int(), deadFirings: r.int(), lastSent: r.int(), resume: r.int(),
+			digest: r.fixed(), runs: r.int(), step: r.int(), missed: r.int(), deadFirings: r.int(), runningAt: r.int(), resume: r.int(),
 			failures: int(r.int()), firstTry: r.int(), retryAt: r.int(), lastError: r.text(), jobID: r.text(),
 		}
 	}

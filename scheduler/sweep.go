@@ -22,7 +22,8 @@ type sweep struct {
 
 func (l *leader) advanceSweep() {
 	sw := l.sweep
-	if sw == nil || !l.mayAccept() {
+	// A removal that is one command has nothing more to write.
+	if sw == nil || sw.spared == nil && !l.mayAccept() {
 		return
 	}
 	l.busy = true
@@ -72,7 +73,7 @@ func (l *leader) forSelected(sel payload.Selection, visit func(handle), done fun
 	case sel.ID != "":
 		named = append(slices.Clone(l.alone[sel.ID]), l.find([]byte(sel.ID)))
 	case sel.Firing != "":
-		named = []handle{l.find(firingKey(sel.Firing))}
+		named = []handle{l.findFiring(sel.Firing)}
 	default:
 		l.sweep = &sweep{span: s, from: s.start(), visit: visit, done: done}
 		return
@@ -98,10 +99,11 @@ func (l *leader) announceChange(kind payload.EventKind, id string, count int) {
 
 // namedID is the id of the job that a selection names, if it names one.
 func (l *leader) namedID(sel payload.Selection) string {
-	if sel.Firing != "" {
-		if h := l.find(firingKey(sel.Firing)); h != 0 {
-			return l.jobID(h)
-		}
+	if h := l.findFiring(sel.Firing); h != 0 {
+		return l.jobID(h)
 	}
 	return sel.ID
 }
+
+// findFiring finds a firing that stands alone. No firing has the empty id.
+func (x *index) findFiring(id string) handle { return x.find(firingKey(id)) }

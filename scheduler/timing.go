@@ -46,6 +46,15 @@ func (r *rules) firstOrRefusal(spec *payload.Spec, now time.Time) (int64, error)
 	return due, nil
 }
 
+// runningFrom is the time from which a job that is declared at now follows a
+// step back of the clock, or zero if it has a start to wait for first.
+func (r *rules) runningFrom(spec *payload.Spec, now time.Time) int64 {
+	if !r.recurs() || !spec.At.IsZero() || spec.Delay > 0 {
+		return 0
+	}
+	return now.UnixMilli()
+}
+
 // tickAfter is the first cron tick, shifted, that is later than t.
 func (r *rules) tickAfter(t int64) int64 {
 	tick, ok := r.cron.Next(time.UnixMilli(t - r.shift))
@@ -135,9 +144,9 @@ func (r *rules) tooLateAt(s *state) int64 {
 // skip passes over the firing that s is at, and those after it that are past the grace too.
 func (r *rules) skip(s *state, now int64) successor {
 	oldest := max(now-r.grace-r.jitter, s.due+1)
-	left := r.repeat + 1 - s.step
+	left := max(r.repeat+1-s.step, 1) // an update may have cut the burst short
 	switch {
-	case r.cron != nil && s.due+(left-1)*r.period < oldest:
+	case r.cron != nil && (r.period == 0 || left-1 <= (oldest-1-s.due)/r.period):
 		return successor{due: r.bounded(r.tickAfter(oldest - 1)), passed: left + r.firingsIn(s.due, oldest-1)}
 	case r.period == 0 || !r.recurs():
 		return successor{due: never, passed: left}
@@ -175,7 +184,7 @@ func (r *rules) rewind(s *state, now int64) bool {
 		s.firstTry, s.retryAt = now, min(s.retryAt, now)
 		return true
 	}
-	if s.lastSent <= now+clockStep || s.resume != 0 || s.is(flagAlone) {
+	if s.runningAt <= now+clockStep || s.resume != 0 || s.is(flagAlone) {
 		return false
 	}
 	due := s.due

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -78,20 +79,16 @@ func (l *leader) update(h handle, u *payload.Update, old, spec *payload.Spec, d 
 		s.retryAt = min(s.retryAt, l.now)
 	}
 	s.digest = d.record.state.digest
-	if retimes(u, old, spec, s.runs) {
-		if err := l.retime(h, &s, u, old, spec, r); err != nil {
+	if timing, moves := newTiming(u, old, spec, s.runs > 0); moves || r.dialect() != l.rulesOf(h).dialect() {
+		if err := l.retime(h, &s, &timing, r); err != nil {
 			return payload.Job{}, err
 		}
 	}
-	switch due := max(s.due, s.resume); {
-	case due > r.until:
-		return payload.Job{}, payload.Invalid(payload.FieldUntil, "is before the next firing, at %s, so the job would never fire again: remove it instead", payload.UnixMilli(due))
-	case s.runs >= r.limit:
-		return payload.Job{}, payload.Invalid(payload.FieldLimit, "%d has been reached, so the job would never fire again: remove it instead", r.limit)
-	case r.cron == nil && r.repeat >= 0 && s.step > r.repeat:
-		if r.recurs() || s.serial == l.at(h).serial && spec.Period > 0 {
-			return payload.Job{}, payload.Invalid(payload.FieldRepeat, "%d has been used up, so the job would never fire again: remove it instead", r.repeat)
-		}
+	if spec.Period == 0 && !r.recurs() {
+		s.step = 0 // it has become a one-shot job
+	}
+	if err := r.refuseIfSpent(&s); err != nil {
+		return payload.Job{}, err
 	}
 	d.record.state = s
 	w := l.commands().record(opPut, &d.record)
@@ -104,47 +101,60 @@ func (l *leader) update(h handle, u *payload.Update, old, spec *payload.Spec, d 
 	return l.describeWhole(h, *spec), nil
 }
 
-// retimes reports whether an update moves the due time. A delay always does,
-// since it counts from now, unless it is a cron entry's shift.
-func retimes(u *payload.Update, old, spec *payload.Spec, runs int64) bool {
-	differs := func(name payload.Field) bool { return old.Get(name) != spec.Get(name) }
-	if spec.Cron != "" {
-		return slices.ContainsFunc([]payload.Field{payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt}, differs) ||
-			dialectOf(old) != dialectOf(spec)
+// newTiming gives the declaration from which an updated job's due time would be
+// worked out afresh, and says whether the update calls for that.
+func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (timing payload.Spec, moves bool) {
+	differ := func(names ...payload.Field) bool {
+		return slices.ContainsFunc(names, func(name payload.Field) bool { return old.Get(name) != spec.Get(name) })
 	}
-	// A job that has yet to start keeps the start that it was given.
-	keepsStart := runs == 0 && (spec.HasDelay() || !spec.At.IsZero())
-	return u.Set.HasDelay() || differs(payload.FieldCron) || differs(payload.FieldAt) && (runs == 0 || !spec.At.IsZero()) ||
-		differs(payload.FieldDelay) && runs == 0 || differs(payload.FieldPeriod) && !keepsStart && spec.Period > 0
-}
-
-func dialectOf(spec *payload.Spec) payload.Dialect {
-	r, err := newRules(spec)
-	if err != nil {
-		return ""
+	switch {
+	case spec.Cron != "":
+		return *spec, differ(payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt)
+	case u.Set.HasDelay(), !spec.At.IsZero() && differ(payload.FieldAt):
+		// A new start. Even the same delay is one, since it counts from now.
+		return *spec, true
+	case spec.Period == 0:
+		return *spec, old.Cron != ""
+	case old.Cron == "" && !started && (spec.HasDelay() || !spec.At.IsZero()):
+		// Its start is still to come, whatever the period.
+		return *spec, false
 	}
-	return r.dialect()
+	// The start is spent or cleared, so a period counts from now.
+	timing = *spec
+	timing.Delay, timing.Immediate, timing.At = 0, false, time.Time{}
+	return timing, differ(payload.FieldCron, payload.FieldPeriod) || !started && differ(payload.FieldDelay, payload.FieldAt)
 }
 
 // retime gives the job a new incarnation, so that the end of a firing under way leaves it alone.
-func (l *leader) retime(h handle, s *state, u *payload.Update, old, spec *payload.Spec, r *rules) error {
-	start := *spec
-	if spec.Cron == "" && !u.Set.HasDelay() && u.Set.At.IsZero() && spec.Period > 0 {
-		// The start that was declared is spent: the new period counts from now.
-		start.Delay, start.Immediate, start.At = 0, false, time.Time{}
-	}
-	due, err := r.firstOrRefusal(&start, l.clock)
+func (l *leader) retime(h handle, s *state, timing *payload.Spec, r *rules) error {
+	due, err := r.firstOrRefusal(timing, l.clock)
 	if err != nil {
 		return err
 	}
 	if f := l.flights[h]; f != nil && f.serial == s.serial && !f.Probe && f.recall() {
-		s.runs++
+		if s.runs++; s.resume == 0 && r.recurs() {
+			s.step++
+		}
 	}
-	if spec.Cron != "" || old.Cron != "" {
+	if r.cron != nil || l.rulesOf(h).cron != nil {
 		s.step = 0
 	}
 	s.forgetFailures()
-	s.serial, s.due, s.resume, s.lastSent, s.missed = l.newSerial(), due, 0, 0, 0
+	s.serial, s.due, s.resume, s.missed, s.runningAt = l.newSerial(), due, 0, 0, r.runningFrom(timing, l.clock)
+	return nil
+}
+
+// refuseIfSpent refuses rules under which a job would never fire again.
+func (r *rules) refuseIfSpent(s *state) error {
+	const remedy = "so the job would never fire again: remove it instead"
+	switch due := cmp.Or(s.resume, s.due); {
+	case due > r.until:
+		return payload.Invalid(payload.FieldUntil, "is before the next firing, at %s, %s", payload.UnixMilli(due), remedy)
+	case s.runs >= r.limit:
+		return payload.Invalid(payload.FieldLimit, "%d has been reached, %s", r.limit, remedy)
+	case r.cron == nil && r.repeat >= 0 && s.step > r.repeat:
+		return payload.Invalid(payload.FieldRepeat, "%d has been used up, %s", r.repeat, remedy)
+	}
 	return nil
 }
 

@@ -1,0 +1,340 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+const (
+	ms  = time.Millisecond
+	sec = time.Second
+	day = 24 * time.Hour
+)
+
+// epoch is when every synctest bubble starts.
+var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func cleanEagerly(c *Config) {
+	c.cleaning, c.CacheBytes = cleaningLimits{slackBytes: 4 << 10, slackCommits: 24, segmentBytes: 2 << 10}, 2<<10
+}
+
+func keepNoHistory(c *Config) { c.KeepFired = -1 }
+
+// rig is a leading Scheduler in a synctest bubble, with fakes around it.
+type rig struct {
+	*Scheduler
+	t       *testing.T
+	ctx     context.Context
+	config  Config
+	journal *memJournal
+	sender  *fakeSender
+
+	skew, clockReads atomic.Int64
+	leaseLapsed      atomic.Bool
+	lost             chan struct{}
+	cancel           func()
+	ended            chan error
+
+	mu     sync.Mutex
+	events []payload.Event
+}
+
+func withRig(t *testing.T, test func(*rig), options ...func(*Config)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(newRig(t, new(memJournal), options...)) })
+}
+
+func newRig(t *testing.T, journal *memJournal, options ...func(*Config)) *rig {
+	r := &rig{t: t, ctx: t.Context(), journal: journal}
+	r.config = Config{Journal: journal, Logger: slog.New(slog.DiscardHandler), Now: func() time.Time {
+		r.clockReads.Add(1)
+		return time.Now().Add(time.Duration(r.skew.Load()))
+	}}
+	for _, option := range options {
+		option(&r.config)
+	}
+	r.sender = &fakeSender{now: r.config.Now, script: answer(Delivered)}
+	r.start()
+	t.Cleanup(func() { _ = r.stop() }) // some tests end the term on purpose
+	return r
+}
+
+func (r *rig) start() {
+	r.t.Helper()
+	r.Scheduler = must(New(r.config))
+	r.lead()
+}
+
+func (r *rig) lead() {
+	r.t.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	s, ready, ended := r.Scheduler, make(chan struct{}), make(chan error, 1)
+	r.cancel, r.ended, r.lost = cancel, ended, make(chan struct{})
+	term := Term{
+		Sender: r.sender, Lost: r.lost, Ready: func() { close(ready) }, Held: func() bool { return !r.leaseLapsed.Load() },
+		Grace: func() time.Duration { return 5 * sec },
+		Publish: func(events []payload.Event) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.events = append(r.events, events...)
+		},
+	}
+	go func() {
+		ended <- s.Lead(ctx, term)
+		close(ended)
+	}()
+	select {
+	case <-ready:
+	case err := <-ended:
+		r.t.Fatalf("cannot lead: %v", err)
+	}
+}
+
+func (r *rig) stop() error {
+	r.cancel()
+	return <-r.ended
+}
+
+// kill ends the term with nothing more written.
+func (r *rig) kill() {
+	close(r.lost)
+	<-r.ended
+	r.cancel()
+	r.journal.crashAt(0, false)
+}
+
+func (r *rig) restart() {
+	r.t.Helper()
+	if err := r.stop(); err != nil {
+		r.t.Fatalf("stop: %v", err)
+	}
+	r.start()
+}
+
+func (r *rig) wait(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// jump steps the wall clock, and has the scheduler notice.
+func (r *rig) jump(d time.Duration) {
+	r.skew.Add(int64(d))
+	r.stats()
+	synctest.Wait()
+}
+
+func (r *rig) script(script func(*arrival)) {
+	r.sender.mu.Lock()
+	defer r.sender.mu.Unlock()
+	r.sender.script = script
+}
+
+// take returns what has been sent since it was last called.
+func (r *rig) take() []*arrival {
+	synctest.Wait()
+	r.sender.mu.Lock()
+	defer r.sender.mu.Unlock()
+	taken := r.sender.arrivals
+	r.sender.arrivals = nil
+	return taken
+}
+
+func (r *rig) takeOne() *arrival {
+	r.t.Helper()
+	taken := r.take()
+	if len(taken) != 1 {
+		r.t.Fatalf("%d firings were sent, want 1: %v", len(taken), jobIDs(taken))
+	}
+	return taken[0]
+}
+
+func (r *rig) eventsOf(kind payload.EventKind) []payload.Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.events), func(e payload.Event) bool { return e.Kind != kind })
+}
+
+func (r *rig) add(spec payload.Spec) payload.Added {
+	r.t.Helper()
+	added, err := r.try(spec)
+	if err != nil {
+		r.t.Fatalf("add: %v", err)
+	}
+	return added
+}
+
+// try fills in the id "job" and the target "work" where spec has none.
+func (r *rig) try(spec payload.Spec) (payload.Added, error) {
+	if spec.ID == "" {
+		spec.ID = "job"
+	}
+	if spec.Target == "" {
+		spec.Target = "work"
+	}
+	return r.Add(r.ctx, spec)
+}
+
+// addMany adds jobs named by a prefix and their number.
+func (r *rig) addMany(prefix string, n int, spec payload.Spec) {
+	specs := make([]payload.Spec, n)
+	for i := range specs {
+		specs[i], specs[i].ID = spec, fmt.Sprint(prefix, i)
+	}
+	for chunk := range slices.Chunk(specs, 1000) {
+		must(r.Batch(r.ctx, chunk, "").Wait(r.ctx))
+	}
+}
+
+func (r *rig) get(id string) payload.Job { return must(r.Get(r.ctx, payload.Ref{ID: id})) }
+func (r *rig) stats() payload.Stats      { return must(r.Stats(r.ctx)) }
+
+func (r *rig) list(state payload.State) []payload.Job {
+	return must(r.List(r.ctx, payload.ListQuery{State: state, Paging: payload.Paging{Limit: payload.MaxPage}})).Jobs
+}
+
+func (r *rig) remove(sel payload.Selection) payload.Removed {
+	return must(r.Remove(r.ctx, payload.Removal{Selection: sel}).Wait(r.ctx))
+}
+
+func (r *rig) update(set payload.Spec, cleared ...payload.Field) (payload.Job, error) {
+	return r.Update(r.ctx, payload.Update{ID: "job", Set: set, Clear: cleared}).Wait(r.ctx)
+}
+
+// look runs a function in the loop.
+func look[T any](r *rig, see func(*leader) T) T {
+	return must(read(r.ctx, r.Scheduler, func(l *leader) (T, error) { return see(l), nil }))
+}
+
+// snapshot is all that the journal decides about an index.
+type snapshot struct {
+	Entries          map[string]string
+	Settings         string
+	Records          map[uint64]int32
+	Counts           [6]int
+	LiveBytes, Bytes int64
+	Floor, Applied   uint64
+}
+
+func snapshotOf(x *index) snapshot {
+	s := snapshot{
+		Entries: map[string]string{}, Settings: string(writer(nil).settings(x.settings)), Records: map[uint64]int32{},
+		Counts:    [6]int{x.byDue.Len(), x.dead.Len(), x.paused, x.retrying, len(x.alone), len(x.profiles.ids)},
+		LiveBytes: x.liveBytes, Bytes: x.ledger.bytes, Floor: x.ledger.floor, Applied: x.applied,
+	}
+	for h := handle(1); h <= x.used; h++ {
+		if e := x.at(h); x.live(h) {
+			st := x.stateOf(h)
+			s.Entries[string(x.key(h))] = string(writer(nil).state(&st).text(x.profileOf(e).encoded).uint(e.record.commit).uint(uint64(e.record.offset)))
+		}
+	}
+	for i, use := range x.ledger.commits {
+		if use.records != 0 {
+			s.Records[x.ledger.floor+uint64(i)] = use.records
+		}
+	}
+	return s
+}
+
+// checkReplay compares the leader, which must be at rest, with a fresh replay and with any followers.
+func (r *rig) checkReplay(followers ...*Scheduler) {
+	r.t.Helper()
+	want := look(r, func(l *leader) snapshot { return snapshotOf(l.index) })
+	for i, s := range append(followers, must(New(r.config))) {
+		if err := s.catchUp(r.ctx, true); err != nil {
+			r.t.Fatalf("reader %d: %v", i, err)
+		}
+		if got := snapshotOf(s.index); !reflect.DeepEqual(got, want) {
+			r.t.Fatalf("reader %d has\n%.2000s\nand the leader has\n%.2000s", i, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+		}
+	}
+}
+
+// checkEmpty sees that nothing is left on the books once every job is gone.
+func (r *rig) checkEmpty() {
+	r.t.Helper()
+	r.wait(sec)
+	equal(r.t, "what is left", look(r, func(l *leader) []int {
+		return []int{
+			l.cache.size, len(l.cache.bodies), len(l.lanes), l.inLanes, l.heldJobs, l.heldLanes, l.inFlight, l.flightBytes, len(l.flights),
+			len(l.orphans), l.alarms.Len(), len(l.alarmAt), len(l.progress), len(l.byHash), len(l.longKeys), len(l.profiles.ids), int(l.liveBytes),
+		}
+	}), make([]int, 17))
+}
+
+// checkIdle sees that the loop sleeps and writes nothing.
+func (r *rig) checkIdle() {
+	r.t.Helper()
+	r.wait(10 * sec)
+	reads, commits := r.clockReads.Load(), r.lastCommit()
+	r.wait(10 * sec)
+	if n := r.clockReads.Load() - reads; n > 100 || r.lastCommit() != commits {
+		r.t.Errorf("in ten idle seconds the loop read the clock %d times and wrote %d commits", n, r.lastCommit()-commits)
+	}
+}
+
+func (r *rig) lastCommit() uint64 {
+	_, last, _ := r.journal.Bounds(r.ctx)
+	return last
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) && fmt.Sprintf("%+v", got) != fmt.Sprintf("%+v", want) {
+		t.Errorf("%s: got %.1000s, want %.1000s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
+	}
+}
+
+// code is the code of a call's refusal, or empty.
+func code[T any](_ T, err error) payload.Code {
+	if err == nil {
+		return ""
+	}
+	return payload.AsError(err, "other").Code
+}
+
+func each[T, U any](items []T, part func(T) U) []U {
+	var parts []U
+	for _, item := range items {
+		parts = append(parts, part(item))
+	}
+	return parts
+}
+
+func jobIDs(as []*arrival) []string { return each(as, func(a *arrival) string { return a.JobID }) }
+
+func sentAt(as []*arrival) []time.Duration {
+	return each(as, func(a *arrival) time.Duration { return a.at.Sub(epoch) })
+}
+
+func dueAt(as []*arrival) []time.Duration {
+	return each(as, func(a *arrival) time.Duration { return time.UnixMilli(a.due).Sub(epoch) })
+}
+
+func headers(as []*arrival, name string) []string {
+	return each(as, func(a *arrival) string { return a.header.Get(name) })
+}
+
+func distinct(texts []string) int { return len(slices.Compact(slices.Sorted(slices.Values(texts)))) }
+
+func seconds(values ...float64) []time.Duration {
+	return each(values, func(v float64) time.Duration { return time.Duration(v * float64(sec)).Round(ms) })
+}
+
+func after(d time.Duration) payload.Time { return payload.TimeOf(epoch.Add(d)) }
