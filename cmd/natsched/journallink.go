@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
+
+	"github.com/natsched/natsched/broker/embedded"
+	"github.com/natsched/natsched/cmd/internal/dial"
+	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+// journalSession is a session with a journal in place of a client.
+type journalSession struct {
+	session
+	connection        dial.Settings
+	store, natsConfig string
+
+	journal *journal.Journal
+	survey  *scheduler.Survey
+}
+
+// withJournal makes cmd a verb that works on a journal which has just been surveyed.
+func withJournal(cmd *cobra.Command, verb func(ctx context.Context, j *journalSession, args []string) error) *cobra.Command {
+	var j journalSession
+	bindConnection(cmd, &j.connection)
+	bindTenant(cmd, &j.tenant)
+	j.bind(cmd)
+	cmd.Flags().StringVar(&j.store, "store", "", "data `directory` of a serve that has stopped (default: that of serve)")
+	cmd.Flags().StringVar(&j.natsConfig, "nats-config", "", "the nats-server configuration `file` that serve was given")
+	must(cmd.MarkFlagDirname("store"))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		j.tenant, j.log = strings.TrimSpace(j.tenant), newLogger(cmd.ErrOrStderr(), j.json, slog.LevelWarn)
+		if err := payload.CheckTenant(j.tenant); err != nil {
+			return fmt.Errorf("--%w", err)
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		disconnect, err := j.connect()
+		if err != nil {
+			return err
+		}
+		defer disconnect()
+		if err = j.read(ctx); err == nil {
+			err = verb(ctx, &j, args)
+		}
+		if err != nil && ctx.Err() != nil {
+			return &exitError{exitInterrupted, fmt.Errorf("interrupted: %w", err)}
+		}
+		return err
+	}
+	return cmd
+}
+
+func (j *journalSession) connect() (disconnect func(), err error) {
+	own := j.store != "" || j.natsConfig != ""
+	named := j.cmd.Flags().Changed("server") || j.cmd.Flags().Changed("context")
+	switch {
+	case own && named:
+		return nil, errors.New("--store and --nats-config name an embedded server's journal, while --server and --context name another: keep one kind")
+	case own || !named && j.connection.Server == "":
+		return j.openStore()
+	}
+	if j.nc, err = connect(j.cmd, j.connection); err != nil {
+		return nil, err
+	}
+	return j.nc.Close, nil
+}
+
+func (j *journalSession) openStore() (disconnect func(), err error) {
+	if j.store == "" {
+		if j.store, err = embedded.DefaultStore(); err != nil {
+			return nil, err
+		}
+	}
+	// Starting a server would make a store out of a mistyped name.
+	if _, err := os.Stat(filepath.Join(j.store, "jetstream")); err != nil {
+		return nil, fmt.Errorf("%s is not a store that keeps jobs (%w): name one with --store, or a NATS server with --server", j.store, errors.Unwrap(err))
+	}
+	var login []nats.Option
+	if j.natsConfig != "" && hasLoginFlag(j.cmd) {
+		if login, err = j.connection.Options(); err != nil {
+			return nil, err
+		}
+	}
+	server, err := embedded.Start(embedded.Config{NoListen: true, Store: j.store, ConfigFile: j.natsConfig, Logger: j.log})
+	if errors.Is(err, embedded.ErrStoreLocked) {
+		return nil, fmt.Errorf("a natsched is running on %s: stop it, or name its NATS server with --server", j.store)
+	} else if err != nil {
+		return nil, err
+	}
+	if j.nc, err = server.Connect(login...); err != nil {
+		server.Shutdown()
+		return nil, err
+	}
+	return server.Shutdown, nil
+}
+
+func hasLoginFlag(cmd *cobra.Command) bool {
+	flags := cmd.Flags()
+	return flags.Changed("user") || flags.Changed("token") || flags.Changed("creds") || flags.Changed("nkey")
+}
+
+func (j *journalSession) read(ctx context.Context) (err error) {
+	j.journal, err = journal.OpenExisting(ctx, j.nc, journal.Config{Name: j.tenant, Logger: j.log})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant)
+	}
+	if err == nil {
+		j.survey, err = scheduler.Inspect(ctx, j.journal)
+	}
+	return err
+}
