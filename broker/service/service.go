@@ -109,8 +109,6 @@ func (s *Service) bind(ctx context.Context) error {
 	if s.peers, err = joinPeers(control, s.cfg.Instance, s.describe); err != nil {
 		return err
 	}
-	// micro would stop the service at the first error of a subscription, such as a malformed header.
-	defer control.SetErrorHandler(control.ErrorHandler())
 	_, err = micro.AddService(control, s.identity().MicroConfig("tenants", strings.Join(s.Tenants(), ",")))
 	return err
 }

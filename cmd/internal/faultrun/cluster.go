@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -124,7 +125,7 @@ func (c *cluster) startSchedulers(context.Context) error {
 		if err != nil {
 			return err
 		}
-		scheduler.command = []string{c.cfg.Natsched, "serve", "--server", urls, "--http", "off", "--log-format", "json", "--log-level", "debug"}
+		scheduler.command = []string{c.cfg.Natsched, "serve", "--server", urls, "--http", "127.0.0.1:0", "--log-format", "json", "--log-level", "debug"}
 		if err := scheduler.start(); err != nil {
 			return err
 		}
@@ -179,10 +180,36 @@ func allReady(processes []*process) error {
 	return nil
 }
 
+func askReady(ctx context.Context, scheduler *process) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheduler.seen().http+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s neither leads nor follows", scheduler.name)
+	}
+	return nil
+}
+
 // awaitWhole waits until the cluster could lose any one process again.
 func (c *cluster) awaitWhole(ctx context.Context) error {
 	return c.await(ctx, "the cluster to be whole", func(ctx context.Context) error {
 		if err := errors.Join(allReady(c.nodes), allReady(c.schedulers)); err != nil {
+			return err
+		}
+		for _, scheduler := range c.schedulers {
+			if err := askReady(ctx, scheduler); err != nil {
+				return err
+			}
+		}
+		// This is answered only while the cluster's metadata has a leader.
+		if _, err := c.js.AccountInfo(ctx); err != nil {
 			return err
 		}
 		for _, name := range vitalStreams {

@@ -85,7 +85,10 @@ func (c *cluster) inject(ctx context.Context, kind Kind, random *rand.Rand) (f f
 	if err = errors.Join(err, repair()); err != nil {
 		return f, victim, err
 	}
-	return f, victim, c.awaitWhole(ctx)
+	if err = c.awaitWhole(ctx); err == nil {
+		err = c.awaitFiring(ctx) // a node's return can bring elections of its own
+	}
+	return f, victim, err
 }
 
 func (c *cluster) strike(ctx context.Context, kind Kind, victim *process) (repair func() error, err error) {

@@ -30,6 +30,7 @@ type process struct {
 type sighting struct {
 	ready           bool
 	clients, routes string    // a node's addresses
+	http            string    // a scheduler's URL
 	elected         time.Time // when a scheduler last became the leader
 }
 
@@ -82,14 +83,14 @@ func (p *process) read(log io.Reader) (last string) {
 			return last
 		}
 		last = string(line[:len(line)-1])
-		var entry struct{ Msg, Clients, Routes string }
+		var entry struct{ Msg, Clients, Routes, HTTP string }
 		if json.Unmarshal(line, &entry) != nil {
 			continue
 		}
 		p.mu.Lock()
 		switch entry.Msg {
 		case "ready":
-			p.now.ready, p.now.clients, p.now.routes = true, entry.Clients, entry.Routes
+			p.now.ready, p.now.clients, p.now.routes, p.now.http = true, entry.Clients, entry.Routes, entry.HTTP
 		case "leading":
 			p.now.elected = time.Now()
 		}

@@ -36,7 +36,7 @@ func newReport(h *history, interruption error) *Report {
 		r.Resumed[f.kind] = append(r.Resumed[f.kind], resumedAfter(f, h.messages))
 		for _, m := range h.messages {
 			if m.Subject == jobSubject && m.Due.After(f.began) && m.Due.Before(f.recovered) {
-				r.Latest[f.kind] = max(r.Latest[f.kind], m.stored.Sub(m.Due))
+				r.Latest[f.kind] = max(r.Latest[f.kind], lateness(m, h.requests[m.Job]))
 			}
 		}
 	}
@@ -63,6 +63,16 @@ func newReport(h *history, interruption error) *Report {
 	}
 	r.Stored, r.Ticks, r.MergedTicks = stored[jobSubject], stored[cronAll], stored[cronOnce]
 	return r
+}
+
+// lateness counts from the add's answer, if a fault held that up past the due time.
+func lateness(m message, requests []request) time.Duration {
+	for _, r := range requests {
+		if r.due.Equal(m.Due) && r.answered.After(m.Due) {
+			return m.stored.Sub(r.answered)
+		}
+	}
+	return m.stored.Sub(m.Due)
 }
 
 // resumedAfter measures to the end of the target's last silence during a fault.
