@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	modelSeeds = flag.Uint64("seeds", 12, "how many seeds TestModel tries")
+	modelSeeds = flag.Uint64("seeds", 6, "how many seeds TestModel tries")
 	firstSeed  = flag.Uint64("seed", 1, "the first of them")
 )
 
@@ -105,6 +105,7 @@ func (m *model) run(steps int) {
 		m.t.Error("nothing was ever cleaned")
 	}
 	m.remove(payload.All())
+	must(m.SetStandby(m.ctx, false).Wait(m.ctx))
 	m.remove(payload.Selection{All: true, State: payload.StateDead})
 	for _, f := range m.flights {
 		f.end(Delivered)

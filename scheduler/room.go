@@ -58,7 +58,7 @@ func (l *leader) floorsWith(floor uint64) []pastFloor {
 	for len(floors) > 1 && floors[1].Time <= l.now-keep {
 		floors = floors[1:]
 	}
-	if n := len(floors); n > 1 && (floors[n-1].Time-floors[n-2].Time < keep/trimSteps || n > 2*trimSteps) {
+	if n := len(floors); n > 1 && (l.now-floors[n-2].Time < keep/trimSteps || n > 3*trimSteps) {
 		floors = floors[:n-1]
 	}
 	return append(floors, pastFloor{l.now, floor})

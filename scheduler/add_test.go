@@ -1,0 +1,164 @@
+package scheduler
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+func TestMessageArrivesUnchanged(t *testing.T) {
+	allBytes := make([]byte, 256)
+	for i := range allBytes {
+		allBytes[i] = byte(i)
+	}
+	for _, body := range [][]byte{nil, allBytes, make([]byte, 1<<20-8<<10)} {
+		withRig(t, func(r *rig) {
+			id := strings.Repeat("é", 128)
+			r.add(payload.Spec{ID: id, Delay: time.Hour, Payload: body, Headers: payload.Header{"x-Tag": {"a", "b"}}})
+			r.restart()
+			r.script(answer(Dead))
+			r.jump(time.Hour)
+			a := r.takeOne()
+			equal(t, "payload", a.payload, string(body))
+			equal(t, "header", a.header, payload.Header{
+				"x-Tag": {"a", "b"}, payload.HeaderMsgID: {a.ID()}, payload.HeaderFiredJob: {id},
+				payload.HeaderFiredDue: {"2000-01-01T01:00:00.000Z"}, payload.HeaderFiredRun: {"1"},
+			})
+			equal(t, "the dead firing's payload", string(must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), string(body))
+		}, cleanEagerly)
+	}
+}
+
+func TestConcurrentDeclarations(t *testing.T) {
+	for policy, others := range map[payload.IfExists]string{"": "unchanged", payload.IfExistsKeep: "unchanged", payload.IfExistsFail: "exists"} {
+		withRig(t, func(r *rig) {
+			r.journal.with(func() { r.journal.latency = 5 * ms })
+			answers := make([]string, 5)
+			var wg sync.WaitGroup
+			for i := range answers {
+				wg.Go(func() {
+					added, err := r.try(payload.Spec{Period: 10 * sec, IfExists: policy})
+					if answers[i] = string(added.Status); err != nil {
+						answers[i] = string(code(added, err))
+					}
+				})
+			}
+			wg.Wait()
+			slices.Sort(answers)
+			equal(t, "answers", answers, []string{"created", others, others, others, others})
+			r.wait(11 * sec)
+			r.takeOne()
+		})
+	}
+}
+
+func TestDeclaringAgainKeepsThePlace(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for range 8 {
+			r.add(payload.Spec{Period: 10 * sec})
+			r.wait(4 * sec)
+			r.restart()
+		}
+		equal(t, "sent at", sentAt(r.take()), seconds(10, 20, 30))
+
+		must(r.Pause(r.ctx, payload.ByID("job")).Wait(r.ctx))
+		for _, same := range []payload.Spec{
+			{Period: 10 * sec, Repeat: new(-5), Misfire: payload.MisfireOnce, Attempts: payload.DefaultAttempts, Zone: "utc"},
+			{Period: 10 * sec, Headers: payload.Header{"Traceparent": {"00-ab-cd-01"}}},
+		} {
+			equal(t, "status", r.add(same).Status, payload.StatusUnchanged)
+		}
+		equal(t, "state", r.get("job").State, payload.StatePaused)
+		for _, other := range []payload.Spec{
+			{Period: 10 * sec, Payload: []byte("x")}, {Period: 10 * sec, Headers: payload.Header{"A": {"b"}}}, {Period: 10 * sec, Target: "other"},
+			{Period: 10 * sec, Delay: sec}, {Period: 10 * sec, Jitter: sec}, {Period: 11 * sec},
+		} {
+			r.add(payload.Spec{Period: 10 * sec})
+			equal(t, "status", r.add(other).Status, payload.StatusReplaced)
+		}
+	})
+}
+
+func TestOneShotJobIsReplacedUnlessKept(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{Delay: 10 * sec})
+		r.wait(4 * sec)
+		equal(t, "again", r.add(payload.Spec{Delay: 10 * sec}), payload.Added{ID: "job", Status: payload.StatusReplaced, Next: after(14 * sec)})
+		equal(t, "keep", r.add(payload.Spec{Delay: sec, IfExists: payload.IfExistsKeep}), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(14 * sec)})
+		r.wait(time.Minute)
+		equal(t, "sent at", sentAt(r.take()), seconds(14))
+	})
+}
+
+func TestDuplicateOutlivesJobRestartAndCleaning(t *testing.T) {
+	withRig(t, func(r *rig) {
+		spec := payload.Spec{Target: "work", Immediate: true, RequestID: "r1", IfExists: payload.IfExistsFail}
+		first, commit := must(r.Add(r.ctx, spec)), r.lastCommit()
+		r.churn(100)
+		if kept, _, _ := r.journal.Bounds(r.ctx); kept <= commit {
+			t.Fatal("the request's commit is still there")
+		}
+		r.restart()
+		equal(t, "the same request", must(r.Add(r.ctx, spec)), payload.Added{ID: first.ID, Status: payload.StatusDuplicate})
+		r.jump(payload.DuplicateWindow)
+		equal(t, "after the window", must(r.Add(r.ctx, spec)).Status, payload.StatusCreated)
+	}, cleanEagerly, keepNoHistory)
+}
+
+func TestBatchIsAllOrNone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{ID: "taken", Delay: day})
+		job := func(id string) payload.Spec {
+			return payload.Spec{ID: id, Target: "work", Delay: day, IfExists: payload.IfExistsFail}
+		}
+		large := func(id string) payload.Spec {
+			return payload.Spec{ID: id, Target: "work", Delay: day, Payload: make([]byte, 600<<10)}
+		}
+		for want, specs := range map[payload.Code][]payload.Spec{
+			payload.CodeExists: {job("a"), job("taken")}, "invalid_id": {job("a"), job("a")}, "invalid_target": {job("a"), {Delay: sec}},
+			payload.CodeFull: {job("a"), job("b"), job("c")}, payload.CodeTooLarge: {large("a"), large("b")}, payload.CodeInvalidRequest: {},
+		} {
+			equal(t, "refusal", code(r.Batch(r.ctx, specs, "").Wait(r.ctx)), want)
+			equal(t, "jobs", r.stats().Jobs, 1)
+		}
+		before := r.lastCommit()
+		first := must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs
+		equal(t, "commits", r.lastCommit(), before+1)
+		for i, added := range must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs {
+			equal(t, "sent again", added, payload.Added{ID: first[i].ID, Status: payload.StatusDuplicate, Next: first[i].Next})
+		}
+	}, func(c *Config) { c.MaxJobs = 3 })
+}
+
+func TestAddEachJudgesEachAlone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		draft := func(id string) Draft {
+			return must(r.Prepare(&payload.Spec{ID: id, Target: "work", Delay: day, IfExists: payload.IfExistsFail}, epoch))
+		}
+		done := make(chan []Result, 1)
+		r.AddEach(r.ctx, []Draft{draft("a"), draft("a"), draft("b")}, func(results []Result) { done <- results })
+		equal(t, "refusals", each(<-done, func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{"", payload.CodeExists, ""})
+	})
+}
+
+func TestSubmissionsAreTakenOnceAndWaitForRoom(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var submissions []Submission
+		for seq := range uint64(4) {
+			draft := must(r.Prepare(&payload.Spec{Target: "work", Delay: sec}, epoch))
+			submissions = append(submissions, Submission{Position: IntakePosition{"s", seq + 1}, Draft: draft})
+		}
+		submissions[1].Err = errors.New("unreadable")
+		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 3)
+		r.wait(2 * sec)
+		r.restart()
+		equal(t, "position", must(r.Intake(r.ctx)), IntakePosition{"s", 3})
+		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 4)
+		equal(t, "firings", len(r.take()), 3)
+	}, func(c *Config) { c.MaxJobs = 2 })
+}

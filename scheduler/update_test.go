@@ -1,0 +1,180 @@
+package scheduler
+
+import (
+	"testing"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+func TestUpdateRules(t *testing.T) {
+	type spec = payload.Spec
+	type cleared = []payload.Field
+	period, cron, once := spec{Period: 10 * sec}, spec{Cron: everyTenSeconds}, spec{Delay: 30 * sec}
+	// Each update comes at 13 s, and each job is watched until 45 s.
+	for name, c := range map[string]struct {
+		old, set spec
+		clear    cleared
+		want     []time.Duration
+		refusal  payload.Code
+	}{
+		"payload":              {old: period, set: spec{Payload: []byte("new")}, want: seconds(20, 30, 40)},
+		"target":               {old: once, set: spec{Target: "other"}, want: seconds(30)},
+		"the same period":      {old: period, set: period, want: seconds(20, 30, 40)},
+		"a new period":         {old: period, set: spec{Period: 15 * sec}, want: seconds(28, 43)},
+		"the same delay":       {old: once, set: once, want: seconds(43)},
+		"a new time":           {old: period, set: spec{At: epoch.Add(25 * sec)}, want: seconds(25, 35, 45)},
+		"a period, unstarted":  {old: once, set: spec{Period: 7 * sec}, want: seconds(30, 37, 44)},
+		"a spent start again":  {old: spec{At: epoch, Period: 10 * sec}, set: spec{At: epoch, Period: 15 * sec}, want: seconds(28, 43)},
+		"no start, unstarted":  {old: spec{Delay: day, Period: 15 * sec}, clear: cleared{payload.FieldDelay}, want: seconds(28, 43)},
+		"no start, started":    {old: spec{Delay: sec, Period: 20 * sec}, clear: cleared{payload.FieldDelay}, want: seconds(21, 41)},
+		"no period":            {old: spec{Delay: sec, Period: 10 * sec}, clear: cleared{payload.FieldPeriod}, want: seconds(21)},
+		"the same cron":        {old: cron, set: cron, want: seconds(20, 30, 40)},
+		"a new cron":           {old: cron, set: spec{Cron: "*/15 * * * * *"}, want: seconds(15, 30, 45)},
+		"a shift":              {old: cron, set: spec{Delay: 2 * sec}, want: seconds(22, 32, 42)},
+		"a zone":               {old: spec{Cron: "17 0 1 * * *"}, set: spec{Zone: "Europe/Berlin"}, want: seconds(17)},
+		"delay to cron":        {old: once, set: cron, want: seconds(20, 30, 40)},
+		"cron to period":       {old: cron, set: spec{Period: 15 * sec}, clear: cleared{payload.FieldCron}, want: seconds(28, 43)},
+		"bursts for a cron":    {old: spec{Cron: "*/20 * * * * *"}, set: spec{Period: sec, Repeat: new(1)}, want: seconds(20, 21, 40, 41)},
+		"a limit":              {old: period, set: spec{Limit: 2}, want: seconds(20)},
+		"a repeat":             {old: period, set: spec{Repeat: new(2)}, want: seconds(20, 30)},
+		"a limit that is met":  {old: period, set: spec{Limit: 1}, want: seconds(20, 30, 40), refusal: "invalid_limit"},
+		"a repeat used up":     {old: period, set: spec{Repeat: new(0)}, want: seconds(20, 30, 40), refusal: "invalid_repeat"},
+		"an end before next":   {old: period, set: spec{Until: epoch.Add(15 * sec)}, want: seconds(20, 30, 40), refusal: "invalid_until"},
+		"a cron never to fire": {old: cron, set: spec{Cron: "0 0 30 2 *"}, want: seconds(20, 30, 40), refusal: "invalid_cron"},
+		"no timing left":       {old: cron, clear: cleared{payload.FieldCron}, want: seconds(20, 30, 40), refusal: payload.CodeInvalidRequest},
+		"a job that is gone":   {old: spec{Delay: sec}, set: once, refusal: payload.CodeNotFound},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.add(c.old)
+				r.wait(13 * sec)
+				r.take()
+				equal(t, "refusal", code(r.update(c.set, c.clear...)), c.refusal)
+				r.restart()
+				r.wait(32 * sec)
+				equal(t, "sent at", sentAt(r.take()), c.want)
+			})
+		})
+	}
+}
+
+// underWay adds a job and returns its first firing, begun or still queued.
+func (r *rig) underWay(spec payload.Spec, begun bool) *arrival {
+	r.script(leaveQueued)
+	spec.Immediate, spec.Payload = true, []byte("old")
+	r.add(spec)
+	a := r.takeOne()
+	if begun {
+		a.Begin()
+	}
+	r.script(answer(Delivered))
+	return a
+}
+
+func TestReplaceWhileFiring(t *testing.T) {
+	for _, verdict := range []Verdict{Delivered, Failed, Dead, NoSubscriber} {
+		withRig(t, func(r *rig) {
+			old := r.underWay(payload.Spec{}, true)
+			r.add(payload.Spec{Immediate: true, Payload: []byte("new")})
+			equal(t, "firings that overlap", len(r.take()), 0)
+			old.end(verdict)
+			r.wait(time.Minute)
+			if a := r.takeOne(); a.payload != "new" || a.ID() == old.ID() || a.attempt != 1 {
+				t.Errorf("got %q as attempt %d under the id %s", a.payload, a.attempt, a.ID())
+			}
+			r.checkEmpty()
+		})
+	}
+}
+
+func TestRemoveWhileFiring(t *testing.T) {
+	for _, sel := range []payload.Selection{payload.ByID("job"), payload.All(), payload.DueAt(epoch)} {
+		for inFlight, begun := range []bool{false, true} {
+			withRig(t, func(r *rig) {
+				a := r.underWay(payload.Spec{Period: sec}, begun)
+				equal(t, "reply", r.remove(sel), payload.Removed{Removed: 1, InFlight: inFlight})
+				equal(t, "may begin", a.Begin(), false)
+				a.end(Failed)
+				r.wait(time.Minute)
+				equal(t, "later firings", len(r.take()), 0)
+				r.checkEmpty()
+			})
+		}
+	}
+}
+
+func TestUpdateWhileFiring(t *testing.T) {
+	withRig(t, func(r *rig) {
+		queued := r.underWay(payload.Spec{}, false)
+		must(r.update(payload.Spec{Payload: []byte("new")}))
+		equal(t, "may begin", queued.Begin(), false)
+		queued.end(Unsent)
+		a := r.takeOne()
+		equal(t, "the firing", a.payload+a.ID(), "new"+queued.ID())
+
+		a = r.underWay(payload.Spec{}, true)
+		must(r.update(payload.Spec{Payload: []byte("new")}))
+		a.end(Dead)
+		r.wait(0)
+		equal(t, "the dead firing", string(must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), "new")
+
+		a = r.underWay(payload.Spec{Period: sec, Repeat: new(2)}, true)
+		must(r.update(payload.Spec{Delay: 10 * sec}))
+		a.end(Delivered)
+		r.wait(time.Minute)
+		sent := r.take()
+		equal(t, "sent at", sentAt(sent), seconds(10, 11))
+		equal(t, "runs", headers(sent, payload.HeaderFiredRun), []string{"2", "3"})
+	})
+}
+
+func TestRun(t *testing.T) {
+	withRig(t, func(r *rig) {
+		run := func(id string) payload.Code { return code(r.Run(r.ctx, payload.Ref{ID: id}).Wait(r.ctx)) }
+		r.script(answerAfter(sec, Delivered))
+		r.add(payload.Spec{Period: 10 * sec, Repeat: new(1)})
+		r.add(payload.Spec{ID: "once", Delay: day})
+		must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
+		r.wait(3 * sec)
+		equal(t, "runs", []payload.Code{run("job"), run("once"), run("job"), run("none")}, []payload.Code{"", "", "invalid_state", payload.CodeNotFound})
+		r.wait(2 * sec)
+		equal(t, "due at", dueAt(r.take()), seconds(3, 3))
+		equal(t, "afterwards", r.get("job").Standing, payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
+
+		must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+		equal(t, "in standby", run("job"), "invalid_state")
+		must(r.SetStandby(r.ctx, false).Wait(r.ctx))
+		equal(t, "resumed", must(r.Resume(r.ctx, payload.All()).Wait(r.ctx)).Changed, 1)
+		r.wait(time.Minute)
+		equal(t, "the schedule", sentAt(r.take()), seconds(10, 20))
+		r.checkEmpty()
+	})
+}
+
+func TestPausedJobsLeaveTheCache(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{Delay: sec})
+		must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
+		r.checkIdle()
+		equal(t, "firings", len(r.take()), 0)
+		equal(t, "cached bytes", look(r, func(l *leader) int { return l.cache.size }), 0)
+	})
+}
+
+// Jobs fire between the slices of a removal. Those that move into its range
+// were not in it when it was written, and a replay must agree.
+func TestRangeRemovalWhileJobsFire(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const doomed = 4 * sliceSize
+		r.addMany("moves", 100, payload.Spec{Target: "work", Delay: time.Hour, Period: 2 * time.Hour})
+		r.addMany("doomed", doomed, payload.Spec{Target: "work", Delay: 2 * time.Hour})
+		r.wait(sec / 2)
+		r.skew.Add(int64(2 * time.Hour))
+		equal(t, "reply", r.remove(payload.DueBetween(epoch.Add(2*time.Hour), epoch.Add(day))), payload.Removed{Removed: doomed})
+		r.wait(sec)
+		equal(t, "firings", len(r.take()), 100)
+		equal(t, "jobs", r.stats().Jobs, 100)
+		r.checkReplay()
+	})
+}
