@@ -15,6 +15,7 @@ import (
 )
 
 func (p *publisher) hearAll() {
+	p.now = time.Now()
 	for range len(p.replies) {
 		p.hear(<-p.replies)
 	}
@@ -44,9 +45,9 @@ func (p *publisher) hear(msg *nats.Msg) {
 func (p *publisher) judge(a *attempt, msg *nats.Msg) {
 	noResponders := len(msg.Data) == 0 && msg.Header.Get("Status") == "503"
 	switch {
-	case a.stream != "" && noResponders:
-		p.end(a, scheduler.Failed, fmt.Sprintf("stream %s is not taking messages", a.stream))
-	case a.stream != "":
+	case a.stream != nil && noResponders:
+		p.end(a, a.stream.unavailable(p.now), fmt.Sprintf("stream %s is not taking messages", a.stream.name))
+	case a.stream != nil:
 		p.judgeStreamAck(a, msg.Data)
 	case noResponders:
 		p.end(a, scheduler.NoSubscriber, "")
@@ -62,13 +63,22 @@ func (p *publisher) judgeStreamAck(a *attempt, body []byte) {
 		Stream string              `json:"stream"`
 		Error  *jetstream.APIError `json:"error"`
 	}
-	switch {
-	case json.Unmarshal(body, &ack) != nil || ack.Stream != a.stream:
-	case ack.Error != nil:
-		p.end(a, scheduler.Failed, fmt.Sprintf("stream %s refused the message: %s", a.stream, ack.Error.Description))
-	default:
-		p.end(a, scheduler.Delivered, "")
+	if json.Unmarshal(body, &ack) != nil || ack.Stream != a.stream.name {
+		return
 	}
+	if ack.Error == nil {
+		a.stream.answered(a.token, p.now)
+		p.end(a, scheduler.Delivered, "")
+		return
+	}
+	const noLeader, earlierTryUnderWay, tooBusy = 10008, 10158, 10167
+	verdict := scheduler.Failed
+	if code := ack.Error.ErrorCode; code == noLeader || code == earlierTryUnderWay || code == tooBusy {
+		verdict = a.stream.unavailable(p.now)
+	} else {
+		a.stream.answered(a.token, p.now)
+	}
+	p.end(a, verdict, fmt.Sprintf("stream %s refused the message: %s", a.stream.name, ack.Error.Description))
 }
 
 func (p *publisher) judgeWorkerReply(a *attempt, header payload.Header) {
@@ -97,12 +107,16 @@ func (p *publisher) judgeWorkerReply(a *attempt, header payload.Header) {
 	}
 }
 
-// expire fails the attempts whose time is up. It looks at them all, so it does
+// expire ends the attempts whose time is up. It looks at them all, so it does
 // not run again for a while.
 func (p *publisher) expire() {
 	now := time.Now()
 	next := now.Add(time.Hour)
 	for token, a := range p.awaited {
+		if !a.deadline.After(now) && a.stream != nil && a.stream.workingTowards(token, now) {
+			a.deadline = now.Add(a.wait)
+			p.awaited[token] = a
+		}
 		if a.deadline.After(now) {
 			if a.deadline.Before(next) {
 				next = a.deadline
@@ -110,7 +124,11 @@ func (p *publisher) expire() {
 			continue
 		}
 		delete(p.awaited, token)
-		p.end(&a, scheduler.Failed, fmt.Sprintf("%s did not confirm within %s", cmp.Or(a.stream, "the subscriber"), payload.FormatDuration(a.wait)))
+		if a.stream != nil {
+			p.end(&a, a.stream.unavailable(now), fmt.Sprintf("stream %s does not answer", a.stream.name))
+		} else {
+			p.end(&a, scheduler.Failed, "the subscriber did not confirm within "+payload.FormatDuration(a.wait))
+		}
 	}
 	if p.expiry = now.Add(time.Duration(len(p.awaited)) * time.Microsecond); next.After(p.expiry) {
 		p.expiry = next

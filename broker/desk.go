@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// Past these, requests are answered with overloaded. nats.go would drop them in silence.
+	// Past these, requests are answered with overloaded. nats.go would drop them in
+	// silence. A request counts until it is answered, since it is in memory until then.
 	mostWaiting      = 1 << 17
 	mostWaitingBytes = 128 << 20
 
@@ -166,13 +167,12 @@ func (d *desk) close() {
 func (d *desk) handle(ctx context.Context, requests []micro.Request) {
 	now := d.Scheduler.Now()
 	var adds addBatch
-	var bytes int64
 	for i, r := range requests {
-		bytes += weightOf(r)
 		switch op := d.opOf(r); {
 		case r.Reply() != "" && !d.Policy.mayReplyTo(r.Reply()):
 			d.reject(r, payload.Errorf(payload.CodeForbidden,
 				"the reply subject %s is neither an inbox nor one of the tenant's: use an inbox prefix that begins with an underscore", payload.Quote(r.Reply())))
+			d.release(1, weightOf(r))
 		case op == payload.OpAdd:
 			d.prepare(&adds, r, now, len(requests)-i)
 		default:
@@ -181,14 +181,18 @@ func (d *desk) handle(ctx context.Context, requests []micro.Request) {
 		}
 	}
 	d.submit(ctx, &adds)
-	d.count.Add(-int64(len(requests)))
-	d.bytes.Add(-bytes)
+}
+
+func (d *desk) release(requests int, weight int64) {
+	d.count.Add(-int64(requests))
+	d.bytes.Add(-weight)
 }
 
 // addBatch is a run of adds that go to the scheduler together.
 type addBatch struct {
 	drafts  []scheduler.Draft
 	replies []string
+	weight  int64
 }
 
 func (d *desk) prepare(adds *addBatch, r micro.Request, now time.Time, atMost int) {
@@ -199,8 +203,10 @@ func (d *desk) prepare(adds *addBatch, r micro.Request, now time.Time, atMost in
 	}
 	if err != nil {
 		d.refuse(r, err)
+		d.release(1, weightOf(r))
 		return
 	}
+	adds.weight += weightOf(r)
 	if adds.drafts == nil && atMost > 1 {
 		adds.drafts, adds.replies = make([]scheduler.Draft, 0, min(atMost, 8)), make([]string, 0, min(atMost, 8))
 	} else if len(adds.drafts) == cap(adds.drafts) {
@@ -213,9 +219,10 @@ func (d *desk) submit(ctx context.Context, adds *addBatch) {
 	if len(adds.drafts) == 0 {
 		return
 	}
-	drafts, replies := adds.drafts, adds.replies
+	drafts, replies, weight := adds.drafts, adds.replies, adds.weight
 	*adds = addBatch{}
 	d.Scheduler.AddEach(ctx, drafts, func(results []scheduler.Result) {
+		d.release(len(drafts), weight)
 		buffer := make([]byte, 0, 256)
 		for i := range results {
 			if err := results[i].Err; err != nil {

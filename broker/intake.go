@@ -165,14 +165,22 @@ func (in *Intake) consume(ctx context.Context, t *Tenant) error {
 func listen(ctx context.Context, stream jetstream.Stream, from uint64) (messages chan jetstream.Msg, stop func(), err error) {
 	createCtx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	consumer, err := stream.OrderedConsumer(createCtx, jetstream.OrderedConsumerConfig{
+	// Not an ordered consumer: stopping one can take ten seconds, and hold up a failover.
+	consumer, err := stream.CreateConsumer(createCtx, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from, InactiveThreshold: 30 * time.Second,
+		AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
 	messages = make(chan jetstream.Msg, takeAtOnce)
+	var delivered uint64
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		// After a lost message none is passed on, and the upkeep starts afresh.
+		if meta, err := msg.Metadata(); err != nil || meta.Sequence.Consumer != delivered+1 {
+			return
+		}
+		delivered++
 		select {
 		case messages <- msg:
 		case <-ctx.Done():

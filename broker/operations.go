@@ -20,12 +20,14 @@ func (d *desk) operate(ctx context.Context, op payload.Op, r micro.Request) {
 	case d.answering <- struct{}{}:
 	case <-ctx.Done():
 		d.refuse(r, context.Cause(ctx))
+		d.release(1, weightOf(r))
 		return
 	}
 	wait := d.start(ctx, op, r)
 	d.answerers.Go(func() {
 		defer func() { <-d.answering }()
 		body, err := wait()
+		d.release(1, weightOf(r))
 		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
 			err = replyTooLarge(op, limit)
 		}

@@ -17,8 +17,6 @@ import (
 const (
 	replyBacklog = 1 << 17
 	flushTimeout = 5 * time.Second
-	// streamAckWait outlasts most elections, and a stream that syncs each of a window's messages.
-	streamAckWait = 10 * time.Second
 )
 
 // parcel is firings from the scheduler, with the way to report on them.
@@ -30,7 +28,8 @@ type parcel struct {
 // attempt is a firing that has been published.
 type attempt struct {
 	firing   *scheduler.Firing
-	stream   string        // that must acknowledge it
+	token    uint64
+	stream   *streamHealth // that must acknowledge it
 	wait     time.Duration // for that, or for a worker's reply; zero for a plain subscriber
 	deadline time.Time
 	ended    bool
@@ -52,6 +51,8 @@ type publisher struct {
 	batch      []attempt // between publishing and the flush
 	batchToken uint64    // of batch[0]
 	awaited    map[uint64]attempt
+	streams    map[string]*streamHealth
+	now        time.Time // when replies were last taken
 	expiry     time.Time // no deadline is earlier
 	outcomes   []scheduler.Outcome
 	report     func([]scheduler.Outcome)
@@ -61,7 +62,8 @@ type publisher struct {
 func newPublisher(nc *nats.Conn, policy *Policy, held func() bool) (*publisher, error) {
 	p := &publisher{
 		nc: nc, policy: policy, held: held, queue: newQueue[parcel](), inbox: confirmInbox(nc, policy.Tenant),
-		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{}, msg: nats.Msg{Header: nats.Header{}},
+		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{},
+		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}},
 	}
 	var err error
 	p.sub, err = nc.ChanSubscribe(p.inbox+"*", p.replies)
@@ -84,6 +86,7 @@ func (p *publisher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case msg := <-p.replies:
+			p.now = time.Now()
 			p.hear(msg)
 			p.hearAll()
 		case <-alarm.C:
@@ -105,7 +108,7 @@ func (p *publisher) run(ctx context.Context) {
 
 func (p *publisher) end(a *attempt, verdict scheduler.Verdict, cause string) {
 	a.ended = true
-	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != ""})
+	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != nil})
 }
 
 func (p *publisher) send(ctx context.Context, parcels []parcel) {
@@ -138,16 +141,21 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 
 // route is what is known of a subject, for a run of firings to it.
 type route struct {
-	subject, stream string
-	known           bool
-	refusal         error
-	lookUpFailed    bool // so the rest of the batch does not wait for it again
+	subject      string
+	stream       *streamHealth
+	known        bool
+	refusal      error
+	lookUpFailed bool // so the rest of the batch does not wait for it again
 }
 
 func (p *publisher) routeTo(subject string, last route) route {
 	way := route{subject: subject, refusal: p.policy.checkSubject(subject), lookUpFailed: last.lookUpFailed}
 	if !way.lookUpFailed || p.policy.Streams.captured(subject) {
-		way.stream, way.known = p.policy.Streams.lookUp(subject)
+		var name string
+		if name, way.known = p.policy.Streams.lookUp(subject); name != "" && p.streams[name] == nil {
+			p.streams[name] = &streamHealth{name: name}
+		}
+		way.stream = p.streams[name]
 		way.lookUpFailed = way.lookUpFailed || !way.known
 	}
 	return way
@@ -159,7 +167,7 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 	case way.refusal != nil:
 		p.end(&a, scheduler.Failed, way.refusal.Error())
 		return
-	case way.known && way.stream == "" && f.ToStream:
+	case way.known && way.stream == nil && f.ToStream:
 		p.end(&a, scheduler.Failed, "the target was a stream's, and no stream captures it now")
 		return
 	case !way.known || !p.held() || !f.Begin():
@@ -167,13 +175,13 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 		return
 	}
 	p.msg.Data = f.Message(payload.Header(p.msg.Header))
-	if a.stream != "" {
-		a.wait = streamAckWait
+	if a.stream != nil {
+		a.wait = a.stream.wait()
 	} else if a.wait > 0 {
 		p.msg.Header[payload.HeaderFiredAck] = []string{payload.FormatDuration(a.wait)}
 	}
-	token := p.batchToken + uint64(len(p.batch))
-	p.msg.Subject, p.msg.Reply = f.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), token, 32))
+	a.token = p.batchToken + uint64(len(p.batch))
+	p.msg.Subject, p.msg.Reply = f.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
 	switch err := p.nc.PublishMsg(&p.msg); {
 	case err == nil:
 		p.batch = append(p.batch, a)
@@ -203,7 +211,7 @@ func (p *publisher) settle(denied map[string]bool, arrived, heardAll bool) {
 			if a.deadline = now.Add(a.wait); len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
 				p.expiry = a.deadline
 			}
-			p.awaited[p.batchToken+uint64(i)] = *a
+			p.awaited[a.token] = *a
 		}
 	}
 	p.batchToken += uint64(len(p.batch))

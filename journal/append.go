@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,14 +24,17 @@ var ErrFenced = errors.New("another instance has written to the journal")
 func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 	j.frame = appendFrame(j.frame[:0], seq, j.writer, body)
 	warnAt := time.Now().Add(2 * time.Second)
+	var refusedAt time.Time
 	for {
 		err := j.publish(ctx, seq)
 		if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
-			err = j.confirm(ctx, seq)
+			refusedAt = cmp.Or(refusedAt, time.Now())
+			err = j.confirm(ctx, seq, refusedAt)
 		}
 		switch {
 		case err == nil:
 			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
+			j.written.raise(seq)
 			return nil
 		case errors.Is(err, ErrFenced), errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
 			return fmt.Errorf("write commit %d: %w", seq, err)
@@ -58,9 +62,9 @@ func (j *Journal) publish(ctx context.Context, seq uint64) error {
 }
 
 // confirm tells our own earlier try from another writer's commit.
-func (j *Journal) confirm(ctx context.Context, seq uint64) error {
+func (j *Journal) confirm(ctx context.Context, seq uint64, refusedAt time.Time) error {
 	stored, err := j.readFromLeader(ctx, seq)
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !bytes.Equal(stored, j.frame) {
+	if errors.Is(err, jetstream.ErrMsgNotFound) && j.isGone(ctx, seq, refusedAt) || err == nil && !bytes.Equal(stored, j.frame) {
 		return ErrFenced
 	}
 	return err

@@ -61,6 +61,8 @@ type Journal struct {
 	frame   []byte // Append's buffer
 
 	replicas int
+	doubt    time.Duration // how long a server may answer from an old state
+	written  highWater
 	spaceMu  sync.Mutex
 	space    space
 	reserve  reserve
@@ -114,7 +116,9 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 		largest = min(largest, int64(info.Config.MaxMsgSize))
 	}
 	j.maxBody = int(largest) - envelope - frameHeader
-	j.replicas = info.Config.Replicas
+	if j.replicas = info.Config.Replicas; j.replicas > 1 {
+		j.doubt = deposedFor
+	}
 	j.space.observe(info)
 	return j, nil
 }
@@ -183,6 +187,7 @@ func (j *Journal) Bounds(ctx context.Context) (first, last uint64, err error) {
 func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	mark := j.written.mark()
 	// A handle of its own, since Stream.Info is not safe beside other calls.
 	stream, err := j.js.Stream(ctx, j.name)
 	if err != nil {
@@ -191,6 +196,9 @@ func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	info := stream.CachedInfo()
 	if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
 		return nil, fmt.Errorf("read the state of %s: it has no leader", j.name)
+	}
+	if !j.written.believe(info.State.LastSeq, mark, j.doubt) {
+		return nil, fmt.Errorf("read the state of %s: %w", j.name, errBehind)
 	}
 	return info, nil
 }

@@ -81,7 +81,7 @@ func (j *Journal) takeBatch(ctx context.Context, replies *nats.Subscription, seq
 }
 
 func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
-	frame, err := j.readFromLeader(ctx, seq)
+	frame, err := j.readSurely(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, &DamageError{Bucket(j.cfg.Name), seq, "is missing"}
 	}
