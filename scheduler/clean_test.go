@@ -198,6 +198,20 @@ func TestFullTenantGoesOn(t *testing.T) {
 	}
 }
 
+func TestChangeToManyCannotFillTheStore(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for code(r.Add(r.ctx, payload.Spec{Target: "a", Delay: day})) == "" {
+		}
+		pending := payload.Removal{Selection: payload.Selection{All: true, State: payload.StatePending}}
+		equal(t, "pause", code(r.Pause(r.ctx, payload.All()).Wait(r.ctx)), payload.CodeFull)
+		equal(t, "remove by state", code(r.Remove(r.ctx, pending).Wait(r.ctx)), payload.CodeFull)
+		equal(t, "pause one", must(r.Pause(r.ctx, payload.ByID(r.list("")[0].ID)).Wait(r.ctx)).Changed, 1)
+		r.remove(payload.All())
+		r.wait(5 * sec)
+		r.add(payload.Spec{Delay: day})
+	}, func(c *Config) { c.Journal.(*memJournal).limit = 128 << 10 })
+}
+
 func TestSmallCacheSendsEverything(t *testing.T) {
 	withRig(t, func(r *rig) {
 		for i := range 400 {

@@ -151,7 +151,7 @@ func (ls *listing) filters() bool {
 func (l *leader) listSlice(ls *listing) (done bool) {
 	jobs := l.orderFor(ls.span.state)
 	if !ls.filters() {
-		ls.total = jobs.countBefore(ls.span.to+1) - jobs.countBefore(ls.span.from)
+		ls.total = jobs.countIn(ls.span)
 	}
 	if ls.span.state == payload.StateHeld && l.heldJobs == 0 || ls.span.state == payload.StatePaused && l.paused == 0 ||
 		ls.span.state == payload.StateRetrying && l.retrying == 0 {

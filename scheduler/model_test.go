@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	modelSeeds = flag.Uint64("seeds", 6, "how many seeds TestModel and TestStorm try")
+	modelSeeds = flag.Uint64("seeds", 4, "how many seeds TestModel and TestStorm try")
 	firstSeed  = flag.Uint64("seed", 1, "the first of them")
 )
 

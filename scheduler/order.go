@@ -58,6 +58,9 @@ func (o order) countBefore(time int64) int {
 	})
 }
 
+// countIn counts the slots between the ends of a span.
+func (o order) countIn(s span) int { return o.countBefore(s.to+1) - o.countBefore(s.from) }
+
 // span selects entries by due time, both ends included, and by target and state.
 type span struct {
 	from, to int64

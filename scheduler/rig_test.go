@@ -108,7 +108,9 @@ func (r *rig) stop() error {
 // kill ends the term with nothing more written.
 func (r *rig) kill() {
 	close(r.lost)
-	<-r.ended
+	if <-r.ended == nil {
+		r.t.Error("a term that was lost ended without an error")
+	}
 	r.cancel()
 	r.journal.crashAt(0, false)
 }

@@ -30,6 +30,23 @@ func (l *leader) checkRoom(jobs int, growth, written int64) error {
 	return nil
 }
 
+// checkRoomForEach refuses to write a command for each job of a selection if
+// that could fill the store, which would then take no removal either.
+func (l *leader) checkRoomForEach(sel payload.Selection) error {
+	_, free, headroom := l.cfg.Journal.Room()
+	if headroom == 0 || sel.ID != "" || sel.Firing != "" {
+		return nil
+	}
+	const largeCommand = payload.MaxIDBytes + 128
+	s := spanOfSelection(sel)
+	jobs := l.orderFor(s.state).countIn(s)
+	if need := int64(jobs) * min(l.meanRecord(), largeCommand); jobs > 0 && need > free-l.queuedBytes()-headroom/4 {
+		return payload.Errorf(payload.CodeFull,
+			"the NATS store has no room to record a change to up to %d jobs: select a shorter range, or remove jobs without naming a state", jobs)
+	}
+	return nil
+}
+
 // shortOfRoom reports whether the store is so full that adds are refused, or nearly so.
 func (l *leader) shortOfRoom() bool {
 	_, free, headroom := l.cfg.Journal.Room()

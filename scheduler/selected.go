@@ -19,6 +19,12 @@ func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pendin
 		id := l.namedID(removal.Selection)
 		covered := spanOfSelection(removal.Selection)
 		asOne := !removal.DryRun && removal.ID == "" && removal.Firing == "" && covered.journalled()
+		if !asOne && !removal.DryRun {
+			if err := l.checkRoomForEach(removal.Selection); err != nil {
+				answer(reply, err)
+				return
+			}
+		}
 		l.forSelected(removal.Selection, func(h handle) {
 			reply.Removed++
 			if f := l.flights[h]; f != nil && (removal.DryRun || f.recall()) {
@@ -88,6 +94,10 @@ func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[p
 func (s *Scheduler) restate(ctx context.Context, sel payload.Selection, edit func(*state) bool) *Pending[payload.Changed] {
 	return changeLater(ctx, s, func(l *leader, answer func(payload.Changed, error)) {
 		var reply payload.Changed
+		if err := l.checkRoomForEach(sel); err != nil {
+			answer(reply, err)
+			return
+		}
 		id := l.namedID(sel)
 		l.forSelected(sel, func(h handle) {
 			if st := l.stateOf(h); edit(&st) {

@@ -137,7 +137,8 @@ func TestSchedulesThatAreRefused(t *testing.T) {
 func TestJitterSurvivesRestart(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.addMany("job", 50, payload.Spec{Target: "work", Delay: 10 * sec, Jitter: 5 * sec})
-		before := &memJournal{commits: slices.Clone(r.journal.commits)}
+		before := new(memJournal)
+		r.journal.with(func() { before.commits = slices.Clone(r.journal.commits) })
 		r.wait(20 * sec)
 		first := r.take()
 		times := sentAt(first)
