@@ -37,7 +37,7 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 	// A server that has frozen or been cut off is left within about as long as a lease lasts.
 	opts.PingInterval, opts.MaxPingsOut = time.Second, 3
 	opts.NoEcho = false
-	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB, opts.ReconnectedCB = nil, nil, nil, nil //nolint:staticcheck // the program may have set the deprecated one
+	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB, opts.ReconnectedCB = nil, nil, nil, nil
 	opts.DiscoveredServersCB, opts.LameDuckModeHandler, opts.ReconnectErrCB = nil, nil, nil
 	level := slog.LevelDebug
 	if len(c.all) == 0 { // an outage ends them all, and one warning will do

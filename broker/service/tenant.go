@@ -197,7 +197,7 @@ func (t *tenant) grace() time.Duration {
 func (s *Service) describe() member {
 	m := member{Instance: s.cfg.Instance, State: s.State()}
 	for _, t := range s.tenants {
-		if t.lease.Load() != nil {
+		if lease := t.lease.Load(); lease != nil && lease.Context().Err() == nil {
 			m.Leads = append(m.Leads, t.Name)
 		} else if t.following() {
 			m.Follows = append(m.Follows, t.Name)

@@ -116,7 +116,7 @@ func (j *journalSession) destroy(ctx context.Context) error {
 	// A leader goes on from memory, unaware of damage behind it.
 	switch _, err := j.nc.Request(payload.PingSubject(j.tenant), nil, 2*time.Second); {
 	case err == nil:
-		return fmt.Errorf("an instance still serves tenant %s: stop it first; if it leads, 'natsched export' loses less than a salvage", j.tenant)
+		return fmt.Errorf("an instance still serves tenant %s: if it leads, try 'natsched export' on it; then stop it", j.tenant)
 	case !errors.Is(err, nats.ErrNoResponders):
 		return fmt.Errorf("cannot tell whether an instance still serves tenant %s (%w): stop them all, and try again", j.tenant, err)
 	}

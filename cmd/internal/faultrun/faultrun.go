@@ -86,7 +86,10 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	if err := c.drain(running, end); err != nil {
 		interrupt(err)
 	}
-	if running.Err() != nil && ctx.Err() == nil {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if running.Err() != nil {
 		c.giveLastChance(ctx, end)
 	}
 	if err := c.readPending(ctx, h); err != nil {
@@ -102,11 +105,15 @@ func (c *cluster) prepare(ctx context.Context, h *history) (err error) {
 	if err := c.start(ctx); err != nil {
 		return err
 	}
+	fmt.Fprintf(c.cfg.Progress, "%s the cluster is up; preloading %d jobs\n", at(time.Now()), c.cfg.Preload)
 	if err := preload(ctx, c.client, c.cfg.Preload); err != nil {
 		return fmt.Errorf("preload: %w", err)
 	}
 	if h.firstTick, err = startRecurring(ctx, c.client); err != nil {
 		return fmt.Errorf("add the recurring jobs: %w", err)
+	}
+	if err := c.awaitWhole(ctx); err != nil { // the followers may lag behind the preload
+		return err
 	}
 	return c.await(ctx, "the first ticks", func(ctx context.Context) error {
 		return c.firedSince(ctx, cronAll, h.firstTick.Add(time.Second))
