@@ -39,7 +39,7 @@ const (
 	ReplyDead     = "dead"     // failed for good: do not retry; HeaderError says why
 )
 
-// HeaderPayloadBytes, on an import of one job that is too large for base64,
+// HeaderPayloadBytes goes on an import of one job that is too large for base64. It
 // says how many bytes at the end of the body are its payload, after the JSON.
 const HeaderPayloadBytes = "Sched-Payload-Bytes"
 
