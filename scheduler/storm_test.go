@@ -105,7 +105,7 @@ func (s *storm) client(client int) {
 		var refusal payload.Code
 		switch s.intN(14) {
 		case 0, 1:
-			s.add(payload.Spec{ID: token[:min(len(token), 50)], Target: "quiet", Delay: s.upTo(2 * sec), Backoff: ms, Attempts: 1000, Payload: []byte(token)})
+			s.add(payload.Spec{ID: "quiet" + token[:min(len(token), 50)], Target: "quiet", Delay: s.upTo(2 * sec), Backoff: ms, Attempts: 1000, Payload: []byte(token)})
 			s.mu.Lock()
 			s.owed[token] = true
 			s.mu.Unlock()
@@ -155,5 +155,5 @@ func (s *storm) calm() {
 	for _, token := range s.delivered {
 		delete(s.owed, token)
 	}
-	equal(s.t, "jobs that were lost", len(s.owed), 0)
+	equal(s.t, "jobs that were lost", s.owed, nil)
 }
