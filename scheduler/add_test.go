@@ -162,3 +162,14 @@ func TestSubmissionsAreTakenOnceAndWaitForRoom(t *testing.T) {
 		equal(t, "firings", len(r.take()), 3)
 	}, func(c *Config) { c.MaxJobs = 2 })
 }
+
+func TestSubmissionThatCanNeverFitIsRejected(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var submissions []Submission
+		for i, size := range []int{2000, 10} {
+			draft := must(r.Prepare(&payload.Spec{Target: "work", Delay: sec, Payload: make([]byte, size)}, epoch))
+			submissions = append(submissions, Submission{Position: IntakePosition{"s", uint64(i + 1)}, Draft: draft})
+		}
+		equal(t, "refusals", each(must(r.Take(r.ctx, submissions)), func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{payload.CodeTooLarge, ""})
+	}, func(c *Config) { c.MaxBytes = 1000 })
+}

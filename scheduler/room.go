@@ -17,6 +17,10 @@ var errStoreFull = payload.Errorf(payload.CodeFull, "the NATS store is nearly fu
 
 // checkRoom refuses to grow by so many jobs and live bytes, or to write so much.
 func (l *leader) checkRoom(jobs int, growth, written int64) error {
+	// Not full, which tells a caller, and the intake, that waiting will help.
+	if growth > l.cfg.MaxBytes {
+		return payload.Errorf(payload.CodeTooLarge, "%d bytes are more than the tenant's whole budget of %d: send less, or raise --max-bytes", growth, l.cfg.MaxBytes)
+	}
 	if have := l.byDue.Len() + l.dead.Len(); jobs > 0 && have+jobs > l.cfg.MaxJobs {
 		return payload.Errorf(payload.CodeFull, "the tenant holds %d jobs and dead firings, and may hold %d: remove some, or raise --max-jobs", have, l.cfg.MaxJobs)
 	}
