@@ -52,20 +52,21 @@ type desk struct {
 	service micro.Service
 	prefix  string
 
-	waiting                        *queue[micro.Request]
+	waiting                        *queue[request]
 	count, bytes                   atomic.Int64
 	answering, fetching, searching chan struct{}
 	answerers                      sync.WaitGroup
 	logLimit                       *rate.Limiter
 
 	spec payload.Spec // reused for each add
+	adds *addBatch    // being gathered
 }
 
 func openDesk(t *Tenant, held func() bool) (*desk, error) {
 	d := &desk{
-		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: newQueue[micro.Request](),
+		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: newQueue[request](),
 		answering: make(chan struct{}, mostAnswering), fetching: make(chan struct{}, mostFetching),
-		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100),
+		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch),
 	}
 	var err error
 	if d.service, err = micro.AddService(t.Requests, t.Identity.MicroConfig("leads", t.Name)); err != nil {
@@ -92,13 +93,17 @@ func (d *desk) opOf(r micro.Request) payload.Op {
 	return payload.Op(op)
 }
 
+// request is one that has been let in, with what it counts towards overload.
+type request struct {
+	micro.Request
+	weight int64
+}
+
 func weightOf(r micro.Request) int64 {
 	weight := len(r.Data())
-	if len(r.Headers()) > 0 {
-		for name, values := range r.Headers() {
-			for _, value := range values {
-				weight += len(name) + len(value)
-			}
+	for name, values := range r.Headers() {
+		for _, value := range values {
+			weight += len(name) + len(value)
 		}
 	}
 	return int64(weight)
@@ -113,14 +118,14 @@ func (d *desk) receive(r micro.Request) {
 	default:
 		d.count.Add(1)
 		d.bytes.Add(weight)
-		d.waiting.push(r)
+		d.waiting.push(request{r, weight})
 	}
 }
 
 // serve passes requests to the scheduler until the term ends, or until stop and
 // then through all that had been received.
 func (d *desk) serve(term context.Context, stop <-chan struct{}) {
-	var batch []micro.Request
+	var batch []request
 	for stopped := false; !stopped; {
 		select {
 		case <-term.Done():
@@ -164,23 +169,22 @@ func (d *desk) close() {
 	_ = d.Requests.FlushTimeout(250 * time.Millisecond) // without NATS there is nobody to answer
 }
 
-func (d *desk) handle(ctx context.Context, requests []micro.Request) {
+func (d *desk) handle(ctx context.Context, requests []request) {
 	now := d.Scheduler.Now()
-	var adds addBatch
-	for i, r := range requests {
+	for _, r := range requests {
 		switch op := d.opOf(r); {
 		case r.Reply() != "" && !d.Policy.mayReplyTo(r.Reply()):
 			d.reject(r, payload.Errorf(payload.CodeForbidden,
 				"the reply subject %s is neither an inbox nor one of the tenant's: use an inbox prefix that begins with an underscore", payload.Quote(r.Reply())))
-			d.release(1, weightOf(r))
+			d.release(1, r.weight)
 		case op == payload.OpAdd:
-			d.prepare(&adds, r, now, len(requests)-i)
+			d.prepare(r, now)
 		default:
-			d.submit(ctx, &adds)
+			d.submit(ctx)
 			d.operate(ctx, op, r)
 		}
 	}
-	d.submit(ctx, &adds)
+	d.submit(ctx)
 }
 
 func (d *desk) release(requests int, weight int64) {
@@ -195,7 +199,9 @@ type addBatch struct {
 	weight  int64
 }
 
-func (d *desk) prepare(adds *addBatch, r micro.Request, now time.Time, atMost int) {
+var addBatches = sync.Pool{New: func() any { return new(addBatch) }}
+
+func (d *desk) prepare(r request, now time.Time) {
 	err := d.spec.ReadRequest(payload.Header(r.Headers()), r.Data())
 	var draft scheduler.Draft
 	if err == nil {
@@ -203,24 +209,21 @@ func (d *desk) prepare(adds *addBatch, r micro.Request, now time.Time, atMost in
 	}
 	if err != nil {
 		d.refuse(r, err)
-		d.release(1, weightOf(r))
+		d.release(1, r.weight)
 		return
 	}
-	adds.weight += weightOf(r)
-	if adds.drafts == nil && atMost > 1 {
-		adds.drafts, adds.replies = make([]scheduler.Draft, 0, min(atMost, 8)), make([]string, 0, min(atMost, 8))
-	} else if len(adds.drafts) == cap(adds.drafts) {
-		adds.drafts, adds.replies = slices.Grow(adds.drafts, atMost), slices.Grow(adds.replies, atMost)
-	}
+	adds := d.adds
+	adds.weight += r.weight
 	adds.drafts, adds.replies = append(adds.drafts, draft), append(adds.replies, r.Reply())
 }
 
-func (d *desk) submit(ctx context.Context, adds *addBatch) {
+func (d *desk) submit(ctx context.Context) {
+	adds := d.adds
 	if len(adds.drafts) == 0 {
 		return
 	}
 	drafts, replies, weight := adds.drafts, adds.replies, adds.weight
-	*adds = addBatch{}
+	d.adds = addBatches.Get().(*addBatch)
 	d.Scheduler.AddEach(ctx, drafts, func(results []scheduler.Result) {
 		d.release(len(drafts), weight)
 		buffer := make([]byte, 0, 256)
@@ -232,5 +235,9 @@ func (d *desk) submit(ctx context.Context, adds *addBatch) {
 				d.answer(replies[i], buffer)
 			}
 		}
+		clear(drafts)
+		clear(replies)
+		*adds = addBatch{drafts: drafts[:0], replies: replies[:0]}
+		addBatches.Put(adds)
 	})
 }

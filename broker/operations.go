@@ -15,19 +15,19 @@ import (
 type outcome func() ([]byte, error)
 
 // operate starts an operation, in its turn, and answers it from another goroutine.
-func (d *desk) operate(ctx context.Context, op payload.Op, r micro.Request) {
+func (d *desk) operate(ctx context.Context, op payload.Op, r request) {
 	select {
 	case d.answering <- struct{}{}:
 	case <-ctx.Done():
 		d.refuse(r, context.Cause(ctx))
-		d.release(1, weightOf(r))
+		d.release(1, r.weight)
 		return
 	}
 	wait := d.start(ctx, op, r)
 	d.answerers.Go(func() {
 		defer func() { <-d.answering }()
 		body, err := wait()
-		d.release(1, weightOf(r))
+		d.release(1, r.weight)
 		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
 			err = replyTooLarge(op, limit)
 		}

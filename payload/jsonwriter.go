@@ -9,6 +9,14 @@ import (
 // It spares the replies and events that go with every job the cost of reflection.
 type jsonObject []byte
 
+// standsForItself marks the bytes that need no care in a JSON string.
+var standsForItself = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '"' && c != '\\'
+	}
+	return plain
+}()
+
 func (o jsonObject) separator() jsonObject {
 	if len(o) == 0 {
 		return append(o, '{')
@@ -26,7 +34,7 @@ func (o jsonObject) text(name, value string) jsonObject {
 	}
 	o = o.member(name)
 	for i := range len(value) {
-		if c := value[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+		if !standsForItself[value[i]] {
 			quoted, _ := json.Marshal(value) // a string always encodes
 			return append(o, quoted...)
 		}

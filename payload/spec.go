@@ -155,10 +155,19 @@ func CheckID(id string) error {
 		return Invalid(FieldID, "is missing: give the job's id")
 	case len(id) > MaxIDBytes:
 		return Invalid(FieldID, "is %d bytes, over the limit of %d: shorten it", len(id), MaxIDBytes)
-	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
+	case !isPlainText(id):
 		return Invalid(FieldID, "%s is not plain text: use UTF-8 without control characters", Quote(id))
 	}
 	return nil
+}
+
+func isPlainText(text string) bool {
+	for _, r := range text {
+		if (r < ' ' || r > '~') && unicode.IsControl(r) {
+			return false
+		}
+	}
+	return utf8.ValidString(text)
 }
 
 // Location is the job's time zone.

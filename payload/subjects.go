@@ -99,9 +99,12 @@ func CheckPattern(pattern string) error {
 }
 
 func isPlainWord(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
-		return r <= ' ' || r >= utf8.RuneSelf-1 && (unicode.IsSpace(r) || unicode.IsControl(r))
-	})
+	for _, r := range text {
+		if r <= ' ' || r >= utf8.RuneSelf-1 && (unicode.IsSpace(r) || unicode.IsControl(r)) {
+			return false
+		}
+	}
+	return utf8.ValidString(text)
 }
 
 // Covers reports whether every subject that inner matches is matched by

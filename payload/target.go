@@ -25,7 +25,7 @@ func checkTarget(target string) (string, error) {
 		return target, err
 	}
 	switch {
-	case strings.ContainsAny(target, "*>"):
+	case strings.Contains(target, "*") || strings.Contains(target, ">"):
 		return target, Invalid(FieldTarget, "%s has a wildcard: give one literal subject", Quote(target))
 	case target[0] == '$' || strings.HasPrefix(target, subjectRoot):
 		return target, Invalid(FieldTarget, "%s is reserved: give a subject that begins with neither $ nor %s", Quote(target), subjectRoot)

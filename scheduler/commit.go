@@ -48,7 +48,7 @@ type committer struct {
 
 func (l *leader) startCommitter() {
 	l.durable = l.applied
-	l.toWrite, l.toAnnounce, l.spare = make(chan *commit, 1), newMailbox[*commit](), make(chan *commit, 4)
+	l.toWrite, l.toAnnounce, l.spare = make(chan *commit, 1), newMailbox[*commit](), make(chan *commit, acceptBacklog+2)
 	l.unanswered = map[chan struct{}]func(error){}
 	l.workers.Go(l.writeCommits)
 	l.workers.Go(l.announceCommits)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -21,9 +22,8 @@ type login struct {
 	option  nats.Option // nil when the server asks for no credentials
 }
 
-// addLogins gives each account a user whose key exists only in this process,
-// and which the server accepts only on an in-process connection. Which accounts
-// have JetStream is not visible until the server runs.
+// addLogins gives each account a user whose key exists only in this process.
+// Which accounts have JetStream is not visible until the server runs.
 //
 // An nkey, unlike a password, can be added beside every other kind of login
 // without changing how that one is checked.
@@ -54,7 +54,7 @@ func addLogins(o *server.Options) ([]login, error) {
 		o.Nkeys = append(o.Nkeys, &server.NkeyUser{
 			Nkey:                   public,
 			Account:                account,
-			AllowedConnectionTypes: map[string]struct{}{jwt.ConnectionTypeInProcess: {}},
+			AllowedConnectionTypes: map[string]struct{}{jwt.ConnectionTypeInProcess: {}, jwt.ConnectionTypeStandard: {}},
 		})
 		if o.AuthCallout != nil {
 			o.AuthCallout.AuthUsers = append(o.AuthCallout.AuthUsers, public)
@@ -64,7 +64,7 @@ func addLogins(o *server.Options) ([]login, error) {
 	return logins, nil
 }
 
-// Connect opens a connection that does not leave the process.
+// Connect opens a connection that does not leave the machine.
 //
 // With no credentials in opts it has full rights in the account that has
 // JetStream, whatever the configuration asks of other clients. Credentials are
@@ -87,7 +87,7 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 		}
 	}
 	o.InProcessServer = relay{s.nats}
-	o.Url = "nats://" + s.hostPort() // never dialled; TLS checks the server's certificate against it
+	o.Url = "nats://" + s.hostPort() // even in process, TLS checks the server's certificate against it
 
 	byCertificate := s.opts.TLSMap && (o.TLSCertCB != nil || o.TLSConfig != nil && len(o.TLSConfig.Certificates) > 0)
 	if !byCertificate {
@@ -101,6 +101,12 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 		}
 	}
 
+	if s.plainOnLoopback() {
+		// The in-process pipe wakes its reader for every 512 bytes, which under
+		// load costs a third of the scheduler's speed. A socket takes them in bulk.
+		o.InProcessServer = nil
+	}
+
 	nc, err := o.Connect()
 	if err != nil {
 		return nil, fmt.Errorf("connect to the embedded server: %w", err)
@@ -109,6 +115,11 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 	defer s.mu.Unlock()
 	s.conns = append(slices.DeleteFunc(s.conns, (*nats.Conn).IsClosed), nc)
 	return nc, nil
+}
+
+func (s *Server) plainOnLoopback() bool {
+	address, err := netip.ParseAddrPort(s.hostPort())
+	return err == nil && address.Addr().IsLoopback() && s.opts.TLSConfig == nil && !s.opts.DontListen
 }
 
 // relay lets the server's refusal of a login reach the client. A bare

@@ -117,10 +117,19 @@ func TestConnectNeedsNoCredentials(t *testing.T) {
 	}
 }
 
-func TestSchedulersKeyIsRefusedOverTheNetwork(t *testing.T) {
-	s := start(t, "authorization { token: pw }")
-	if _, err := nats.Connect(s.URL(), s.logins[0].option, nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
-		t.Errorf("error = %v, want an authorization violation", err)
+func TestSchedulersLoginIsOfNoUseToOthers(t *testing.T) {
+	s, other := start(t, "authorization { token: pw }"), start(t, "authorization { token: pw }")
+	forged, err := nkeys.CreateUser()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, login := range map[string]nats.Option{
+		"its public key alone": nats.Nkey(s.opts.Nkeys[0].Nkey, forged.Sign),
+		"another server's":     other.logins[0].option,
+	} {
+		if _, err := nats.Connect(s.URL(), login, nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
+			t.Errorf("%s: error = %v, want an authorization violation", name, err)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 )
 
@@ -88,6 +89,7 @@ type run struct {
 
 // Run measures, and fails if a job is lost or early. It returns what it has even then.
 func Run(ctx context.Context, cfg Config) (*Report, error) {
+	uuid.EnableRandPool() // the load shares its cores with what it measures
 	report := new(Report)
 	cfg.Runs, cfg.Scale = cmp.Or(cfg.Runs, 3), cmp.Or(cfg.Scale, 1)
 	if cfg.Runs < 0 || !(cfg.Scale > 0 && cfg.Scale <= 100) {
