@@ -208,7 +208,7 @@ func TestUnreadableJournalStopsTheStart(t *testing.T) {
 				frames[2] = c.spoil(frames[2])
 			}
 			for _, frame := range frames {
-				must(u.js().Publish(ctx, "$KV.natsched-jobs-default.log", frame))
+				must(u.js().Publish(ctx, cfg.Subjects[0], frame))
 			}
 			if c.spoil == nil {
 				check(copied.DeleteMsg(ctx, 3))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -151,7 +152,7 @@ func TestDocumentedPermissionsKeepATenantOut(t *testing.T) {
 		}
 	}
 	for _, subject := range []string{
-		"sched.billing.remove", "sched.shop.submit", "sched.shop.events.fired", "billing.work", firing.Reply, "_INBOX_billing.x",
+		"sched.billing.remove", "sched.billing.submit", "$JS.API.STREAM.INFO.KV_natsched-jobs-billing", "sched.shop.events.fired", "billing.work", firing.Reply, "_INBOX_billing.x",
 		"$KV.natsched-jobs-shop.log", "$KV.natsched-leaders.tenant.shop", "$JS.API.DIRECT.GET.KV_natsched-jobs-billing",
 		"$JS.API.STREAM.PURGE.KV_natsched-jobs-shop", "$NATSCHED.instances",
 	} {
@@ -164,6 +165,24 @@ func TestDocumentedPermissionsKeepATenantOut(t *testing.T) {
 	}
 	respond(firing.Msg, nil)
 	billing.await("stats", "", "jobs", "0")
+}
+
+func TestAReplySubjectCannotReachAnotherTenantsBuckets(t *testing.T) {
+	s, shop, billing := documentedSite(t)
+	running := s.serveAsDocumented()
+	billing.add("kept", "billing.work", "Sched-Delay:1h").has()
+	guesses := []string{
+		"$KV.natsched-jobs-billing.log", "$KV.natsched-jobs-billing.log.1", "$KV.natsched-leaders.billing", "$KV.natsched-leaders.tenant.billing",
+	}
+	for _, guess := range guesses {
+		msg := shop.message("submit", "", "Sched-Target:shop.work", "Sched-Delay:1h")
+		msg.Reply = guess
+		check(shop.nc.PublishMsg(msg))
+	}
+	shop.await("stats", "", "jobs", strconv.Itoa(len(guesses)))
+	check(stop(running))
+	s.serveAsDocumented()
+	billing.get("kept").has()
 }
 
 func TestForbiddenPublishIsAFailure(t *testing.T) {

@@ -42,6 +42,9 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 			j.spendReserve(ctx)
 		}
 		if time.Now().After(warnAt) {
+			if _, err := j.info(ctx); errors.As(err, new(*ReplacedError)) {
+				return err
+			}
 			j.log.Warn("the journal is not taking writes; still trying", "commit", seq, "error", err)
 			warnAt = time.Now().Add(30 * time.Second)
 		}

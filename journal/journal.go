@@ -9,12 +9,14 @@ package journal
 import (
 	"cmp"
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,7 +26,9 @@ import (
 )
 
 const (
-	key = "log"
+	// A random part ends the key. NATS permissions do not cover reply subjects, so
+	// anyone who knew it could have JetStream send an acknowledgement into the log.
+	keyPrefix = "log."
 
 	// keepEveryRevision stands for no limit, which a KV bucket cannot express.
 	keepEveryRevision = math.MaxInt64
@@ -92,17 +96,20 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 	bucket := Bucket(cfg.Name)
 	j := &Journal{
 		nc: nc, js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()),
-		name: "KV_" + bucket, subject: "$KV." + bucket + "." + key, writer: rand.Uint64(),
+		name: "KV_" + bucket, writer: rand.Uint64(),
 		warnUnsafe: rate.Sometimes{Interval: time.Minute},
 	}
 	// Create once, then bind: an update would undo what an operator has set.
 	j.stream, err = js.Stream(ctx, j.name)
 	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
 		j.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: j.name, Description: "natsched journal", Subjects: []string{j.subjects()},
+			Name: j.name, Description: "natsched journal", Subjects: []string{j.subjectPrefix() + cryptorand.Text()},
 			MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
 			AllowDirect: true, DenyDelete: true,
 		})
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			j.stream, err = js.Stream(ctx, j.name)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
@@ -111,6 +118,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 	if fault := j.unsafeSetting(&info.Config); fault != "" {
 		return nil, &UnsafeError{Stream: j.name, Fault: fault}
 	}
+	j.subject = info.Config.Subjects[0]
 	largest := nc.MaxPayload()
 	if info.Config.MaxMsgSize > 0 {
 		largest = min(largest, int64(info.Config.MaxMsgSize))
@@ -122,6 +130,16 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal
 	j.space.observe(info)
 	return j, nil
 }
+
+// ReplacedError reports that the bucket was deleted, and another made in its name.
+type ReplacedError struct{ Bucket string }
+
+func (e *ReplacedError) Error() string {
+	return fmt.Sprintf("journal %s has been replaced by another since it was opened: restart this instance", e.Bucket)
+}
+
+// Unreadable says that no commit will be read again.
+func (*ReplacedError) Unreadable() uint64 { return math.MaxUint64 }
 
 // UnsafeError reports a stream setting under which jobs could be lost.
 type UnsafeError struct{ Stream, Fault string }
@@ -152,21 +170,27 @@ func Lossy(cfg *jetstream.StreamConfig) string {
 
 func (j *Journal) unsafeSetting(cfg *jetstream.StreamConfig) string {
 	switch {
+	case Lossy(cfg) != "":
+		return Lossy(cfg)
 	case cfg.MaxMsgs > 0:
 		return fmt.Sprintf("holds at most %d commits; remove the count limit", cfg.MaxMsgs)
 	case cfg.Sealed || cfg.DenyPurge || cfg.NoAck || cfg.Mirror != nil || len(cfg.Sources) > 0:
 		return "is sealed, unacknowledged, closed to purges or fed by another stream; undo that"
 	case cfg.MaxMsgSize > 0 && cfg.MaxMsgSize < leastMessage:
 		return fmt.Sprintf("takes messages of only %d bytes; allow %d or more", cfg.MaxMsgSize, leastMessage)
-	case !slices.Contains(cfg.Subjects, j.subjects()):
-		return fmt.Sprintf("does not capture %s; give it that subject", j.subjects())
+	case len(cfg.Subjects) != 1 || !strings.HasPrefix(cfg.Subjects[0], j.subjectPrefix()) || strings.ContainsAny(cfg.Subjects[0], "*>"):
+		return fmt.Sprintf("takes messages that are not commits; give it the one subject %s<random letters>", j.subjectPrefix())
 	case !cfg.AllowDirect:
 		return "does not allow direct gets; allow them"
 	}
-	return Lossy(cfg)
+	return ""
 }
 
-func (j *Journal) subjects() string { return "$KV." + Bucket(j.cfg.Name) + ".>" }
+func (j *Journal) subjectPrefix() string { return "$KV." + Bucket(j.cfg.Name) + "." + keyPrefix }
+
+// Secret is the random part of the journal's key, which only those who may read
+// the stream's configuration know.
+func (j *Journal) Secret() string { return strings.TrimPrefix(j.subject, j.subjectPrefix()) }
 
 // MaxBody is the size of the largest commit.
 func (j *Journal) MaxBody() int { return j.maxBody }
@@ -194,6 +218,9 @@ func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 		return nil, fmt.Errorf("read the state of %s: %w", j.name, err)
 	}
 	info := stream.CachedInfo()
+	if !slices.Contains(info.Config.Subjects, j.subject) {
+		return nil, &ReplacedError{Bucket(j.cfg.Name)}
+	}
 	if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
 		return nil, fmt.Errorf("read the state of %s: it has no leader", j.name)
 	}

@@ -288,7 +288,8 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		"purges":         func(c *config) { c.DenyPurge = true },
 		"direct gets":    func(c *config) { c.AllowDirect = false },
 		"1024 bytes":     func(c *config) { c.MaxMsgSize = 1024 },
-		"capture":        func(c *config) { c.Subjects = []string{"other"} },
+		"not commits":    func(c *config) { c.Subjects = []string{"other"} },
+		"one subject":    func(c *config) { c.Subjects = []string{j.subjectPrefix() + ">"} },
 	} {
 		cfg := safe
 		spoil(&cfg)
@@ -302,5 +303,17 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 	check(j.Destroy(t.Context()))
 	if _, err := OpenExisting(t.Context(), j.nc, testConfig); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		t.Errorf("opening a journal that is not there gave %v", err)
+	}
+}
+
+func TestAJournalThatIsReplacedSaysSo(t *testing.T) {
+	j := openAt(t, startServer(t))
+	check(j.Destroy(t.Context()))
+	must(Open(t.Context(), j.nc, testConfig))
+	_, _, boundsErr := j.Bounds(t.Context())
+	for _, err := range []error{boundsErr, j.Append(t.Context(), 1, []byte("late"))} {
+		if _, ok := errors.AsType[*ReplacedError](err); !ok {
+			t.Errorf("got %v, want a ReplacedError", err)
+		}
 	}
 }

@@ -107,7 +107,9 @@ func TestADamagedJournalStopsTheService(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.check(r.serve(service.Config{}).Shutdown(r.ctx))
-	ack, err := r.js.Publish(r.ctx, "$KV."+journal.Bucket("default")+".log", []byte("not a commit"))
+	bucket, err := r.js.Stream(r.ctx, "KV_"+journal.Bucket("default"))
+	r.check(err)
+	ack, err := r.js.Publish(r.ctx, bucket.CachedInfo().Config.Subjects[0], []byte("not a commit"))
 	r.check(err)
 	s := r.open(service.Config{})
 	if damage, ok := errors.AsType[*journal.DamageError](s.WaitReady(r.ctx)); !ok || damage.Commit != ack.Sequence || s.Err() == nil {

@@ -17,7 +17,6 @@ import (
 
 const (
 	leaderBucket = "natsched-leaders"
-	leaderScope  = "tenant"
 	leaseTTL     = 3 * time.Second
 
 	// How long stopping waits for deliveries: alone, and with a successor waiting.
@@ -141,7 +140,8 @@ func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
 		defer stop()
 		damage = t.Scheduler.Follow(waiting, func() { t.caughtUpAt.Store(int64(time.Since(t.started))) })
 	})
-	lease, err := t.service.locker.Campaign(waiting, leaderScope, t.Name, lock.CampaignOptions{
+	// A key that could be guessed could be overwritten through a reply subject.
+	lease, err := t.service.locker.Campaign(waiting, t.Name, t.commits.Secret(), lock.CampaignOptions{
 		Reclaim: t.service.cfg.Reclaim,
 		Defer:   func() time.Duration { return t.service.peers.deference(t.Name) },
 	})

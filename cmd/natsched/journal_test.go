@@ -116,7 +116,9 @@ func TestJournalDeleteOnAServerKeepsOnlyWaitingSubmissions(t *testing.T) {
 	must(err)
 	submit("taken")
 	eventually(t, "the submission to be taken", func() bool { return listed(s, "taken") })
-	_, err = js.Publish(t.Context(), "$KV.natsched-jobs-default.log", []byte("somebody else's"))
+	bucket, err := js.Stream(t.Context(), "KV_natsched-jobs-default")
+	must(err)
+	_, err = js.Publish(t.Context(), bucket.CachedInfo().Config.Subjects[0], []byte("somebody else's"))
 	must(err)
 	s.interrupt()
 	<-s.done
