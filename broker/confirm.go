@@ -61,9 +61,14 @@ func (p *publisher) judge(a *attempt, msg *nats.Msg) {
 func (p *publisher) judgeStreamAck(a *attempt, body []byte) {
 	var ack struct {
 		Stream string              `json:"stream"`
+		Count  int                 `json:"count"` // of an atomic batch
 		Error  *jetstream.APIError `json:"error"`
 	}
 	if json.Unmarshal(body, &ack) != nil || ack.Stream != a.stream.name {
+		return
+	}
+	if ack.Error == nil && a.companions != nil && ack.Count != len(a.companions)+1 {
+		p.end(a, scheduler.Unsent, "")
 		return
 	}
 	if ack.Error == nil {

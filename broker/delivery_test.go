@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -161,6 +162,40 @@ func TestStreamStoresEachFiringOnce(t *testing.T) {
 	equal(t, "messages", stored(t, stream), 3)
 	equal(t, "the run", must(stream.GetMsg(t.Context(), 3)).Header.Get("Sched-Fired-Run"), "3")
 	r.add("y", "s.a", "Sched-Delay:1s", "Sched-Ack:1s").refused("invalid_ack", "stream S")
+}
+
+func TestAtomicBatchesStoreEachFiringOnceAndInOrder(t *testing.T) {
+	r := start(t, service.Config{})
+	stream := r.stream(jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, AllowAtomicPublish: true})
+	const jobs = 100
+	for i := range jobs {
+		r.add(fmt.Sprint(i), "s", "Sched-Delay:1s").has()
+	}
+	r.Advance(time.Second)
+	equal(t, "messages", stored(t, stream), jobs)
+	for i := range jobs {
+		equal(t, "the job", must(stream.GetMsg(t.Context(), uint64(i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint(i))
+	}
+	last := must(stream.GetMsg(t.Context(), jobs))
+	equal(t, "the batch's end", last.Header.Get("Nats-Batch-Commit"), "1")
+
+	// A batch that holds one firing which the stream has is refused whole.
+	for i := range jobs {
+		r.add(fmt.Sprint("more", i), "s", "Sched-Delay:0").has()
+		if i == 0 {
+			r.Advance(0)
+			r.ask("standby", "").has()
+			r.ask("replay", `{`+between(0, time.Hour)+`,"id":"7"}`).has("replayed=1")
+		}
+	}
+	r.ask("start", "").has()
+	r.Advance(0)
+	r.ask("stats", "").has("jobs=0", "dead=0")
+	equal(t, "messages", stored(t, stream), 2*jobs)
+
+	again := r.message("add", "", "Sched-Target:s", "Sched-Delay:1h")
+	maps.Copy(again.Header, last.Header)
+	r.send(again).has("status=created")
 }
 
 func TestStreamsRefusalIsRetriedWhateverASubscriberReplies(t *testing.T) {

@@ -20,6 +20,7 @@ type streamHealth struct {
 	heardAt   time.Time
 
 	troubleBegan, troubleSeen time.Time // zero while it answers
+	singlyUntil               time.Time // no atomic batch is sent before this
 }
 
 func (h *streamHealth) answered(token uint64, now time.Time) {

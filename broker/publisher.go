@@ -33,6 +33,8 @@ type attempt struct {
 	wait     time.Duration // for that, or for a worker's reply; zero for a plain subscriber
 	deadline time.Time
 	ended    bool
+
+	companions []*scheduler.Firing // sent before it in one atomic batch
 }
 
 // publisher sends firings to subjects. Each has a reply subject of its own, on
@@ -108,6 +110,9 @@ func (p *publisher) run(ctx context.Context) {
 
 func (p *publisher) end(a *attempt, verdict scheduler.Verdict, cause string) {
 	a.ended = true
+	if a.companions != nil {
+		verdict = p.endCompanions(a, verdict)
+	}
 	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != nil})
 }
 
@@ -117,11 +122,16 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	var way route
 	for _, parcel := range parcels {
 		p.report = parcel.report
-		for _, f := range parcel.firings {
-			if f.Target != way.subject {
-				way = p.routeTo(f.Target, way)
+		for firings := parcel.firings; len(firings) > 0; {
+			if firings[0].Target != way.subject {
+				way = p.routeTo(firings[0].Target, way)
 			}
-			p.publish(f, &way)
+			sent := p.publishTogether(firings, &way)
+			if sent == 0 {
+				p.publish(firings[0], &way)
+				sent = 1
+			}
+			firings = firings[sent:]
 		}
 	}
 	if len(p.batch) == 0 {
@@ -180,8 +190,13 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 	} else if a.wait > 0 {
 		p.msg.Header[payload.HeaderFiredAck] = []string{payload.FormatDuration(a.wait)}
 	}
+	p.launch(a)
+}
+
+// launch publishes the message in hand as an attempt's.
+func (p *publisher) launch(a attempt) {
 	a.token = p.batchToken + uint64(len(p.batch))
-	p.msg.Subject, p.msg.Reply = f.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
+	p.msg.Subject, p.msg.Reply = a.firing.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
 	switch err := p.nc.PublishMsg(&p.msg); {
 	case err == nil:
 		p.batch = append(p.batch, a)

@@ -39,7 +39,8 @@ type streamMap struct {
 	changes  uint64              // those that it has seen
 	subjects map[string][]string // by stream
 	byToken  map[string][]capture
-	complete bool // a stream with no leader gives its name and not its subjects
+	atomic   map[string]bool // streams of one replica that allow atomic batches
+	complete bool            // a stream with no leader gives its name and not its subjects
 
 	replaced chan struct{}
 	waitOver atomic.Bool // somebody has waited in vain for the next
@@ -99,7 +100,8 @@ func (s *Streams) Run(ctx context.Context) {
 
 func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) {
 	m := &streamMap{
-		changes: s.changes.Load(), subjects: map[string][]string{}, byToken: map[string][]capture{}, complete: true, replaced: make(chan struct{}),
+		changes: s.changes.Load(), subjects: map[string][]string{}, byToken: map[string][]capture{}, atomic: map[string]bool{},
+		complete: true, replaced: make(chan struct{}),
 	}
 	// Names come from the meta leader alone, so a short wait shows whether there is one.
 	namesCtx, cancelNames := context.WithTimeout(ctx, time.Second)
@@ -115,6 +117,7 @@ func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) 
 	ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(len(names))*time.Millisecond)
 	defer cancel()
 	for info := range s.js.ListStreams(ctx).Info() {
+		m.atomic[info.Config.Name] = info.Config.AllowAtomicPublish && info.Config.Replicas <= 1
 		if m.subjects[info.Config.Name] = nil; !info.Config.NoAck {
 			m.subjects[info.Config.Name] = info.Config.Subjects
 		}

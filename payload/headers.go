@@ -101,6 +101,8 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 	}
 	if redelivered {
 		s.RequestID = ""
+		// The scheduler's own, if the firing went to a stream in an atomic batch.
+		maps.DeleteFunc(s.Headers, func(name string, _ []string) bool { return hasPrefixFold(name, "Nats-Batch-") })
 	}
 	for set := given.set; set != 0; set &= set - 1 {
 		i := bits.TrailingZeros32(set)

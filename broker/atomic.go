@@ -1,0 +1,67 @@
+package broker
+
+import (
+	"crypto/rand"
+	"strconv"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+// A stream that syncs every message syncs an atomic batch once. Setting a batch
+// up costs the server about as much as several messages.
+const (
+	leastTogether = 16
+	mostTogether  = 512 // the server takes 1,000 by default
+	// singlyFor lets the firings of a batch that was refused each get an answer of their own.
+	singlyFor = 30 * time.Second
+)
+
+// publishTogether sends the leading firings for one subject as an atomic batch,
+// if its stream takes those and there are enough. It returns how many it dealt with.
+func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int {
+	if len(firings) < leastTogether || way.stream == nil || way.refusal != nil || !p.policy.Streams.current.Load().atomic[way.stream.name] {
+		return 0
+	}
+	n := 0
+	for n < min(len(firings), mostTogether) && firings[n].Target == way.subject {
+		n++
+	}
+	if n < leastTogether || time.Now().Before(way.stream.singlyUntil) {
+		return 0
+	}
+	var members []*scheduler.Firing
+	for _, f := range firings[:n] {
+		if p.held() && f.Begin() {
+			members = append(members, f)
+		} else {
+			p.end(&attempt{firing: f}, scheduler.Unsent, "")
+		}
+	}
+	id := []string{rand.Text()}
+	for i, f := range members {
+		p.msg.Data = f.Message(payload.Header(p.msg.Header))
+		p.msg.Header["Nats-Batch-Id"], p.msg.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
+		if i < len(members)-1 {
+			p.msg.Subject, p.msg.Reply = f.Target, ""
+			_ = p.nc.PublishMsg(&p.msg) // the stream refuses a batch with a gap
+			continue
+		}
+		p.msg.Header["Nats-Batch-Commit"] = []string{"1"}
+		p.launch(attempt{firing: f, stream: way.stream, wait: way.stream.wait(), companions: members[:i]})
+	}
+	return n
+}
+
+// endCompanions gives a batch's verdict to all its firings. Any but success says
+// nothing of each one, so they are sent again singly, with no attempt counted.
+func (p *publisher) endCompanions(a *attempt, verdict scheduler.Verdict) scheduler.Verdict {
+	if verdict != scheduler.Delivered {
+		verdict, a.stream.singlyUntil = scheduler.Unsent, time.Now().Add(singlyFor)
+	}
+	for _, f := range a.companions {
+		p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true})
+	}
+	return verdict
+}
