@@ -53,6 +53,9 @@ its own, removes its jobs afterwards, and touches no others.`,
 			if asJSON {
 				return errors.Join(err, show.JSON(cmd.OutOrStdout(), report))
 			}
+			if cfg.Scale != 1 && len(report.Rows) > 0 {
+				cmd.PrintErrf("Every count of jobs below was multiplied by %g; the targets are for the full counts.\n", cfg.Scale)
+			}
 			return errors.Join(err, report.Print(cmd.OutOrStdout()))
 		},
 	}
