@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
+	"github.com/natsched/natsched/scheduler/mailbox"
 	"golang.org/x/time/rate"
 )
 
@@ -52,7 +53,7 @@ type desk struct {
 	service micro.Service
 	prefix  string
 
-	waiting                        *queue[request]
+	waiting                        *mailbox.Box[request]
 	count, bytes                   atomic.Int64
 	answering, fetching, searching chan struct{}
 	answerers                      sync.WaitGroup
@@ -64,7 +65,7 @@ type desk struct {
 
 func openDesk(t *Tenant, held func() bool) (*desk, error) {
 	d := &desk{
-		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: newQueue[request](),
+		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
 		answering: make(chan struct{}, mostAnswering), fetching: make(chan struct{}, mostFetching),
 		searching: make(chan struct{}, mostSearching), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch),
 	}
@@ -118,7 +119,7 @@ func (d *desk) receive(r micro.Request) {
 	default:
 		d.count.Add(1)
 		d.bytes.Add(weight)
-		d.waiting.push(request{r, weight})
+		d.waiting.Post(request{r, weight})
 	}
 }
 
@@ -137,9 +138,9 @@ func (d *desk) serve(term context.Context, stop <-chan struct{}) {
 			var cancel context.CancelFunc
 			term, cancel = context.WithCancel(term)
 			defer time.AfterFunc(2*time.Second, cancel).Stop()
-		case <-d.waiting.ready:
+		case <-d.waiting.Ready():
 		}
-		batch = d.waiting.swap(batch)
+		batch = d.waiting.Take(batch)
 		for requests := range slices.Chunk(batch, addsAtOnce) {
 			d.handle(term, requests)
 		}
@@ -162,7 +163,7 @@ func (d *desk) close() {
 	if !d.service.Stopped() {
 		d.stopReceiving()
 	}
-	for _, r := range d.waiting.swap(nil) {
+	for _, r := range d.waiting.Take(nil) {
 		d.refuse(r, payload.Errorf(payload.CodeUnavailable, "the tenant's leader is changing: try again"))
 	}
 	d.answerers.Wait()

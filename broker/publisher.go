@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
+	"github.com/natsched/natsched/scheduler/mailbox"
 )
 
 const (
@@ -44,7 +45,7 @@ type publisher struct {
 	nc      *nats.Conn
 	policy  *Policy
 	held    func() bool
-	queue   *queue[parcel]
+	queue   *mailbox.Box[parcel]
 	inbox   string
 	sub     *nats.Subscription
 	replies chan *nats.Msg // a channel, since only then is every reply in by the end of a flush
@@ -63,7 +64,7 @@ type publisher struct {
 
 func newPublisher(nc *nats.Conn, policy *Policy, held func() bool) (*publisher, error) {
 	p := &publisher{
-		nc: nc, policy: policy, held: held, queue: newQueue[parcel](), inbox: confirmInbox(nc, policy.Tenant),
+		nc: nc, policy: policy, held: held, queue: mailbox.New[parcel](), inbox: confirmInbox(nc, policy.Tenant),
 		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{},
 		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}},
 	}
@@ -94,8 +95,8 @@ func (p *publisher) run(ctx context.Context) {
 		case <-alarm.C:
 			p.hearAll()
 			p.expire()
-		case <-p.queue.ready:
-			parcels = p.queue.swap(parcels)
+		case <-p.queue.Ready():
+			parcels = p.queue.Take(parcels)
 			p.send(ctx, parcels)
 		}
 		if len(p.outcomes) > 0 {

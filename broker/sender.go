@@ -45,7 +45,7 @@ func (s *sender) Send(firings []*scheduler.Firing, report func([]scheduler.Outco
 		}
 	}
 	if len(toSubjects) > 0 {
-		s.subjects.queue.push(parcel{toSubjects, report})
+		s.subjects.queue.Post(parcel{toSubjects, report})
 	}
 }
 

@@ -116,6 +116,9 @@ func (l *leader) judge(d *Draft) (old handle, added payload.Added, err error) {
 	default:
 		added.Status = payload.StatusReplaced
 	}
+	if err == nil && changes(added.Status) {
+		err = d.unfit
+	}
 	return old, added, err
 }
 

@@ -84,6 +84,26 @@ func TestDeclaringAgainKeepsThePlace(t *testing.T) {
 	})
 }
 
+func TestDeclaringAgainNearTheEnd(t *testing.T) {
+	withRig(t, func(r *rig) {
+		spec := payload.Spec{Period: 10 * sec, Until: epoch.Add(25 * sec)}
+		first := spec
+		first.RequestID = "r1"
+		r.add(first)
+		r.wait(16 * sec) // a new job would first be due after its end
+		equal(t, "again", r.add(spec), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(20 * sec)})
+		equal(t, "the same request", r.add(first).Status, payload.StatusDuplicate)
+		other := spec
+		other.Payload = []byte("x")
+		equal(t, "another declaration", code(r.try(other)), "invalid_until")
+		other.IfExists = payload.IfExistsKeep
+		equal(t, "keep", r.add(other).Status, payload.StatusUnchanged)
+		r.wait(time.Minute)
+		equal(t, "sent at", sentAt(r.take()), seconds(10, 20))
+		equal(t, "after the end", code(r.try(spec)), "invalid_until")
+	})
+}
+
 func TestOneShotJobIsReplacedUnlessKept(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{Delay: 10 * sec})

@@ -177,7 +177,7 @@ func (l *leader) startLoad(ld load, done func()) {
 			for _, b := range batch {
 				promised -= int(b.at.size) + bodyOverhead
 			}
-			l.mail.post(func() { l.install(batch) })
+			l.mail.Post(func() { l.install(batch) })
 		}
 		err := readRecords(l.ctx, l.cfg.Journal, ld.wanted, meanCommit, func(w wantedRecord, rec *record) error {
 			if found = append(found, loadedBody{w, bytes.Clone(rec.body)}); len(found) == sliceSize {
@@ -189,7 +189,7 @@ func (l *leader) startLoad(ld load, done func()) {
 		if err != nil && !IsUnreadable(err) {
 			sleep(l.ctx, unsentRest)
 		}
-		l.mail.post(func() {
+		l.mail.Post(func() {
 			l.cache.size -= promised
 			l.checkRead(err)
 			done()

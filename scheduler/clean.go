@@ -120,7 +120,7 @@ func (l *leader) readSegment() {
 		if err != nil {
 			sleep(l.ctx, time.Second)
 		}
-		l.mail.post(func() {
+		l.mail.Post(func() {
 			c.reading = false
 			if l.checkRead(err); err == nil {
 				c.survivors, c.segmentEnd = survivors, end

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/mailbox"
 )
 
 const (
@@ -38,7 +39,7 @@ type committer struct {
 	writing    bool      // the first is with the journal
 	durable    uint64
 	toWrite    chan *commit
-	toAnnounce *mailbox[*commit]
+	toAnnounce *mailbox.Box[*commit]
 	spare      chan *commit
 	unanswered map[chan struct{}]func(error) // requests that are still being worked on
 
@@ -48,7 +49,7 @@ type committer struct {
 
 func (l *leader) startCommitter() {
 	l.durable = l.applied
-	l.toWrite, l.toAnnounce, l.spare = make(chan *commit, 1), newMailbox[*commit](), make(chan *commit, acceptBacklog+2)
+	l.toWrite, l.toAnnounce, l.spare = make(chan *commit, 1), mailbox.New[*commit](), make(chan *commit, acceptBacklog+2)
 	l.unanswered = map[chan struct{}]func(error){}
 	l.workers.Go(l.writeCommits)
 	l.workers.Go(l.announceCommits)
@@ -154,7 +155,7 @@ func (l *leader) flush() time.Duration {
 }
 
 func (l *leader) handOn() {
-	l.toAnnounce.post(l.queue[0])
+	l.toAnnounce.Post(l.queue[0])
 	l.queue = append(l.queue[:0], l.queue[1:]...)
 }
 
@@ -166,11 +167,11 @@ func (l *leader) writeCommits() {
 		case c := <-l.toWrite:
 			began := time.Now()
 			if err := l.cfg.Journal.Append(l.ctx, c.seq, c.body); err != nil {
-				l.mail.post(func() { l.fail(err) })
+				l.mail.Post(func() { l.fail(err) })
 				return
 			}
 			l.cfg.OnCommit(time.Since(began), len(c.body))
-			l.mail.post(l.committed)
+			l.mail.Post(l.committed)
 		}
 	}
 }
@@ -190,9 +191,9 @@ func (l *leader) announceCommits() {
 		select {
 		case <-l.ctx.Done():
 			open = false
-		case <-l.toAnnounce.ready:
+		case <-l.toAnnounce.Ready():
 		}
-		for _, c := range l.toAnnounce.take() {
+		for _, c := range l.toAnnounce.Take(nil) {
 			l.announce(c)
 		}
 	}
@@ -209,7 +210,7 @@ func (l *leader) announce(c *commit) {
 	l.owed.Add(-c.owed)
 	l.backlog.Add(-1)
 	// The loop may be waiting for this room.
-	l.mail.post(func() {})
+	l.mail.Post(func() {})
 	clear(c.answers)
 	clear(c.events)
 	*c = commit{body: c.body[:0], answers: c.answers[:0], events: c.events[:0]}

@@ -84,7 +84,7 @@ func (l *leader) maySend() bool {
 }
 
 func (l *leader) report(outcomes []Outcome) {
-	l.mail.post(func() {
+	l.mail.Post(func() {
 		for i := range outcomes {
 			l.finish(&outcomes[i])
 		}

@@ -31,6 +31,9 @@ type Draft struct {
 	ifExists payload.IfExists
 	request  requestID
 	restores bool // it brings its own progress, so it is never unchanged
+	// unfit is why the job cannot start now. That is no fault in a declaration
+	// which leaves an existing job as it is.
+	unfit error
 }
 
 // ID is the job's id, given or generated.
@@ -41,7 +44,7 @@ func (d *Draft) ID() string { return d.id }
 func (s *Scheduler) Prepare(spec *payload.Spec, since time.Time) (Draft, error) {
 	d, err := s.draft(spec)
 	if err == nil {
-		d.record.state.due, err = d.rules.firstOrRefusal(spec, since)
+		d.record.state.due, d.unfit = d.rules.firstOrRefusal(spec, since)
 		d.record.state.runningAt = d.rules.runningFrom(spec, since)
 	}
 	return d, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/mailbox"
 )
 
 // Term is what a Scheduler needs for one spell of leading. Only Sender is required.
@@ -69,7 +70,7 @@ type leader struct {
 
 	ctx     context.Context // ends with the term
 	workers sync.WaitGroup
-	mail    *mailbox[func()] // what other goroutines have done, to be run in the loop
+	mail    *mailbox.Box[func()] // what other goroutines have done, to be run in the loop
 	inbox   inbox
 	failure error
 
@@ -103,7 +104,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	defer cancel()
 	l := &leader{
 		scheduler: s, cfg: &s.cfg, term: term.withDefaults(), id: rand.Uint64() | 1, ctx: termCtx,
-		mail: newMailbox[func()](), inbox: newInbox(),
+		mail: mailbox.New[func()](), inbox: newInbox(),
 	}
 	if err := l.takeOver(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -183,7 +184,7 @@ func (l *leader) run(ctx context.Context) error {
 	var graceEnds time.Time
 	for {
 		l.readClock()
-		for _, done := range l.mail.take() {
+		for _, done := range l.mail.Take(nil) {
 			done()
 		}
 		if l.failure != nil {
@@ -210,7 +211,7 @@ func (l *leader) run(ctx context.Context) error {
 		}
 		alarm.Reset(wait)
 		select {
-		case <-l.mail.ready:
+		case <-l.mail.Ready():
 		case <-alarm.C:
 		case r := <-requests:
 			l.serve(r)

@@ -118,6 +118,6 @@ func (l *leader) trim() {
 		} else if l.ctx.Err() == nil {
 			l.cfg.Logger.Debug("cannot trim the journal just now", "error", err)
 		}
-		l.mail.post(func() { c.trimming, c.trimmedAt = false, time.Now() })
+		l.mail.Post(func() { c.trimming, c.trimmedAt = false, time.Now() })
 	})
 }

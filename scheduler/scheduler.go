@@ -119,7 +119,7 @@ func (s *Scheduler) StopDispatching() { s.stopped.Store(true) }
 func (s *Scheduler) StartDispatching() {
 	s.stopped.Store(false)
 	if l := s.leader.Load(); l != nil {
-		l.mail.post(func() {})
+		l.mail.Post(func() {})
 	}
 }
 

@@ -56,7 +56,7 @@ func (l *leader) withDeclaration(id string, answer func(payload.Job, error), pre
 		if err == nil {
 			finish = prepare(spec)
 		}
-		l.mail.post(func() {
+		l.mail.Post(func() {
 			l.updating = false
 			switch h := l.find([]byte(id)); {
 			case h == 0:
