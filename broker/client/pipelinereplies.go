@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,7 +50,12 @@ type absenceCheck struct {
 }
 
 func (p *Pipeline) read(reply *nats.Msg, absence *absenceCheck) {
-	number, _ := strconv.ParseUint(reply.Subject[len(p.inbox):], 36, 64)
+	// A message that JetStream delivers to the inbox keeps its own subject.
+	suffix, ours := strings.CutPrefix(reply.Subject, p.inbox)
+	number, err := strconv.ParseUint(suffix, 36, 64)
+	if !ours || err != nil {
+		return
+	}
 	p.mu.Lock()
 	add := p.inFlight[number]
 	p.mu.Unlock()

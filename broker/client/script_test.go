@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
@@ -297,4 +298,27 @@ func TestClientDoesNotLinkTheServer(t *testing.T) {
 			t.Errorf("the client depends on %s", heavy)
 		}
 	}
+}
+
+// JetStream delivers a message to any reply subject, and the message keeps its own subject.
+func TestPipelinePassesOverAMessageThatIsNoReply(t *testing.T) {
+	t.Parallel()
+	nc := must(bareServer(t, "").Connect())
+	t.Cleanup(nc.Close)
+	js := must(jetstream.New(nc))
+	stream := must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}}))
+	must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "C"}))
+	must(js.Publish(t.Context(), "s", nil))
+	adds := must(nc.SubscribeSync("sched.default.add"))
+	p := must(must(client.New(nc, "default")).Pipeline(client.PipelineConfig{}))
+	defer p.Close()
+	wantError(t, p.Add(t.Context(), inAnHour("a")), nil)
+
+	add := must(adds.NextMsgWithContext(t.Context()))
+	// A second subscriber shows when the message has come.
+	strays := must(nc.SubscribeSync(add.Reply))
+	wantError(t, nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.S.C", add.Reply, nil), nil)
+	equal(t, "subject", must(strays.NextMsgWithContext(t.Context())).Subject, "s")
+	wantError(t, add.Respond([]byte(`{"id":"a","status":"created"}`)), nil)
+	wantError(t, p.Wait(t.Context()), nil)
 }
