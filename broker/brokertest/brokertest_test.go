@@ -3,6 +3,8 @@ package brokertest_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -181,3 +183,14 @@ func TestRealClockRunsByItself(t *testing.T) {
 }
 
 func TestExample(t *testing.T) { reminderComesAfterThirtyDays(t) }
+
+func TestNATSConfigReachesTheServer(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "nats.conf")
+	if err := os.WriteFile(file, []byte("max_payload: 131072"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := brokertest.Start(t, brokertest.WithNATSConfig(file)).Conn.MaxPayload(); got != 131072 {
+		t.Errorf("max_payload is %d, want the file's 131072", got)
+	}
+}

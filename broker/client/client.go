@@ -78,6 +78,3 @@ func New(nc *nats.Conn, tenant string, opts ...Option) (*Client, error) {
 	}
 	return c, nil
 }
-
-// Tenant is the name given to [New].
-func (c *Client) Tenant() string { return c.tenant }

@@ -152,6 +152,11 @@ func TestExportAndImportMoveJobsOfEverySize(t *testing.T) {
 			t.Errorf("stored %d: %v; want job 90 refused", stored, err)
 		}
 	}
+	inOneMessage := []payload.Exported{{Spec: inAnHour("good")}, {Spec: client.Spec{Target: "work", Cron: "not cron"}}}
+	_, err := to.Import(ctx, inOneMessage)
+	if refused, ok := errors.AsType[*client.JobError](err); !ok || refused.Index != 1 {
+		t.Errorf("got %v, want job 1 refused", err)
+	}
 	wantError(t, to.CheckImport(ctx, jobs), nil)
 	equal(t, "jobs after refusals and a dry run", must(to.Stats(ctx)).Jobs, 0)
 

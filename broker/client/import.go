@@ -17,11 +17,10 @@ const importChunkBytes = 256 << 10
 // Import stores exported jobs with their progress, and says how many it stored.
 // Each replaces a job of its id, unless its IfExists says otherwise.
 //
-// It runs [Client.CheckImport] first, so a bad job is refused before any is
-// stored. The jobs then go in order, in as many messages as they need: if one
-// fails, as when the store fills up, those before it stay.
+// A bad job is refused before any is stored. The jobs go in order, in as many
+// messages as they need: if one fails, as when the store fills up, those before it stay.
 func (c *Client) Import(ctx context.Context, jobs []payload.Exported) (int, error) {
-	if err := c.CheckImport(ctx, jobs); err != nil {
+	if err := checkExported(jobs); err != nil {
 		return 0, err
 	}
 	return c.importChunks(ctx, jobs, false)
@@ -29,6 +28,14 @@ func (c *Client) Import(ctx context.Context, jobs []payload.Exported) (int, erro
 
 // CheckImport is a dry run of [Client.Import]. A refusal of one job is a [*JobError].
 func (c *Client) CheckImport(ctx context.Context, jobs []payload.Exported) error {
+	if err := checkExported(jobs); err != nil {
+		return err
+	}
+	_, err := c.importChunks(ctx, jobs, true)
+	return err
+}
+
+func checkExported(jobs []payload.Exported) error {
 	for i, job := range jobs {
 		err := job.Validate()
 		if err == nil {
@@ -38,8 +45,7 @@ func (c *Client) CheckImport(ctx context.Context, jobs []payload.Exported) error
 			return &JobError{i, err}
 		}
 	}
-	_, err := c.importChunks(ctx, jobs, true)
-	return err
+	return nil
 }
 
 func (c *Client) importChunks(ctx context.Context, jobs []payload.Exported, dryRun bool) (imported int, err error) {
@@ -50,6 +56,11 @@ func (c *Client) importChunks(ctx context.Context, jobs []payload.Exported, dryR
 		}
 		if dryRun {
 			r.effect = reads
+		} else if first == 0 && count < len(jobs) {
+			// One message is stored whole or not at all. Several need a dry run for that.
+			if _, err := c.importChunks(ctx, jobs, true); err != nil {
+				return 0, err
+			}
 		}
 		reply, err := call[payload.Imported](ctx, c, r)
 		if err != nil {
