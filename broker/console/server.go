@@ -70,28 +70,21 @@ type Server struct {
 	serving sync.WaitGroup
 }
 
-// Listen checks cfg and binds the port, so that a mistake shows before
-// anything else starts. Requests wait until [Server.Serve] is called.
+// Check finds the mistakes that [Listen] would, short of binding the port, so
+// that they can show before anything else starts.
+func (cfg Config) Check() error {
+	_, err := new(Server).configure(cfg, cmp.Or(strings.TrimSpace(cfg.Addr), DefaultAddr))
+	return err
+}
+
+// Listen checks cfg and binds the port. Requests wait until [Server.Serve] is called.
 func Listen(cfg Config) (*Server, error) { return listen(cfg, DefaultAddr) }
 
 func listen(cfg Config, defaultAddr string) (*Server, error) {
 	s := &Server{version: cfg.Version, log: cmp.Or(cfg.Logger, slog.Default())}
 	addr := cmp.Or(strings.TrimSpace(cfg.Addr), defaultAddr)
-	local, err := net.ResolveTCPAddr("tcp", addr)
+	local, err := s.configure(cfg, addr)
 	if err != nil {
-		return nil, fmt.Errorf("console address %q is not a HOST:PORT such as %s: %w", addr, DefaultAddr, err)
-	}
-	if s.keys, err = newKeyring(cfg); err != nil {
-		return nil, err
-	}
-	exposed := !local.IP.IsLoopback()
-	switch {
-	case exposed && s.keys.empty():
-		return nil, fmt.Errorf("console address %s can be reached from other machines, so it needs a token: %s, or listen on %s", addr, howToSetToken, DefaultAddr)
-	case len(cfg.Hosts) > 0 && s.keys.empty():
-		return nil, fmt.Errorf("console host name %q lets other machines in, so it needs a token: %s", cfg.Hosts[0], howToSetToken)
-	}
-	if s.hosts, err = newHostRule(addr, exposed, cfg.Hosts); err != nil {
 		return nil, err
 	}
 	if err := s.bind(local, addr == defaultAddr); err != nil {
@@ -110,6 +103,28 @@ func listen(cfg Config, defaultAddr string) (*Server, error) {
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	return s, nil
+}
+
+// configure sets who may connect, and resolves the address to bind.
+func (s *Server) configure(cfg Config, addr string) (*net.TCPAddr, error) {
+	local, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("console address %q is not a HOST:PORT such as %s: %w", addr, DefaultAddr, err)
+	}
+	if s.keys, err = newKeyring(cfg); err != nil {
+		return nil, err
+	}
+	exposed := !local.IP.IsLoopback()
+	switch {
+	case exposed && s.keys.empty():
+		return nil, fmt.Errorf("console address %s can be reached from other machines, so it needs a token: %s, or listen on %s", addr, howToSetToken, DefaultAddr)
+	case len(cfg.Hosts) > 0 && s.keys.empty():
+		return nil, fmt.Errorf("console host name %q lets other machines in, so it needs a token: %s", cfg.Hosts[0], howToSetToken)
+	}
+	if s.hosts, err = newHostRule(addr, exposed, cfg.Hosts); err != nil {
+		return nil, err
+	}
+	return local, nil
 }
 
 func (s *Server) bind(local *net.TCPAddr, mayMove bool) (err error) {

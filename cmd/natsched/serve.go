@@ -66,6 +66,12 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	hasConsole := !strings.EqualFold(webCfg.Addr, "off")
+	if hasConsole {
+		if err := webCfg.Check(); err != nil {
+			return err
+		}
+	}
 	link, err := f.openLink(cmd, log)
 	if err != nil {
 		return err
@@ -76,7 +82,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) error {
 
 	var web *console.Server
 	var metrics *console.Metrics
-	if !strings.EqualFold(webCfg.Addr, "off") {
+	if hasConsole {
 		if web, err = console.Listen(webCfg); err != nil {
 			return err
 		}

@@ -91,7 +91,11 @@ func TestServeRefusesMistakes(t *testing.T) {
 		"is not a name":                   {"--tenant", "my.shop"},
 		`--log-level "loud"`:              {"--log-level", "loud"},
 	} {
-		natsched(t, append(serveArgs(t.TempDir()), args...)...).fails(want)
+		store := t.TempDir()
+		natsched(t, append(serveArgs(store), args...)...).fails(want)
+		if left, err := os.ReadDir(store); err != nil || len(left) > 0 {
+			t.Errorf("%q was refused only after the NATS server had started: the store holds %v (%v)", args, left, err)
+		}
 	}
 }
 
