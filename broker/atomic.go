@@ -49,19 +49,23 @@ func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int
 			continue
 		}
 		p.msg.Header["Nats-Batch-Commit"] = []string{"1"}
-		p.launch(attempt{firing: f, stream: way.stream, wait: way.stream.wait(), companions: members[:i]})
+		way.stream.batchOpen = true
+		p.launch(attempt{firing: f, stream: way.stream, wait: way.stream.wait(), together: members})
 	}
 	return n
 }
 
-// endCompanions gives a batch's verdict to all its firings. Any but success says
-// nothing of each one, so they are sent again singly, with no attempt counted.
-func (p *publisher) endCompanions(a *attempt, verdict scheduler.Verdict) scheduler.Verdict {
-	if verdict != scheduler.Delivered {
-		verdict, a.stream.singlyUntil = scheduler.Unsent, time.Now().Add(singlyFor)
+// endTogether ends an atomic batch. Any verdict but success says nothing of each
+// firing, so they are then sent again singly.
+func (p *publisher) endTogether(a *attempt, verdict scheduler.Verdict) {
+	if verdict == scheduler.Delivered {
+		for _, f := range a.together {
+			p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true})
+		}
+	} else {
+		a.stream.singlyUntil = time.Now().Add(singlyFor)
+		p.resumed = append(p.resumed, a.together...)
 	}
-	for _, f := range a.companions {
-		p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true})
-	}
-	return verdict
+	p.resumed = append(p.resumed, a.stream.behindBatch...)
+	a.stream.batchOpen, a.stream.behindBatch = false, nil
 }

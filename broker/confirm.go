@@ -67,7 +67,7 @@ func (p *publisher) judgeStreamAck(a *attempt, body []byte) {
 	if json.Unmarshal(body, &ack) != nil || ack.Stream != a.stream.name {
 		return
 	}
-	if ack.Error == nil && a.companions != nil && ack.Count != len(a.companions)+1 {
+	if ack.Error == nil && a.together != nil && ack.Count != len(a.together) {
 		p.end(a, scheduler.Unsent, "")
 		return
 	}

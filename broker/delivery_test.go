@@ -167,7 +167,7 @@ func TestStreamStoresEachFiringOnce(t *testing.T) {
 func TestAtomicBatchesStoreEachFiringOnceAndInOrder(t *testing.T) {
 	r := start(t, service.Config{})
 	stream := r.stream(jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, AllowAtomicPublish: true})
-	const jobs = 100
+	const jobs = 600 // more than one batch
 	for i := range jobs {
 		r.add(fmt.Sprint(i), "s", "Sched-Delay:1s").has()
 	}
@@ -192,6 +192,9 @@ func TestAtomicBatchesStoreEachFiringOnceAndInOrder(t *testing.T) {
 	r.Advance(0)
 	r.ask("stats", "").has("jobs=0", "dead=0")
 	equal(t, "messages", stored(t, stream), 2*jobs)
+	for i := range jobs {
+		equal(t, "the job", must(stream.GetMsg(t.Context(), uint64(jobs+i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint("more", i))
+	}
 
 	again := r.message("add", "", "Sched-Target:s", "Sched-Delay:1h")
 	maps.Copy(again.Header, last.Header)

@@ -20,7 +20,11 @@ type streamHealth struct {
 	heardAt   time.Time
 
 	troubleBegan, troubleSeen time.Time // zero while it answers
-	singlyUntil               time.Time // no atomic batch is sent before this
+
+	// Firings wait behind an atomic batch until it is answered, or they would pass one that is refused.
+	batchOpen   bool
+	behindBatch []*scheduler.Firing
+	singlyUntil time.Time // no atomic batch is sent before this
 }
 
 func (h *streamHealth) answered(token uint64, now time.Time) {

@@ -35,7 +35,7 @@ type attempt struct {
 	deadline time.Time
 	ended    bool
 
-	companions []*scheduler.Firing // sent before it in one atomic batch
+	together []*scheduler.Firing // the atomic batch that it ends, itself included
 }
 
 // publisher sends firings to subjects. Each has a reply subject of its own, on
@@ -55,8 +55,9 @@ type publisher struct {
 	batchToken uint64    // of batch[0]
 	awaited    map[uint64]attempt
 	streams    map[string]*streamHealth
-	now        time.Time // when replies were last taken
-	expiry     time.Time // no deadline is earlier
+	now        time.Time           // when replies were last taken
+	expiry     time.Time           // no deadline is earlier
+	resumed    []*scheduler.Firing // were waiting for an atomic batch, and go before any others
 	outcomes   []scheduler.Outcome
 	report     func([]scheduler.Outcome)
 	msg        nats.Msg
@@ -99,6 +100,11 @@ func (p *publisher) run(ctx context.Context) {
 			parcels = p.queue.Take(parcels)
 			p.send(ctx, parcels)
 		}
+		for len(p.resumed) > 0 {
+			resumed := p.resumed
+			p.resumed = nil
+			p.send(ctx, []parcel{{resumed, p.report}})
+		}
 		if len(p.outcomes) > 0 {
 			p.report(p.outcomes)
 			p.outcomes = nil
@@ -111,8 +117,9 @@ func (p *publisher) run(ctx context.Context) {
 
 func (p *publisher) end(a *attempt, verdict scheduler.Verdict, cause string) {
 	a.ended = true
-	if a.companions != nil {
-		verdict = p.endCompanions(a, verdict)
+	if a.together != nil {
+		p.endTogether(a, verdict)
+		return
 	}
 	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != nil})
 }
@@ -127,12 +134,14 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 			if firings[0].Target != way.subject {
 				way = p.routeTo(firings[0].Target, way)
 			}
-			sent := p.publishTogether(firings, &way)
-			if sent == 0 {
+			taken := 1
+			if way.stream != nil && way.stream.batchOpen {
+				way.stream.behindBatch = append(way.stream.behindBatch, firings[0])
+			} else if taken = p.publishTogether(firings, &way); taken == 0 {
 				p.publish(firings[0], &way)
-				sent = 1
+				taken = 1
 			}
-			firings = firings[sent:]
+			firings = firings[taken:]
 		}
 	}
 	if len(p.batch) == 0 {

@@ -47,16 +47,20 @@ const (
 	phaseQueued = iota
 	phaseBegun
 	phaseRecalled
+	phaseRecalledLate // after it had begun
 )
 
-// Begin must be called just before sending. If it returns false the job has
+// Begin must be called just before each sending. If it returns false the job has
 // been removed or changed: do not send, and report [Unsent].
-func (f *Firing) Begin() bool { return f.phase.CompareAndSwap(phaseQueued, phaseBegun) }
+func (f *Firing) Begin() bool {
+	return f.phase.CompareAndSwap(phaseQueued, phaseBegun) || f.phase.Load() == phaseBegun
+}
 
-// recall stops a firing that has not begun, and reports whether it had.
+// recall stops a firing from being sent from now on, and reports whether it had begun.
 func (f *Firing) recall() (begun bool) {
 	f.phase.CompareAndSwap(phaseQueued, phaseRecalled)
-	return f.phase.Load() == phaseBegun
+	f.phase.CompareAndSwap(phaseBegun, phaseRecalledLate)
+	return f.phase.Load() == phaseRecalledLate
 }
 
 // ID is the same on every attempt at this firing, and never that of another.
