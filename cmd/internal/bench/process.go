@@ -79,7 +79,7 @@ func freeAddresses(n int) ([]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("find a free port: %w", err)
 		}
-		defer listener.Close() //nolint:errcheck // nothing was written
+		defer listener.Close()
 		addresses[i] = listener.Addr().String()
 	}
 	return addresses, nil
