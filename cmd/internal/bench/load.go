@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -39,11 +40,10 @@ func farOff() func(int) time.Time {
 	return func(i int) time.Time { return start.Add(time.Duration(i) * 10 * time.Microsecond) }
 }
 
-// scattered spreads jobs over a span in an order that looks random, and is the same each time.
+// scattered spreads jobs over a span in a random order, which is the same each time.
 func scattered(start time.Time, span time.Duration) func(int) time.Time {
-	return func(i int) time.Time {
-		return start.Add(time.Duration(uint64(i) * 0x9e3779b97f4a7c15 >> 11 % uint64(span)))
-	}
+	random := rand.New(rand.NewPCG(1, 1))
+	return func(int) time.Time { return start.Add(time.Duration(random.Int64N(int64(span)))) }
 }
 
 // add sends a load, checks every reply, and returns the jobs accepted a second.
