@@ -15,7 +15,7 @@ const (
 	bodyOverhead = 48 // of a cached body, in the map and the allocator
 	firstReach   = 1 << 20
 	mostLoaders  = 3
-	mostPerLoad  = 1 << 17
+	mostPerLoad  = 1 << 17 // before scaling
 )
 
 // bodyCache holds the bodies of jobs that are about to fire. Reading ahead fills
@@ -23,7 +23,6 @@ const (
 type bodyCache struct {
 	bodies       map[handle][]byte
 	size         int // loads under way included
-	budget       int
 	stalled      []*lane
 	loaders      int
 	aheadFrom    slot // jobs before it have had their chance to be read ahead
@@ -43,10 +42,19 @@ func (c *bodyCache) drop(h handle) {
 	}
 }
 
+// scaled grows a limit on reading with the most jobs that the index has held. Jobs
+// in random order cost a pass over the journal for each cacheful, so under a fixed
+// limit their firing rate would fall as their number rose.
+func (l *leader) scaled(limit int) int {
+	return int(int64(limit) * max(int64(l.used), l.cfg.jobsPerCache) / l.cfg.jobsPerCache)
+}
+
+func (l *leader) cacheBudget() int { return l.scaled(l.cfg.CacheBytes) }
+
 // wantsBodySoon says whether to keep a body that is at hand anyway.
 func (l *leader) wantsBodySoon(h handle) bool {
 	e := l.at(h)
-	if l.cache.size >= l.cache.budget || e.is(flagDead|flagPaused) {
+	if l.cache.size >= l.cacheBudget() || e.is(flagDead|flagPaused) {
 		return false
 	}
 	if e.place == placeLane {
@@ -97,13 +105,14 @@ func (l *leader) loadForStalledLanes() {
 	if len(c.stalled) == 0 || c.loaders == mostLoaders {
 		return
 	}
-	room := max(min(2*c.budget-c.size, c.budget), firstReach)
+	budget, most := l.cacheBudget(), l.scaled(mostPerLoad)
+	room := max(min(2*budget-c.size, budget), firstReach)
 	var ld load
 	served := 0
-	for share := room / len(c.stalled); served < len(c.stalled) && ld.bytes < room && len(ld.wanted) < mostPerLoad; served++ {
+	for share := room / len(c.stalled); served < len(c.stalled) && ld.bytes < room && len(ld.wanted) < most; served++ {
 		ln := c.stalled[served]
 		// A lane that keeps running dry is worth reading further for.
-		ln.reach = min(max(ln.reach*8, firstReach), c.budget)
+		ln.reach = min(max(ln.reach*8, firstReach), budget)
 		if ln.held {
 			ln.reach = 0
 		}
@@ -111,7 +120,7 @@ func (l *leader) loadForStalledLanes() {
 		ln.waiting.Scan(func(s slot) bool {
 			l.want(&ld, s.handle)
 			visits++
-			return ld.bytes < limit && visits < mostPerLoad
+			return ld.bytes < limit && visits < most
 		})
 	}
 	lanes := c.stalled[:served:served]
@@ -131,7 +140,8 @@ func (l *leader) loadForStalledLanes() {
 
 func (l *leader) readAhead() {
 	c := &l.cache
-	if c.readingAhead || c.aheadFrom.time > l.now+aheadLeast || c.size > c.budget*3/4 {
+	budget, most := l.cacheBudget(), l.scaled(mostPerLoad)
+	if c.readingAhead || c.aheadFrom.time > l.now+aheadLeast || c.size > budget*3/4 {
 		return
 	}
 	if c.aheadFrom.time <= l.now {
@@ -144,7 +154,7 @@ func (l *leader) readAhead() {
 		if visits++; !s.before(c.aheadFrom) {
 			return false
 		}
-		if c.size+ld.bytes >= c.budget || visits > mostPerLoad {
+		if c.size+ld.bytes >= budget || visits > most {
 			c.aheadFrom = s
 			return false
 		}

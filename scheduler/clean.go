@@ -82,7 +82,7 @@ func (l *leader) needsCleaning() bool {
 		return l.ledger.bytes > 2*live+burstSlack*limits.slackBytes
 	}
 	tooManyCommits := len(l.ledger.commits) > limits.slackCommits+int(live/l.meanRecord())/jobsPerSpareCommit
-	tooScattered := l.ledger.scattered > max(4*int64(l.cache.budget), live/4)
+	tooScattered := l.ledger.scattered > max(4*int64(l.cacheBudget()), live/4)
 	if c.passEnd < l.ledger.floor && (tooManyCommits || tooScattered) {
 		c.passEnd = l.durable
 	}

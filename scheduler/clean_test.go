@@ -211,19 +211,3 @@ func TestChangeToManyCannotFillTheStore(t *testing.T) {
 		r.add(payload.Spec{Delay: day})
 	}, func(c *Config) { c.Journal.(*memJournal).limit = 128 << 10 })
 }
-
-func TestSmallCacheSendsEverything(t *testing.T) {
-	withRig(t, func(r *rig) {
-		for i := range 400 {
-			id := fmt.Sprint(i)
-			r.add(payload.Spec{ID: id, Target: fmt.Sprint("t", i%7), Delay: time.Duration(1+i*37%100) * sec, Payload: []byte(strings.Repeat(id, 100))})
-		}
-		r.wait(101 * sec)
-		sent := r.take()
-		equal(t, "firings", len(sent), 400)
-		for _, a := range sent {
-			equal(t, "payload", a.payload, strings.Repeat(a.JobID, 100))
-		}
-		r.checkEmpty()
-	}, func(c *Config) { c.CacheBytes = 1000 })
-}

@@ -50,7 +50,7 @@ func (l *leader) startDispatcher() {
 		cursor: firstSlot, alarms: newOrder(), alarmAt: map[handle]int64{}, lanes: map[string]*lane{}, resting: newRestingLanes(),
 		crowded: map[*gate]bool{}, flights: map[handle]*Firing{}, orphans: map[*Firing]bool{},
 	}
-	l.cache = bodyCache{bodies: map[handle][]byte{}, budget: l.cfg.CacheBytes, aheadFrom: firstSlot}
+	l.cache = bodyCache{bodies: map[handle][]byte{}, aheadFrom: firstSlot}
 	l.cleaner.durableFloor = l.ledger.floor
 	l.resetGates()
 }

@@ -29,6 +29,7 @@ type memJournal struct {
 	commits [][]byte // commit n is at n-1; nil once it is trimmed or damaged
 	trimmed uint64
 	stored  int64
+	scanned int64 // bytes
 	limit   int64 // zero for none
 	latency time.Duration
 
@@ -90,7 +91,10 @@ func (j *memJournal) Append(ctx context.Context, seq uint64, body []byte) (err e
 func (j *memJournal) Scan(_ context.Context, from, through uint64, visit func(uint64, []byte) error) error {
 	for seq := from; seq <= through; seq++ {
 		var body []byte
-		j.with(func() { body = j.commits[seq-1] })
+		j.with(func() {
+			body = j.commits[seq-1]
+			j.scanned += int64(len(body))
+		})
 		if body == nil {
 			return lostCommit(seq)
 		}

@@ -52,7 +52,7 @@ type Config struct {
 	MaxJobs    int           // zero means DefaultMaxJobs
 	KeepFired  time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
 	MaxMessage int           // largest delivery or reply; zero means 1 MiB
-	CacheBytes int           // payloads held ahead of time; zero means 64 MiB
+	CacheBytes int           // payloads held ahead of time, for each million jobs; zero means 64 MiB
 
 	// Admit may refuse a valid job, and says whether a stream captures its target.
 	Admit    func(*payload.Spec) (toStream bool, err error)
@@ -60,7 +60,9 @@ type Config struct {
 	Now      func() time.Time                    // nil means time.Now
 	Logger   *slog.Logger                        // nil means slog.Default()
 
-	cleaning cleaningLimits // tests make these small
+	// Tests make these small.
+	cleaning     cleaningLimits
+	jobsPerCache int64
 }
 
 func (c Config) withDefaults() Config {
@@ -72,6 +74,7 @@ func (c Config) withDefaults() Config {
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.cleaning = cmp.Or(c.cleaning, defaultCleaning)
+	c.jobsPerCache = cmp.Or(c.jobsPerCache, 1<<20)
 	if c.Admit == nil {
 		c.Admit = func(*payload.Spec) (bool, error) { return false, nil }
 	}
