@@ -50,6 +50,7 @@ func (x *index) apply(op op, content []byte, at location) error {
 			x.dropSpan(s)
 		}
 	case opFinished:
+		x.settings.History = at.commit
 		return nil
 	case opRequest:
 		if id, seenAt, jobID := r.request(); r.end() == nil {

@@ -9,14 +9,16 @@ import (
 // cleaningLimits say how much waste the journal may hold from its floor on.
 type cleaningLimits struct {
 	slackBytes   int64 // beyond twice the live bytes
-	slackCommits int   // beyond a share of the jobs; replay pays for each commit
+	slackCommits int   // beyond a share of the live bytes; replay pays for each commit
 	segmentBytes int64 // read, sorted and written again at a time
 }
 
 var defaultCleaning = cleaningLimits{slackBytes: 4 << 20, slackCommits: 20_000, segmentBytes: 32 << 20}
 
 const (
-	jobsPerSpareCommit = 8
+	// Merging small commits copies every live job, so this is also the most that
+	// it writes for each commit that it saves.
+	bytesPerSpareCommit = 1 << 10
 	// While a backlog is being sent, its jobs are about to go without being copied.
 	burstJobs  = 10_000
 	burstSlack = 128
@@ -81,7 +83,7 @@ func (l *leader) needsCleaning() bool {
 	if l.inLanes-l.heldJobs > burstJobs {
 		return l.ledger.bytes > 2*live+burstSlack*limits.slackBytes
 	}
-	tooManyCommits := len(l.ledger.commits) > limits.slackCommits+int(live/l.meanRecord())/jobsPerSpareCommit
+	tooManyCommits := len(l.ledger.commits) > limits.slackCommits+int(live/bytesPerSpareCommit)
 	tooScattered := l.ledger.scattered > max(4*int64(l.cacheBudget()), live/4)
 	if c.passEnd < l.ledger.floor && (tooManyCommits || tooScattered) {
 		c.passEnd = l.durable

@@ -117,12 +117,26 @@ func TestSmallCommitsAreMerged(t *testing.T) {
 			r.add(payload.Spec{ID: fmt.Sprint(i), Delay: day})
 		}
 		r.checkIdle()
-		if commits, _ := r.replayed(); commits > 50+1000/jobsPerSpareCommit {
+		if commits, bytes := r.replayed(); commits > 50+int(bytes/bytesPerSpareCommit) {
 			t.Errorf("a start would read %d commits", commits)
 		}
 		r.checkReplay()
 	}, func(c *Config) {
 		c.cleaning = cleaningLimits{slackBytes: 4 << 20, slackCommits: 50, segmentBytes: 1 << 20}
+	})
+}
+
+// Cleaning can neither merge nor usefully sort these, so once started it would never end.
+func TestLargeJobsAreLeftInPlace(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for i := range 40 {
+			r.add(payload.Spec{ID: fmt.Sprint(i), Delay: day - time.Duration(i)*sec, Payload: make([]byte, commitTarget)})
+		}
+		r.checkIdle()
+		equal(t, "floor", look(r, func(l *leader) uint64 { return l.ledger.floor }), 1)
+	}, func(c *Config) {
+		c.cleaning, c.CacheBytes = cleaningLimits{slackBytes: 4 << 20, slackCommits: 10, segmentBytes: 1 << 20}, 1<<20
+		c.Journal.(*memJournal).latency = ms
 	})
 }
 
@@ -141,6 +155,33 @@ func TestHistoryIsTrimmedByTime(t *testing.T) {
 			t.Errorf("the journal went from %d bytes to %d", before, now)
 		}
 	}, cleanEagerly, func(c *Config) { c.KeepFired = time.Hour })
+}
+
+func TestWasteIsKeptOnlyForHistory(t *testing.T) {
+	withRig(t, func(r *rig) {
+		wasteIsKept := func() bool {
+			r.churn(200)
+			return r.stats().JournalBytes > 32<<10
+		}
+		r.add(payload.Spec{ID: "pending", Delay: 10 * day})
+		equal(t, "kept before any firing", wasteIsKept(), false)
+
+		// Cleaning moves this job while it is out, and history names its old place.
+		r.script(leaveQueued)
+		r.add(payload.Spec{Immediate: true})
+		out := r.takeOne()
+		out.Begin()
+		equal(t, "kept during one", wasteIsKept(), true)
+		out.end(Delivered)
+		r.churn(200)
+		r.restart()
+		equal(t, "kept after it", wasteIsKept(), true)
+		equal(t, "history", len(r.history(payload.HistoryQuery{})), 1)
+
+		r.jump(2 * day)
+		equal(t, "kept once it has expired", wasteIsKept(), false)
+		r.checkReplay()
+	}, cleanEagerly)
 }
 
 func TestHistoryIsTrimmedByBudget(t *testing.T) {

@@ -6,8 +6,8 @@ type ledger struct {
 	commits []commitUse
 	bytes   int64
 
-	// scattered is the size of the records that were written out of due order.
-	// Reading ahead costs a whole commit for each of them.
+	// scattered is the size of the records that were written out of due order. Reading
+	// ahead costs a whole commit for each, which is no loss for a large one.
 	scattered int64
 	lastDue   int64
 }
@@ -46,7 +46,7 @@ func (l *ledger) keepUntil(seq uint64, time int64) {
 }
 
 func (l *ledger) noteDue(at location, due int64) {
-	if due < l.lastDue {
+	if due < l.lastDue && at.size < commitTarget/4 {
 		l.of(at.commit).scattered += at.size
 		l.scattered += int64(at.size)
 	}

@@ -103,7 +103,9 @@ func (l *leader) trim() {
 	}
 	stored, _, _ := l.cfg.Journal.Room()
 	first := l.firstKept.Load()
-	if short || l.cfg.KeepFired == 0 {
+	// With no firing to remember, what lies below the floor would only slow the server's start.
+	noHistory := l.settings.History < max(before, first, 1) && l.inFlight == 0
+	if short || l.cfg.KeepFired == 0 || noHistory {
 		before = c.durableFloor
 	} else if excess := stored - l.cfg.MaxBytes; excess > 0 && first > 0 && first < c.durableFloor {
 		// Commits differ in size, so this is a guess, which the next trim betters.

@@ -16,6 +16,7 @@ type settings struct {
 	Runners []payload.Runner `json:"runners,omitempty"`
 	Intake  IntakePosition   `json:"intake,omitzero"`
 	Floors  []pastFloor      `json:"floors,omitempty"`
+	History uint64           `json:"history,omitempty"` // the last commit with a finished firing
 }
 
 // pastFloor says that the floor was at least this from that time on.
