@@ -27,6 +27,7 @@ arrives, and prints each measure's median, spread and ratio. With no scenario
 it runs the first five, which takes several minutes.
 
 Scenarios: ` + strings.Join(bench.Scenarios(), ", ") + `.
+Some of the later ones need 4 GB of memory and 7 GB of disk.
 
 With --server or --context it loads that scheduler instead. It uses subjects of
 its own, removes its jobs afterwards, and touches no others.`,
