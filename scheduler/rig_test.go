@@ -1,7 +1,9 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
@@ -78,10 +80,11 @@ func (r *rig) start() {
 func (r *rig) lead() {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	s, ready, ended := r.Scheduler, make(chan struct{}), make(chan error, 1)
+	// A term may end right after it is ready. One channel keeps the two in order, as a select would not.
+	s, began, ended := r.Scheduler, make(chan error, 2), make(chan error, 1)
 	r.cancel, r.ended, r.lost = cancel, ended, make(chan struct{})
 	term := Term{
-		Sender: r.sender, Lost: r.lost, Ready: func() { close(ready) }, Held: func() bool { return !r.leaseLapsed.Load() },
+		Sender: r.sender, Lost: r.lost, Ready: func() { began <- nil }, Held: func() bool { return !r.leaseLapsed.Load() },
 		Grace: func() time.Duration { return 5 * sec },
 		Publish: func(events []payload.Event) {
 			r.mu.Lock()
@@ -90,12 +93,12 @@ func (r *rig) lead() {
 		},
 	}
 	go func() {
-		ended <- s.Lead(ctx, term)
+		err := s.Lead(ctx, term)
+		began <- cmp.Or(err, errors.New("stopped before it was ready"))
+		ended <- err
 		close(ended)
 	}()
-	select {
-	case <-ready:
-	case err := <-ended:
+	if err := <-began; err != nil {
 		r.t.Fatalf("cannot lead: %v", err)
 	}
 }
