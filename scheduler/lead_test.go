@@ -52,7 +52,8 @@ func TestUnrecordedFiringIsSentAgainUnderItsID(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{Period: sec, Misfire: payload.MisfireAll})
 		r.journal.crashAt(1, false)
-		r.jump(5 * sec)
+		r.skew.Add(int64(4 * sec)) // not jump, whose request the crash may cut off
+		r.wait(sec)
 		first := r.takeOne()
 		r.kill()
 		r.start()
