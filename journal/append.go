@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 // ErrFenced means that the commit did not land, because another writer's did.
@@ -27,7 +29,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 	var refusedAt time.Time
 	for {
 		err := j.publish(ctx, seq)
-		if errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
+		if jserror.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence {
 			refusedAt = cmp.Or(refusedAt, time.Now())
 			err = j.confirm(ctx, seq, refusedAt)
 		}
@@ -38,7 +40,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 			return nil
 		case errors.Is(err, ErrFenced), errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
 			return fmt.Errorf("write commit %d: %w", seq, err)
-		case isFull(err):
+		case jserror.IsFull(err):
 			j.spendReserve(ctx)
 		}
 		if time.Now().After(warnAt) {

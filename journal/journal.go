@@ -241,10 +241,3 @@ func pause(ctx context.Context) error {
 		return nil
 	}
 }
-
-func errorCode(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
-}

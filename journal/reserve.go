@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 // A bucket's own limit can be read, but a server's cannot. For that, a stream of
@@ -47,12 +49,6 @@ func (j *Journal) KeepReserve(ctx context.Context) {
 	}
 }
 
-func isFull(err error) bool {
-	const accountFull, serverFull, storageFull = 10002, 10023, 10047
-	code := errorCode(err)
-	return code == accountFull || code == serverFull || code == storageFull
-}
-
 func (j *Journal) reserveName() string { return "natsched-reserve-" + j.cfg.Name }
 
 func (j *Journal) reserveSubject(token string) string {
@@ -75,7 +71,7 @@ func (j *Journal) tendReserve(ctx context.Context) error {
 	}
 	if err == nil {
 		j.withSpace(func(s *space) { s.spent = false })
-	} else if isFull(err) {
+	} else if jserror.IsFull(err) {
 		j.releasePadding(ctx)
 	}
 	return err

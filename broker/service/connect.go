@@ -9,15 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-)
 
-// Server error codes that nats.go has no name for.
-const (
-	codeNoPeers       jetstream.ErrorCode = 10005
-	codeUnavailable   jetstream.ErrorCode = 10008
-	codeNotLeader     jetstream.ErrorCode = 10009
-	codeNotClustered  jetstream.ErrorCode = 10074
-	codeStreamOffline jetstream.ErrorCode = 10118
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 // connections opens connections like the program's own, and closes them.
@@ -97,13 +90,11 @@ func defaultReplicas(nc *nats.Conn) int {
 }
 
 func explainReplicas(err error, replicas int) error {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		switch api.ErrorCode {
-		case codeNotClustered:
-			return fmt.Errorf("%d replicas need a cluster, and this NATS server stands alone: leave the replicas out, or give 1", replicas)
-		case codeNoPeers:
-			return fmt.Errorf("%d replicas need as many JetStream servers that are up and have room: start them, or ask for fewer replicas: %w", replicas, err)
-		}
+	switch jserror.Code(err) {
+	case jserror.NotClustered:
+		return fmt.Errorf("%d replicas need a cluster, and this NATS server stands alone: leave the replicas out, or give 1", replicas)
+	case jserror.NoPeers:
+		return fmt.Errorf("%d replicas need as many JetStream servers that are up and have room: start them, or ask for fewer replicas: %w", replicas, err)
 	}
 	return err
 }
@@ -115,7 +106,7 @@ func patiently(ctx context.Context, log *slog.Logger, try func(context.Context) 
 		tryCtx, cancel := context.WithTimeout(ctx, eachTry)
 		err := try(tryCtx)
 		cancel()
-		if err == nil || !mayPass(err) || time.Since(began) > patience {
+		if err == nil || !jserror.MayPass(err) || time.Since(began) > patience {
 			return err
 		}
 		if !told && time.Since(began) > time.Second {
@@ -128,16 +119,4 @@ func patiently(ctx context.Context, log *slog.Logger, try func(context.Context) 
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
-}
-
-func mayPass(err error) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		switch api.ErrorCode {
-		case codeNoPeers, codeUnavailable, codeNotLeader, codeStreamOffline, jetstream.JSErrCodeStreamNameInUse:
-			return true
-		}
-		return false
-	}
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrNoResponders) ||
-		errors.Is(err, nats.ErrReconnectBufExceeded)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 var (
@@ -121,7 +123,7 @@ func (b *bucket) write(ctx context.Context, n name, msg *nats.Msg, revision uint
 	ack, err := b.js.PublishMsg(ctx, msg,
 		jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithRetryAttempts(0))
 	switch {
-	case errorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence:
+	case jserror.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence:
 		return 0, errConflict
 	case err != nil: // includes 10164, which only says that another write is in flight
 		return 0, b.unanswered(err, msg.Subject)
@@ -159,11 +161,4 @@ func (b *bucket) unanswered(err error, subject string) error {
 // hopeless reports whether trying again cannot help.
 func hopeless(err error) bool {
 	return errors.Is(err, nats.ErrConnectionClosed) || errors.Is(err, errNotLease)
-}
-
-func errorCode(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
 }

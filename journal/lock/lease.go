@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 const (
@@ -98,7 +100,7 @@ func (l *Lease) keep() {
 		}
 		// Reading first keeps the time-out short during an election. But reads
 		// are also refused while only the cluster's metadata has no leader.
-		if err == nil || errorCode(err) == codeClusterUnavailable {
+		if err == nil || jserror.Code(err) == jserror.ClusterUnavailable {
 			sent := time.Now()
 			if err = l.renew(sent); err == nil {
 				expiry.Reset(l.left())

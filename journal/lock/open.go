@@ -9,16 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-)
 
-// Server error codes that nats.go has no name for.
-const (
-	codeNoPeers            jetstream.ErrorCode = 10005
-	codeClusterUnavailable jetstream.ErrorCode = 10008
-	codeNotClustered       jetstream.ErrorCode = 10074
-	codeStreamOffline      jetstream.ErrorCode = 10118
+	"github.com/natsched/natsched/journal/jserror"
 )
 
 const (
@@ -39,7 +32,7 @@ func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) (*bucke
 	}
 	stream, err := b.bindOrCreate(ctx, cfg.Replicas)
 	for err != nil {
-		if !mayPass(err) || !sleep(ctx, openPause) {
+		if !jserror.MayPass(err) || !sleep(ctx, openPause) {
 			return nil, errors.Join(err, ctx.Err())
 		}
 		stream, err = b.bindOrCreate(ctx, cfg.Replicas)
@@ -89,23 +82,11 @@ func (b *bucket) bindOrCreate(ctx context.Context, replicas int) (jetstream.Stre
 	stream, err = b.js.CreateStream(ctx, settings)
 	// The server that we are connected to may be a leaf, so only JetStream
 	// itself can say whether it is a cluster.
-	if replicas == 0 && errorCode(err) == codeNotClustered {
+	if replicas == 0 && jserror.Code(err) == jserror.NotClustered {
 		settings.Replicas = 1
 		return b.js.CreateStream(ctx, settings)
 	}
 	return stream, err
-}
-
-// mayPass reports whether err can come from a lost race to create the bucket,
-// or from a cluster that is still forming.
-func mayPass(err error) bool {
-	switch errorCode(err) {
-	case jetstream.JSErrCodeStreamNameInUse, jetstream.JSErrCodeStreamNotFound,
-		codeNoPeers, codeClusterUnavailable, codeStreamOffline:
-		return true
-	}
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) ||
-		errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
 // unsafeSetting describes the first setting that locks cannot live with, if any.
