@@ -7,6 +7,17 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
+// CheckSchedule refuses what adding a valid spec at now would refuse for its
+// schedule: a wrong cron entry, or one that never fires. It needs no scheduler, so
+// a submission can be refused before it is acknowledged.
+func CheckSchedule(spec *payload.Spec, now time.Time) error {
+	r, err := newRules(spec)
+	if err == nil {
+		_, err = r.firstOrRefusal(spec, now)
+	}
+	return err
+}
+
 // Preview gives the due times of a schedule that is declared at q.After, or
 // else at now, if every firing is on time and takes none.
 func Preview(q payload.PreviewQuery, now time.Time) (payload.Preview, error) {

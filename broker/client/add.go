@@ -66,7 +66,8 @@ type Submitted struct {
 
 // Submit stores a job in the tenant's intake stream, which works while no
 // scheduler runs. It is not a job until a scheduler takes it from there, and
-// what only a scheduler can refuse shows later, as a rejected event.
+// what only a scheduler can refuse, such as a wrong cron entry, shows later as a
+// rejected event.
 func (c *Client) Submit(ctx context.Context, spec Spec) (Submitted, error) {
 	if err := checkSpec(&spec); err != nil {
 		return Submitted{}, err

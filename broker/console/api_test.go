@@ -40,6 +40,8 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 		text               string
 	}{
 		{"POST", "add", `{"target":"a","cron":"61 * * * *"}`, 400, "invalid_cron"},
+		{"POST", "submit", `{"target":"a","cron":"61 * * * *"}`, 400, "invalid_cron"},
+		{"POST", "submit", `{"target":"a","cron":"0 0 30 2 *"}`, 400, "never fires"},
 		{"POST", "add", `{"target":"a","dealy":"1h"}`, 400, "dealy"},
 		{"POST", "add", `target=a&delay=1h`, 400, "not valid JSON"},
 		{"POST", "add", `null`, 400, "invalid_"},

@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
 )
 
 // createJob is an add that answers as a resource does: 201 and a Location for a new job.
@@ -15,7 +17,7 @@ func (a *api) createJob(w http.ResponseWriter, c *call) error {
 	if err != nil {
 		return err
 	}
-	header, body, err := addRequest(c, body)
+	header, body, err := addRequest(c, payload.OpAdd, body)
 	if err != nil {
 		return err
 	}
@@ -71,8 +73,8 @@ func (c *call) jobID(inBody string) (string, error) {
 	return inPath, nil
 }
 
-// addRequest turns a JSON job into the headers and body that add takes.
-func addRequest(c *call, body []byte) (header payload.Header, content []byte, err error) {
+// addRequest turns a JSON job into the headers and body that add and submit take.
+func addRequest(c *call, op payload.Op, body []byte) (header payload.Header, content []byte, err error) {
 	var spec payload.Spec
 	if err := payload.Decode(body, &spec); err != nil {
 		return nil, nil, err
@@ -86,7 +88,10 @@ func addRequest(c *call, body []byte) (header payload.Header, content []byte, er
 	if err := spec.Validate(); err != nil {
 		return nil, nil, err
 	}
-	return spec.RequestHeader(), spec.Payload, nil
+	if op == payload.OpSubmit {
+		err = scheduler.CheckSchedule(&spec, time.Now())
+	}
+	return spec.RequestHeader(), spec.Payload, err
 }
 
 func batchRequest(c *call, body []byte) (payload.Header, []byte, error) {

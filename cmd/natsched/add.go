@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/natsched/natsched/cmd/internal/jobfile"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
 )
 
 func addCommand() *cobra.Command {
@@ -74,6 +76,9 @@ unless that is a terminal; '' gives an empty payload.`,
 			}
 		}
 		if *submit {
+			if err := scheduler.CheckSchedule(&spec, time.Now()); err != nil {
+				return err
+			}
 			submitted, err := s.client.Submit(ctx, spec)
 			if err != nil {
 				return err

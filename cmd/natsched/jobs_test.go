@@ -127,6 +127,9 @@ func TestSubmitAndRequestIDs(t *testing.T) {
 	s.do("add", "out", "--id", "first", "--delay", "1h", "--request-id", "r").prints("created first")
 	s.do("add", "out", "--id", "second", "--delay", "1h", "-H", "Nats-Msg-Id: r").prints("duplicate first")
 	s.do("add", "out", "--id", "later", "--delay", "1h", "--submit").prints("submitted later")
+	s.do("add", "out", "--cron", "61 * * * *", "--submit").fails("minute")
+	s.do("add", "out", "--cron", "0 0 30 2 *", "--submit").fails("never fires")
+	s.do("add", "out", "--delay", "1h", "--until", "2020-01-01T00:00:00Z", "--submit").fails("never fires")
 	eventually(t, "the submission", func() bool { return strings.Contains(s.do("ls").prints(), "later") })
 }
 
