@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -115,6 +117,39 @@ func (u user) awaitReserve(s *site) {
 		reserve, err := u.js().Stream(u.t.Context(), "natsched-reserve-"+u.tenant)
 		return err == nil && reserve.CachedInfo().State.Bytes > 4<<20 || strings.Contains(s.log.String(), "nearly full")
 	})
+}
+
+func TestFullDiskRefusesOnlyAdds(t *testing.T) {
+	t.Parallel()
+	const diskSize = 48 << 20
+	s := newSite(t, "")
+	var overflowed atomic.Bool
+	cfg := service.Config{Disk: func() (free, size int64, err error) {
+		free = diskSize
+		// A file that goes during the walk takes no room.
+		err = filepath.Walk(s.store, func(_ string, file fs.FileInfo, gone error) error {
+			if gone == nil {
+				free -= file.Size()
+			}
+			return nil
+		})
+		if free <= 0 {
+			overflowed.Store(true)
+		}
+		return free, diskSize, err
+	}}
+	running, u := s.serve(cfg), s.dial("default")
+	u.awaitReserve(s)
+	jobs := u.fill()
+	if jobs*30_000 < diskSize/3 {
+		t.Errorf("only %d jobs were taken", jobs)
+	}
+	check(stop(running))
+	s.serve(cfg)
+	// Larger than what the server may have freed in restarting.
+	u.insist("add", strings.Repeat("x", 900_000), "Sched-Target:default.0", "Sched-Delay:0").refused("full", "disk")
+	u.drainFull(jobs)
+	equal(t, "the disk overflowed", overflowed.Load(), false)
 }
 
 func TestStoreThatAnotherStreamFilled(t *testing.T) {

@@ -105,17 +105,18 @@ func start(t *testing.T, cfg service.Config) *rig {
 type site struct {
 	t      testing.TB
 	server *embedded.Server
+	store  string
 	log    *logBuffer
 	logger *slog.Logger
 }
 
 func newSite(t testing.TB, natsConfig string) *site {
-	s := &site{t: t}
+	s := &site{t: t, store: t.TempDir()}
 	s.log, s.logger = newLog(t)
 	file := filepath.Join(t.TempDir(), "nats.conf")
 	check(os.WriteFile(file, []byte("server_name: test\n"+natsConfig), 0o600))
 	_, measuring := t.(*testing.B)
-	s.server = must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), ConfigFile: file, NoSync: !measuring, Logger: s.logger}))
+	s.server = must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: s.store, ConfigFile: file, NoSync: !measuring, Logger: s.logger}))
 	t.Cleanup(s.server.Shutdown)
 	return s
 }

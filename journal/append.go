@@ -36,6 +36,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 		switch {
 		case err == nil:
 			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
+			j.measureDisk()
 			j.written.raise(seq)
 			return nil
 		case errors.Is(err, ErrFenced), errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):

@@ -49,6 +49,8 @@ type Config struct {
 	Name     string       // the bucket is "natsched-jobs-" and this
 	Replicas int          // for a new bucket; zero means 1
 	Logger   *slog.Logger // nil means slog.Default()
+	// Disk measures the disk under the server's store, in bytes. Nil means that it cannot be seen.
+	Disk func() (free, size int64, err error)
 }
 
 // Journal is one log. One goroutine may append while others read.

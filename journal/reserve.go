@@ -99,7 +99,7 @@ func (j *Journal) fillReserve(ctx context.Context, want int64) error {
 		}
 		held = 0
 	}
-	for n := held / piece; n < want/piece; n++ {
+	for n := held / piece; n < want/piece && j.measureDisk(); n++ {
 		if err := j.pad(ctx, strconv.FormatInt(n, 10), piece); err != nil {
 			return err
 		}

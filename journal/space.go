@@ -9,14 +9,20 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// storedOverhead is the most that the server stores beside a frame.
-const storedOverhead = 128
+const (
+	// storedOverhead is the most that the server stores beside a frame.
+	storedOverhead = 128
+	// mostDiskHeadroom leaves cleaning its full pace, which takes a quarter of it at a time.
+	mostDiskHeadroom = 128 << 20
+)
 
 // space is what is known of the room in the store. A full store refuses
 // removals and cleaning too, so adds must stop before it fills.
 type space struct {
 	stored int64
 	limit  int64 // the bucket's own; zero for none
+
+	diskFree, diskHeadroom int64 // zero where the disk cannot be seen
 
 	// Once the reserve is spent: how much the journal held then, and how much room that made.
 	spent            bool
@@ -33,6 +39,22 @@ func (j *Journal) withSpace(use func(*space)) {
 	use(&j.space)
 }
 
+// measureDisk reports whether the disk has room to spare. It must never be let fill:
+// a write that fails, unlike one that is refused, stops its stream until the server restarts.
+func (j *Journal) measureDisk() (spare bool) {
+	if j.cfg.Disk == nil {
+		return true
+	}
+	free, size, err := j.cfg.Disk()
+	headroom := min(size/3, mostDiskHeadroom)
+	if err != nil {
+		j.log.Debug("cannot measure the disk", "error", err)
+		headroom = 0
+	}
+	j.withSpace(func(s *space) { s.diskFree, s.diskHeadroom = free, headroom })
+	return headroom == 0 || free > headroom
+}
+
 // Room says how many bytes the journal holds, how many more the store will
 // take as far as is known, and how many of those must be left for removals,
 // finished firings and cleaning.
@@ -45,6 +67,9 @@ func (j *Journal) Room() (stored, free, headroom int64) {
 		if capacity := s.fullAt + s.released; s.spent && capacity-s.stored < free {
 			// A store too small to hold a whole reserve must still take some jobs.
 			free, headroom = capacity-s.stored, max(min(s.released, capacity/2), 1)
+		}
+		if s.diskHeadroom > 0 && s.diskFree-s.diskHeadroom < free-headroom {
+			free, headroom = s.diskFree, s.diskHeadroom
 		}
 	})
 	return stored, free, headroom
@@ -65,6 +90,7 @@ func (j *Journal) Trim(ctx context.Context, before uint64) (first uint64, err er
 		return 0, fmt.Errorf("trim the journal: %w", err)
 	}
 	j.withSpace(func(s *space) { s.observe(info) })
+	j.measureDisk()
 	if fault := j.unsafeSetting(&info.Config); fault != "" {
 		j.warnUnsafe.Do(func() { j.log.Error((&UnsafeError{Stream: j.name, Fault: fault}).Error()) })
 	}

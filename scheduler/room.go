@@ -13,7 +13,8 @@ const (
 	trimSteps = 48
 )
 
-var errStoreFull = payload.Errorf(payload.CodeFull, "the NATS store is nearly full: remove jobs, let some fire, or give JetStream more storage")
+var errStoreFull = payload.Errorf(payload.CodeFull,
+	"the NATS store or its disk is nearly full: remove jobs, let some fire, or give JetStream more storage")
 
 // checkRoom refuses to grow by so many jobs and live bytes, or to write so much.
 func (l *leader) checkRoom(jobs int, growth, written int64) error {

@@ -4,14 +4,19 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 )
 
 // serverLog passes the server's log to slog. The server reports a failed start
-// only by calling Fatalf, so the first such call is kept as an error.
+// only by calling Fatalf, so the first such call is kept as an error. It reports
+// a store that it has given up on only in the log too.
 type serverLog struct {
 	log *slog.Logger
+
+	writable context.Context
+	giveUp   context.CancelCauseFunc
 
 	mu      sync.Mutex
 	running bool
@@ -19,7 +24,8 @@ type serverLog struct {
 }
 
 func newServerLog(log *slog.Logger) *serverLog {
-	return &serverLog{log: log.With("component", "nats-server")}
+	writable, giveUp := context.WithCancelCause(context.Background())
+	return &serverLog{log: log.With("component", "nats-server"), writable: writable, giveUp: giveUp}
 }
 
 func (l *serverLog) failure() error {
@@ -59,7 +65,13 @@ func (l *serverLog) Warnf(format string, v ...any)  { l.logf(slog.LevelWarn, for
 func (l *serverLog) Debugf(format string, v ...any) { l.logf(slog.LevelDebug, format, v) }
 func (l *serverLog) Tracef(format string, v ...any) { l.logf(slog.LevelDebug, format, v) }
 
+// givingUp matches the formats with which the server says so. A format holds no user's text.
+var givingUp = regexp.MustCompile(`critical write error|disabling JetStream|will be DISABLED`)
+
 func (l *serverLog) logf(level slog.Level, format string, v []any) {
+	if level >= slog.LevelWarn && givingUp.MatchString(format) {
+		l.giveUp(fmt.Errorf("the store cannot be written: free space on its disk or repair it, and start again (%s)", fmt.Sprintf(format, v...)))
+	}
 	if ctx := context.Background(); l.log.Enabled(ctx, level) {
 		l.log.Log(ctx, level, fmt.Sprintf(format, v...))
 	}

@@ -5,9 +5,11 @@ package embedded
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 	"os"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/shirou/gopsutil/v4/disk"
 )
 
 // listenTimeout bounds the wait for listeners. It starts after the store has
@@ -50,6 +53,7 @@ type Server struct {
 	opts     *server.Options
 	store    *Store
 	log      *slog.Logger
+	watch    *serverLog
 	logins   []login // one for each account that has JetStream
 	shutdown sync.Once
 
@@ -92,10 +96,10 @@ func (s *Server) start(cfg Config) (err error) {
 		return err
 	}
 
-	log := newServerLog(s.log)
-	s.nats.SetLogger(log, s.opts.Debug, s.opts.Trace)
+	s.watch = newServerLog(s.log)
+	s.nats.SetLogger(s.watch, s.opts.Debug, s.opts.Trace)
 	s.nats.Start()
-	if err := s.awaitListeners(log); err != nil {
+	if err := s.awaitListeners(s.watch); err != nil {
 		return fmt.Errorf("start the NATS server: %w", err)
 	}
 
@@ -158,6 +162,19 @@ func (s *Server) hostPort() string {
 
 // Identity returns the name of the server's store; see [Store.Identity].
 func (s *Server) Identity() string { return s.store.Identity() }
+
+// Disk returns the free bytes and the size of the disk that holds the store.
+func (s *Server) Disk() (free, size int64, err error) {
+	usage, err := disk.Usage(s.store.dir)
+	if err != nil {
+		return 0, 0, err
+	}
+	return int64(min(usage.Free, math.MaxInt64)), int64(min(usage.Total, math.MaxInt64)), nil
+}
+
+// Writable is a context that ends, with the cause, when a write to the store has
+// failed. The server then takes no more for that stream until it is started again.
+func (s *Server) Writable() context.Context { return s.watch.writable }
 
 // Shutdown closes the connections made by Connect, stops the server, waits for
 // it, and then unlocks the store. It may be called more than once.

@@ -33,6 +33,9 @@ type Config struct {
 	Reclaim bool
 	Synced  bool   // the server is known to fsync every write; only the log uses this
 	Version string // shown by the NATS services API
+	// Disk measures the disk under the NATS store, as embedded.Server.Disk does, so
+	// that adds are refused before it fills. Nil means that it cannot be seen.
+	Disk func() (free, size int64, err error)
 
 	Logger   *slog.Logger     // nil means slog.Default()
 	Now      func() time.Time // nil means time.Now

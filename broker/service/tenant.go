@@ -52,7 +52,7 @@ func (s *Service) openTenant(ctx context.Context, cfg Tenant) (*tenant, error) {
 		return nil, err
 	}
 	err = patiently(ctx, log, func(ctx context.Context) (err error) {
-		if t.commits, err = journal.Open(ctx, storage, journal.Config{Name: cfg.Name, Replicas: s.cfg.Replicas, Logger: log}); err == nil {
+		if t.commits, err = journal.Open(ctx, storage, journal.Config{Name: cfg.Name, Replicas: s.cfg.Replicas, Logger: log, Disk: s.cfg.Disk}); err == nil {
 			t.Intake, err = broker.OpenIntake(ctx, js, cfg.Name, s.cfg.Replicas)
 		}
 		return err

@@ -58,9 +58,11 @@ SIGTERM or Ctrl-C finishes what is under way and exits. A second one exits at on
 }
 
 // serve starts the NATS server, the service and the console, and stops them in reverse.
-func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) error {
+func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) (err error) {
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	paceCollector(ctx)
 	cfg, webCfg, err := f.configs(log)
 	if err != nil {
@@ -77,7 +79,14 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) error {
 		return err
 	}
 	defer link.close()
-	cfg.Instance, cfg.Reclaim, cfg.Synced = link.identity, link.identity != "", link.synced
+	cfg.Instance, cfg.Reclaim = link.identity, link.identity != ""
+	if link.server != nil {
+		cfg.Synced, cfg.Disk = true, link.server.Disk
+		// Only a new start mends a store that has failed, so exit for the supervisor to see.
+		writable := link.server.Writable()
+		defer context.AfterFunc(writable, giveUp)()
+		defer func() { err = cmp.Or(context.Cause(writable), err) }()
+	}
 	webCfg.RequireToken = link.needsLogin
 
 	var web *console.Server

@@ -65,6 +65,39 @@ func TestServeKeepsJobsAndItsStoreToItself(t *testing.T) {
 	}
 }
 
+func TestServeExitsWhenItsStoreCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	first := awaitReady(natsched(t, serveArgs(store)...))
+	// A directory where the journal's second file belongs fails that write, even for root.
+	obstacle := filepath.Join(store, "jetstream", "$G", "streams", "KV_natsched-jobs-default", "msgs", "2.blk")
+	if err := os.Mkdir(obstacle, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	var acknowledged []string
+	for serving := true; serving; {
+		id := fmt.Sprintf("job-%02d", len(acknowledged))
+		add := first.pipe(strings.Repeat("x", 900_000), "add", "out", "--id", id, "--delay", "1h")
+		select {
+		case <-first.done:
+			serving = false
+		case <-add.done:
+			if serving = add.code == 0; serving {
+				acknowledged = append(acknowledged, id)
+			}
+		}
+		if len(acknowledged) > 20 {
+			t.Fatal("no write failed")
+		}
+	}
+	first.fails("the store cannot be written", "2.blk")
+
+	if err := os.RemoveAll(obstacle); err != nil {
+		t.Fatal(err)
+	}
+	awaitReady(natsched(t, serveArgs(store)...)).do("ls").prints(append(acknowledged, "job-00")...)
+}
+
 func TestServeAppliesTheConfigurationFile(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "--tenant", "crm", "--tenant", "shop", "--config", writeFile(t, "tenants.yaml",

@@ -18,9 +18,9 @@ const connectionName = "natsched"
 // link is the scheduler's connection to NATS, with what is known of the server.
 type link struct {
 	nc         *nats.Conn
-	url        string // without credentials
-	identity   string // of the locked store, if there is one
-	synced     bool
+	url        string           // without credentials
+	identity   string           // of the locked store, if there is one
+	server     *embedded.Server // nil if it is external
 	needsLogin bool
 	close      func()
 }
@@ -74,7 +74,7 @@ func (f *serveFlags) embed(cmd *cobra.Command, log *slog.Logger) (_ link, err er
 	}
 	log.Info("embedded NATS server is listening", "nats", server.URL(), "store", store)
 	return link{
-		nc: nc, url: server.URL(), identity: server.Identity(), synced: true, needsLogin: server.RequiresAuth(), close: server.Shutdown,
+		nc: nc, url: server.URL(), identity: server.Identity(), server: server, needsLogin: server.RequiresAuth(), close: server.Shutdown,
 	}, nil
 }
 
