@@ -125,19 +125,26 @@ func (d *desk) receive(r micro.Request) {
 
 // serve passes requests to the scheduler until the term ends, or until stop and
 // then through all that had been received.
-func (d *desk) serve(term context.Context, stop <-chan struct{}) {
+func (d *desk) serve(term, stop context.Context) {
+	// If the journal is stuck, so is handle, and the scheduler must still be told to stop.
+	term, giveUp := context.WithCancel(term)
+	served := make(chan struct{})
+	defer close(served)
+	defer context.AfterFunc(stop, func() {
+		select {
+		case <-served:
+		case <-time.After(2 * time.Second):
+			giveUp()
+		}
+	})()
 	var batch []request
 	for stopped := false; !stopped; {
 		select {
 		case <-term.Done():
 			return
-		case <-stop:
+		case <-stop.Done():
 			d.stopReceiving()
 			stopped = true
-			// If the journal is stuck, the scheduler must still be told to stop.
-			var cancel context.CancelFunc
-			term, cancel = context.WithCancel(term)
-			defer time.AfterFunc(2*time.Second, cancel).Stop()
 		case <-d.waiting.Ready():
 		}
 		batch = d.waiting.Take(batch)

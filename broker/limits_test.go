@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -271,4 +272,28 @@ func TestUnsafeStreamStopsTheStart(t *testing.T) {
 		u.stream(safe)
 	}
 	s.serve(service.Config{})
+}
+
+func TestShutdownEndsWhileTheJournalTakesNoWrites(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	running, u := s.serve(service.Config{}), s.dial("default")
+	cfg := must(u.js().Stream(t.Context(), journalStream)).CachedInfo().Config
+	cfg.MaxMsgs = 1
+	u.stream(cfg)
+	// More than the scheduler's inbox holds, so that the desk is left waiting at it.
+	for range 40 {
+		check(u.nc.PublishMsg(u.message("add", strings.Repeat("x", 300_000), "Sched-Target:default.0", "Sched-Delay:1h")))
+		check(u.nc.PublishMsg(u.message("remove", `{"id":"none"}`)))
+	}
+	check(u.nc.Flush())
+	eventually(t, "the journal is stuck", func() bool { return strings.Contains(s.log.String(), "not taking writes") })
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	_ = running.Shutdown(ctx) // it goes on after the deadline
+	select {
+	case <-running.Done():
+	case <-time.After(patience):
+		t.Fatal("the service never stops")
+	}
 }

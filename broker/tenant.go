@@ -68,7 +68,7 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 		select {
 		case <-ready:
 			workers.Go(func() { t.Intake.feed(taking, t) })
-			desk.serve(term, ctx.Done())
+			desk.serve(term, ctx)
 			stopTaking()
 		case <-ctx.Done():
 		case <-term.Done():
