@@ -229,6 +229,7 @@ func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if !j.written.believe(info.State.LastSeq, mark, j.doubt) {
 		return nil, fmt.Errorf("read the state of %s: %w", j.name, errBehind)
 	}
+	j.withSpace(func(s *space) { s.observe(info) })
 	return info, nil
 }
 

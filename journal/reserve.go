@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/journal/jserror"
@@ -21,20 +22,30 @@ const (
 	// The probe is larger than a lease, and comes well within a lease's life.
 	probeBytes    = 1 << 10
 	probeInterval = 750 * time.Millisecond
-	// An attempt to refill takes the store to its limit for a moment.
-	refillInterval = 10 * time.Second
+	// An attempt to refill takes the store to its limit for a moment, which on a
+	// cluster can set off elections.
+	refillInterval        = 10 * time.Second
+	clusterRefillInterval = time.Minute
 )
 
 // reserve keeps filling and spending apart, so that each knows what the padding holds.
 type reserve struct {
 	sync.Mutex
-	spentAt time.Time
+	releasing bool // the last try did not get through
 }
 
 // KeepReserve sets room aside in the store until ctx ends, and gives it up when
 // the store is full, whoever filled it. Every instance should run it, leading or
 // not: a full store refuses leases too, and then there is no leader to make room.
 func (j *Journal) KeepReserve(ctx context.Context) {
+	spent, err := j.nc.Subscribe(j.spentSubject(), func(msg *nats.Msg) {
+		released, _ := strconv.ParseInt(string(msg.Data), 10, 64) // only instances know the subject
+		j.noteSpent(released)
+	})
+	if err != nil {
+		return // the connection is closed
+	}
+	defer spent.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	tick := time.NewTicker(probeInterval)
 	defer tick.Stop()
 	for {
@@ -55,14 +66,25 @@ func (j *Journal) reserveSubject(token string) string {
 	return "$NATSCHED.reserve." + j.cfg.Name + "." + token
 }
 
+// spentSubject is where an instance tells the others how much padding it is giving up.
+func (j *Journal) spentSubject() string { return "$NATSCHED.spent." + j.Secret() }
+
 func (j *Journal) paddingBytes() int64 { return int64(min(j.maxBody, 256<<10)) }
 
 func (j *Journal) tendReserve(ctx context.Context) error {
 	j.reserve.Lock()
 	defer j.reserve.Unlock()
+	if j.reserve.releasing {
+		j.releasePadding(ctx)
+		return nil
+	}
 	var now space
 	j.withSpace(func(s *space) { now = *s })
-	if now.spent && now.stored > now.fullAt/2 && time.Since(j.reserve.spentAt) < refillInterval {
+	wait := refillInterval
+	if j.replicas > 1 {
+		wait = clusterRefillInterval
+	}
+	if now.spent && now.stored > now.fullAt/2 && time.Since(now.spentAt) < wait {
 		return nil
 	}
 	err := j.fillReserve(ctx, min(max(now.stored/4, minReserve), maxReserve))
@@ -70,7 +92,8 @@ func (j *Journal) tendReserve(ctx context.Context) error {
 		err = j.pad(ctx, "probe", probeBytes)
 	}
 	if err == nil {
-		j.withSpace(func(s *space) { s.spent = false })
+		// Unless another instance has given it up in the meantime.
+		j.withSpace(func(s *space) { s.spent = s.spentAt.After(now.spentAt) })
 	} else if jserror.IsFull(err) {
 		j.releasePadding(ctx)
 	}
@@ -99,10 +122,12 @@ func (j *Journal) fillReserve(ctx context.Context, want int64) error {
 		}
 		held = 0
 	}
+	j.withSpace(func(s *space) { s.padding = held })
 	for n := held / piece; n < want/piece && j.measureDisk(); n++ {
 		if err := j.pad(ctx, strconv.FormatInt(n, 10), piece); err != nil {
 			return err
 		}
+		j.withSpace(func(s *space) { s.padding += piece })
 	}
 	return nil
 }
@@ -120,14 +145,23 @@ func (j *Journal) spendReserve(ctx context.Context) {
 	j.releasePadding(ctx)
 }
 
+// releasePadding deletes the stream, since a purge needs its leader. Clustered
+// servers that are at their limit elect none, but they still delete streams.
 func (j *Journal) releasePadding(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
-	var released int64
-	if stream, err := j.js.Stream(ctx, j.reserveName()); err == nil && stream.Purge(ctx) == nil {
-		released = int64(stream.CachedInfo().State.Bytes)
+	if !j.reserve.releasing {
+		var held int64
+		j.withSpace(func(s *space) { held = s.padding })
+		j.noteSpent(held)
+		// The leader must hear of it first, or it could fill that room with adds.
+		_ = j.nc.Publish(j.spentSubject(), strconv.AppendInt(nil, held, 10)) // if this fails, so does the deletion
 	}
-	j.reserve.spentAt = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	err := j.js.DeleteStream(ctx, j.reserveName())
+	j.reserve.releasing = err != nil && !errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
+func (j *Journal) noteSpent(released int64) {
 	j.withSpace(func(s *space) {
 		if !s.spent {
 			j.log.Warn("the NATS store is nearly full: its reserve is now in use, and adds are refused once room runs short")
@@ -135,5 +169,6 @@ func (j *Journal) releasePadding(ctx context.Context) {
 		if !s.spent || released >= j.paddingBytes() {
 			s.spent, s.fullAt, s.released = true, s.stored, released
 		}
+		s.padding, s.spentAt = 0, time.Now()
 	})
 }

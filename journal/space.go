@@ -24,8 +24,11 @@ type space struct {
 
 	diskFree, diskHeadroom int64 // zero where the disk cannot be seen
 
+	padding int64 // in the reserve, when it was last seen
+
 	// Once the reserve is spent: how much the journal held then, and how much room that made.
 	spent            bool
+	spentAt          time.Time
 	fullAt, released int64
 }
 
@@ -89,7 +92,6 @@ func (j *Journal) Trim(ctx context.Context, before uint64) (first uint64, err er
 	if err != nil {
 		return 0, fmt.Errorf("trim the journal: %w", err)
 	}
-	j.withSpace(func(s *space) { s.observe(info) })
 	j.measureDisk()
 	if fault := j.unsafeSetting(&info.Config); fault != "" {
 		j.warnUnsafe.Do(func() { j.log.Error((&UnsafeError{Stream: j.name, Fault: fault}).Error()) })

@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -134,7 +135,8 @@ func TestAFollowerTakesOverFromALeaderThatIsCutOff(t *testing.T) {
 	}
 }
 
-func startCluster(t *testing.T) *nats.Conn {
+// startCluster gives each node so many bytes of storage, or with zero its default.
+func startCluster(t *testing.T, maxStore int64) *nats.Conn {
 	t.Helper()
 	// A node needs a route to start with, and learns of the others through the first.
 	unused, err := net.Listen("tcp", "127.0.0.1:0")
@@ -147,6 +149,7 @@ func startCluster(t *testing.T) *nats.Conn {
 		node, err := server.NewServer(&server.Options{
 			ServerName: fmt.Sprint("node", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(),
 			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT}, Routes: server.RoutesFromStr("nats://" + route),
+			JetStreamMaxStore: maxStore,
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -170,7 +173,7 @@ func startCluster(t *testing.T) *nats.Conn {
 
 func TestAClusterGetsThreeReplicas(t *testing.T) {
 	t.Parallel()
-	r := rigOn(t, startCluster(t))
+	r := rigOn(t, startCluster(t, 0))
 	r.serve(service.Config{})
 	r.add("a", time.Hour)
 	for _, name := range []string{"KV_" + journal.Bucket("default"), "KV_natsched-leaders", "natsched-submit-default"} {
@@ -181,4 +184,45 @@ func TestAClusterGetsThreeReplicas(t *testing.T) {
 			return err == nil && stream.CachedInfo().Config.Replicas == 3
 		})
 	}
+}
+
+// Servers at their limit elect no stream leaders, so room has to be made without one.
+func TestAFullClusterRefusesOnlyAdds(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, startCluster(t, 12<<20))
+	r.serve(service.Config{})
+	r.serve(service.Config{})
+	// Elections come with it, and they cut requests off.
+	until := func(what string, try func(context.Context) bool) {
+		r.eventually(what, func() bool {
+			ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
+			defer cancel()
+			return try(ctx)
+		})
+	}
+	until("room to be set aside", func(ctx context.Context) bool {
+		reserve, err := r.js.Stream(ctx, "natsched-reserve-default")
+		return err == nil && reserve.CachedInfo().State.Bytes > 4<<20
+	})
+	acknowledged := 0
+	add := func(ctx context.Context) error {
+		_, err := r.client.Add(ctx, payload.Spec{ID: fmt.Sprint(acknowledged), Target: "out", Delay: time.Hour, Payload: make([]byte, 200_000)})
+		if err == nil {
+			acknowledged++
+		}
+		return err
+	}
+	until("an add to be refused", func(ctx context.Context) bool { return errors.Is(add(ctx), payload.ErrFull) })
+	if acknowledged < 20 {
+		t.Errorf("only %d jobs were taken", acknowledged)
+	}
+	until("every job to be counted", func(ctx context.Context) bool {
+		stats, err := r.client.Stats(ctx)
+		return err == nil && int(stats.Jobs) >= acknowledged
+	})
+	until("the jobs to be removed", func(ctx context.Context) bool {
+		_, err := r.client.Remove(ctx, payload.All())
+		return err == nil
+	})
+	until("an add to be taken", func(ctx context.Context) bool { return add(ctx) == nil })
 }
