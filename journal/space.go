@@ -42,7 +42,7 @@ func (j *Journal) withSpace(use func(*space)) {
 	use(&j.space)
 }
 
-// measureDisk reports whether the disk has room to spare. It must never be let fill:
+// measureDisk reports whether the disk has room to spare. It must never fill:
 // a write that fails, unlike one that is refused, stops its stream until the server restarts.
 func (j *Journal) measureDisk() (spare bool) {
 	if j.cfg.Disk == nil {

@@ -218,7 +218,7 @@ func TestAFullClusterRefusesOnlyAdds(t *testing.T) {
 	}
 	until("every job to be counted", func(ctx context.Context) bool {
 		stats, err := r.client.Stats(ctx)
-		return err == nil && int(stats.Jobs) >= acknowledged
+		return err == nil && stats.Jobs >= acknowledged
 	})
 	until("the jobs to be removed", func(ctx context.Context) bool {
 		_, err := r.client.Remove(ctx, payload.All())
