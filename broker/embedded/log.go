@@ -65,8 +65,9 @@ func (l *serverLog) Warnf(format string, v ...any)  { l.logf(slog.LevelWarn, for
 func (l *serverLog) Debugf(format string, v ...any) { l.logf(slog.LevelDebug, format, v) }
 func (l *serverLog) Tracef(format string, v ...any) { l.logf(slog.LevelDebug, format, v) }
 
-// givingUp matches the formats with which the server says so. A format holds no user's text.
-var givingUp = regexp.MustCompile(`critical write error|disabling JetStream|will be DISABLED`)
+// givingUp matches the formats with which the server gives up on its store. The
+// anchor keeps out those about a client, which begin with its address and hold its name.
+var givingUp = regexp.MustCompile(`^(JetStream|File).*(critical write error|disabling JetStream|will be DISABLED)`)
 
 func (l *serverLog) logf(level slog.Level, format string, v []any) {
 	if level >= slog.LevelWarn && givingUp.MatchString(format) {
