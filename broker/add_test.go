@@ -94,7 +94,8 @@ func TestAddingAnIDAgain(t *testing.T) {
 	r.add("once", "a", "Sched-Delay:1h", "Sched-If-Exists:fail").refused("exists", "once")
 	r.add("every", "a", "sched-period:60s", "Sched-Repeat:forever").has("status=unchanged", "next="+at(time.Minute))
 	r.get("every").has("state=paused")
-	r.add("every", "a", "Sched-Period:1m", "Trace:1").has("status=replaced", "next="+at(70*time.Second))
+	r.add("every", "a", "Sched-Period:1m", "Trace:1").has("status=replaced", "next="+at(time.Minute))
+	r.get("every").has("state=paused", "headers.Trace.0=1")
 }
 
 func TestRequestIDOutlivesItsJobAndARestart(t *testing.T) {
@@ -186,9 +187,10 @@ func TestWhenAJobFires(t *testing.T) {
 func TestMisfirePolicies(t *testing.T) {
 	r := start(t, service.Config{})
 	once, all, skip, skipped := r.listen("once"), r.listen("all"), r.listen("skip"), r.events("skipped")
-	for _, policy := range []string{"once", "all", "skip"} {
-		r.add(policy, policy, "Sched-Period:10s", "Sched-Misfire:"+policy, "Sched-Grace:15s").has()
+	for _, policy := range []string{"once", "all"} {
+		r.add(policy, policy, "Sched-Period:10s", "Sched-Misfire:"+policy).has()
 	}
+	r.add("skip", "skip", "Sched-Period:10s", "Sched-Misfire:skip", "Sched-Grace:15s").has()
 	r.Jump(51 * time.Second)
 	merged := once.next().Header
 	equal(t, "once", merged.Get("Sched-Fired-Due")+" "+merged.Get("Sched-Fired-Missed"), at(10*time.Second)+" 4")

@@ -20,12 +20,13 @@ const (
 
 // publishTogether sends the leading firings for one subject as an atomic batch,
 // if its stream takes those and there are enough. It returns how many it dealt with.
+// A firing that needs an answer of its own, from the stream or a worker, goes singly.
 func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int {
 	if len(firings) < leastTogether || way.stream == nil || way.refusal != nil || !p.policy.Streams.current.Load().atomic[way.stream.name] {
 		return 0
 	}
 	n := 0
-	for n < min(len(firings), mostTogether) && firings[n].Target == way.subject {
+	for n < min(len(firings), mostTogether) && firings[n].Target == way.subject && !firings[n].HasRunner && !firings[n].Replay {
 		n++
 	}
 	if n < leastTogether || time.Now().Before(way.stream.singlyUntil) {
@@ -50,7 +51,7 @@ func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int
 		}
 		p.msg.Header["Nats-Batch-Commit"] = []string{"1"}
 		way.stream.batchOpen = true
-		p.launch(attempt{firing: f, stream: way.stream, wait: way.stream.wait(), together: members})
+		p.launch(attempt{firing: f, stream: way.stream, captured: true, wait: way.stream.wait(), together: members})
 	}
 	return n
 }
@@ -60,7 +61,7 @@ func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int
 func (p *publisher) endTogether(a *attempt, verdict scheduler.Verdict) {
 	if verdict == scheduler.Delivered {
 		for _, f := range a.together {
-			p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true})
+			p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true, Confirmed: true})
 		}
 	} else {
 		a.stream.singlyUntil = time.Now().Add(singlyFor)

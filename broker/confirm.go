@@ -2,14 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
@@ -29,87 +29,98 @@ func (p *publisher) hear(msg *nats.Msg) {
 	if !ours || err != nil {
 		return
 	}
-	if i := token - p.batchToken; i < uint64(len(p.batch)) {
-		if a := &p.batch[i]; !a.ended {
-			p.judge(a, msg)
-		}
+	r := readReply(msg)
+	if r.verdict != scheduler.NoSubscriber && r.ack == nil {
+		p.habits.answered(token, p.now)
+	}
+	if i := token - p.batchToken; i < uint64(len(p.batch)) && !p.batch[i].ended {
+		p.judge(&p.batch[i], &r)
 	} else if a, ok := p.awaited[token]; ok {
-		if p.judge(&a, msg); a.ended {
+		if p.judge(&a, &r); a.ended {
 			delete(p.awaited, token)
 		} else {
 			p.awaited[token] = a
 		}
+	} else if r.verdict != scheduler.NoSubscriber {
+		late := r.outcome()
+		late.Token = token
+		p.outcomes = append(p.outcomes, late)
 	}
 }
 
-func (p *publisher) judge(a *attempt, msg *nats.Msg) {
-	noResponders := len(msg.Data) == 0 && msg.Header.Get("Status") == "503"
+func (p *publisher) judge(a *attempt, r *reply) {
 	switch {
-	case a.stream != nil && noResponders:
+	case r.verdict == scheduler.NoSubscriber && a.captured:
 		p.end(a, a.stream.unavailable(p.now), fmt.Sprintf("stream %s is not taking messages", a.stream.name))
-	case a.stream != nil:
-		p.judgeStreamAck(a, msg.Data)
-	case noResponders:
-		p.end(a, scheduler.NoSubscriber, "")
-	case a.wait > 0:
-		p.judgeWorkerReply(a, payload.Header(msg.Header))
+	case r.verdict == scheduler.NoSubscriber:
+		p.end(a, r.verdict, "")
+	case r.ack != nil:
+		p.judgeStreamAck(a, r)
+	case a.stream == nil:
+		p.judgeSubscriber(a, r)
+	case a.firing.HasRunner && r.verdict != scheduler.Delivered && r.verdict != scheduler.Taken:
+		// Only the stream can confirm, but a worker beside it can fail.
+		p.end(a, r.verdict, r.cause)
 	}
 }
 
-// judgeStreamAck passes over any reply that does not name the stream, since a
-// core subscriber to the same subject may answer too.
-func (p *publisher) judgeStreamAck(a *attempt, body []byte) {
-	var ack struct {
-		Stream string              `json:"stream"`
-		Count  int                 `json:"count"` // of an atomic batch
-		Error  *jetstream.APIError `json:"error"`
+func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
+	o := r.outcome()
+	if o.Confirmed && (a.wait == 0 || a.learned) {
+		p.habits.confirmed(a.firing.Target, p.now)
 	}
-	if json.Unmarshal(body, &ack) != nil || ack.Stream != a.stream.name {
+	if r.verdict != scheduler.Taken {
+		if r.observer && a.firing.HasRunner {
+			o.Token = a.token
+		}
+		p.conclude(a, o)
 		return
 	}
-	if ack.Error == nil && a.together != nil && ack.Count != len(a.together) {
-		p.end(a, scheduler.Unsent, "")
-		return
+	if a.wait == 0 {
+		a.wait, a.learned, o.Firing = payload.DefaultAck, true, a.firing
+		p.outcomes = append(p.outcomes, o)
 	}
-	if ack.Error == nil {
-		a.stream.answered(a.token, p.now)
-		p.end(a, scheduler.Delivered, "")
-		return
-	}
-	const noLeader, earlierTryUnderWay, tooBusy = 10008, 10158, 10167
-	verdict := scheduler.Failed
-	if code := ack.Error.ErrorCode; code == noLeader || code == earlierTryUnderWay || code == tooBusy {
-		verdict = a.stream.unavailable(p.now)
-	} else {
-		a.stream.answered(a.token, p.now)
-	}
-	p.end(a, verdict, fmt.Sprintf("stream %s refused the message: %s", a.stream.name, ack.Error.Description))
+	a.deadline = time.Now().Add(a.wait)
 }
 
-func (p *publisher) judgeWorkerReply(a *attempt, header payload.Header) {
-	if len(header) == 0 {
-		p.end(a, scheduler.Delivered, "")
+// judgeStreamAck takes the word of another stream than the one expected if that is
+// the account's, since a mapping may lead there. A core subscriber can name any
+// stream, so the word of one that is not known counts only if no other comes.
+func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
+	ack, o := r.ack, r.outcome()
+	if a.captured && ack.Stream != a.stream.name && !p.policy.Streams.exists(ack.Stream) {
+		a.otherAck = r
 		return
 	}
-	failed := false
-	for name := range header {
-		failed = failed || strings.EqualFold(name, payload.HeaderError)
+	health := a.stream
+	if health == nil {
+		health = p.healthOf(ack.Stream)
 	}
-	cause := cmp.Or(header.Get(payload.HeaderError), "the subscriber reported an error")
-	switch kind := strings.ToLower(strings.TrimSpace(header.Get(payload.HeaderReply))); {
-	case kind == payload.ReplyWorking:
-		a.deadline = time.Now().Add(a.wait)
-	case kind == payload.ReplyReturned:
-		p.end(a, scheduler.Unsent, "")
-	case kind == payload.ReplyDead:
-		p.end(a, scheduler.Dead, cause)
-	case failed:
-		p.end(a, scheduler.Failed, cause)
-	case kind != "":
-		p.end(a, scheduler.Failed, fmt.Sprintf("%s %s is not known: use working, returned or dead", payload.HeaderReply, payload.Quote(kind)))
+	switch {
+	case ack.Error != nil && jsapi.IsBusy(ack.Error):
+		o.Verdict = health.unavailable(p.now)
+	case ack.Error == nil && ack.Count != len(a.together):
+		if a.together == nil {
+			return // It answers a batch that this firing was in before.
+		}
+		o.Verdict = scheduler.Unsent
 	default:
-		p.end(a, scheduler.Delivered, "")
+		health.answered(a.token, p.now)
 	}
+	p.acceptAck(a, ack, o)
+}
+
+func (p *publisher) acceptAck(a *attempt, ack *pubAck, o scheduler.Outcome) {
+	if !a.captured {
+		p.habits.confirmed(a.firing.Target, p.now)
+	}
+	if o.Verdict == scheduler.Delivered && ack.Duplicate && a.firing.Replay {
+		o.Verdict, o.Error = scheduler.Dropped, fmt.Sprintf(
+			"stream %s took the replay for a duplicate of its message %d, and did not store it: replay it again after the stream's duplicate window", ack.Stream, ack.Sequence)
+	} else if o.Verdict == scheduler.Delivered && a.firing.HasRunner {
+		o.Token = a.token
+	}
+	p.conclude(a, o)
 }
 
 // expire ends the attempts whose time is up. It looks at them all, so it does
@@ -117,25 +128,60 @@ func (p *publisher) judgeWorkerReply(a *attempt, header payload.Header) {
 func (p *publisher) expire() {
 	now := time.Now()
 	next := now.Add(time.Hour)
+	var over []attempt
 	for token, a := range p.awaited {
-		if !a.deadline.After(now) && a.stream != nil && a.stream.workingTowards(token, now) {
-			a.deadline = now.Add(a.wait)
+		if !a.deadline.After(now) && p.extend(&a, now) {
 			p.awaited[token] = a
 		}
-		if a.deadline.After(now) {
-			if a.deadline.Before(next) {
-				next = a.deadline
-			}
-			continue
+		if !a.deadline.After(now) {
+			delete(p.awaited, token)
+			over = append(over, a)
+		} else if a.deadline.Before(next) {
+			next = a.deadline
 		}
-		delete(p.awaited, token)
-		if a.stream != nil {
-			p.end(&a, a.stream.unavailable(now), fmt.Sprintf("stream %s does not answer", a.stream.name))
-		} else {
-			p.end(&a, scheduler.Failed, "the subscriber did not confirm within "+payload.FormatDuration(a.wait))
-		}
+	}
+	// History then has them in the order in which they were sent.
+	slices.SortFunc(over, func(a, b attempt) int { return cmp.Compare(a.token, b.token) })
+	for i := range over {
+		p.timeOut(&over[i], now)
 	}
 	if p.expiry = now.Add(time.Duration(len(p.awaited)) * time.Microsecond); next.After(p.expiry) {
 		p.expiry = next
+	}
+}
+
+// extend gives more time to an attempt whose receiver is still answering those before it.
+func (p *publisher) extend(a *attempt, now time.Time) bool {
+	switch {
+	case a.stream != nil:
+		if !a.stream.workingTowards(a.token, now) {
+			return false
+		}
+	case a.wait == 0:
+		if !p.habits.confirmedSince(a.firing.Target, a.sent) {
+			return false
+		}
+		a.wait, a.learned = payload.DefaultAck, true
+	case !a.learned || !p.habits.workingTowards(a.token, now):
+		return false
+	}
+	a.deadline = now.Add(a.wait)
+	return true
+}
+
+func (p *publisher) timeOut(a *attempt, now time.Time) {
+	switch {
+	case a.otherAck != nil:
+		p.acceptAck(a, a.otherAck.ack, a.otherAck.outcome())
+	case a.stream != nil:
+		p.end(a, a.stream.unavailable(now), fmt.Sprintf("stream %s does not answer", a.stream.name))
+	case a.wait == 0:
+		p.habits.keptSilent(a.firing.Target, now)
+		p.endUnconfirmed(a)
+	case a.learned:
+		p.end(a, scheduler.Failed, fmt.Sprintf("the target has confirmed firings before, and did not confirm this one within %s: if it no longer replies, unregister it",
+			payload.FormatDuration(a.wait)))
+	default:
+		p.end(a, scheduler.Failed, "the subscriber did not confirm within "+payload.FormatDuration(a.wait))
 	}
 }

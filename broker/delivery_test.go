@@ -143,7 +143,7 @@ func TestRecurringJobOutlivesItsDeadFirings(t *testing.T) {
 	r.Advance(104 * time.Second)
 	r.get("x").has("dead_firings=103", "next="+at(104*time.Second))
 	r.ask("remove", `{"id":"x"}`).has("removed=1")
-	r.ask("list", `{"state":"dead","limit":1}`).has("total=100", "jobs.0.next="+at(4*time.Second))
+	r.ask("list", `{"state":"dead","limit":1}`).has("total=103", "jobs.0.next="+at(time.Second))
 }
 
 func stored(t *testing.T, stream jetstream.Stream) uint64 {

@@ -3,14 +3,25 @@ package broker
 import (
 	"context"
 	"errors"
-	"regexp"
-	"strconv"
+	"fmt"
 	"sync"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
-var deniedSubject = regexp.MustCompile(`for Publish to (".*")`)
+// DeniedError means that the scheduler's NATS user may not listen where it must.
+type DeniedError struct{ Subject, Purpose string }
+
+func (e *DeniedError) Error() string {
+	return fmt.Sprintf("NATS does not let the scheduler subscribe to %s, where %s come: allow it in the user's permissions and limits", e.Subject, e.Purpose)
+}
+
+// refusesSubscription reports whether a connection's error says that it cannot have a subscription.
+func refusesSubscription(err error, subject string) bool {
+	return jsapi.DenialIn(err) == jsapi.Denial{Subject: subject} || errors.Is(err, nats.ErrMaxSubscriptionsExceeded)
+}
 
 // denials finds the publishes that NATS permissions forbade. The server answers
 // those with an error on the connection and nothing else. By the end of a flush
@@ -20,20 +31,23 @@ type denials struct {
 	nc *nats.Conn
 
 	mu       sync.Mutex
-	subjects map[string]bool
+	subjects map[string]int
 	heard    error // the latest
+	deaf     bool  // Replies cannot reach us, so silence means nothing.
 	changed  chan struct{}
 }
 
-func watchDenials(nc *nats.Conn) *denials {
-	d := &denials{nc: nc, subjects: map[string]bool{}, changed: make(chan struct{}, 1)}
+// watchDenials calls deafened if the subscription to replies is refused, now or later.
+func watchDenials(nc *nats.Conn, replies string, deafened func()) *denials {
+	d := &denials{nc: nc, subjects: map[string]int{}, changed: make(chan struct{}, 1)}
 	nc.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if match := deniedSubject.FindStringSubmatch(err.Error()); match != nil && errors.Is(err, nats.ErrPermissionViolation) {
-			if subject, err := strconv.Unquote(match[1]); err == nil {
-				d.subjects[subject] = true
-			}
+		if denial := jsapi.DenialIn(err); denial.Publish {
+			d.subjects[denial.Subject]++
+		} else if refusesSubscription(err, replies) {
+			d.deaf = true
+			deafened()
 		}
 		d.heard = err
 		select {
@@ -44,28 +58,76 @@ func watchDenials(nc *nats.Conn) *denials {
 	return d
 }
 
-// since returns the subjects denied after the connection's last error was
+// since counts by subject the denials after the connection's last error was
 // before. It is not sure if some other error has come, which may hide them.
-func (d *denials) since(ctx context.Context, before error) (subjects map[string]bool, sure bool) {
+func (d *denials) since(ctx context.Context, before error) (subjects map[string]int, sure bool) {
 	for {
 		latest := d.nc.LastError()
-		if latest == before { //nolint:errorlint // each violation is a new value, and identity is the point
-			return nil, true
-		}
-		if !errors.Is(latest, nats.ErrPermissionViolation) {
-			return nil, false
-		}
 		d.mu.Lock()
-		if d.heard == latest { //nolint:errorlint // as above
-			subjects, d.subjects = d.subjects, map[string]bool{}
-			d.mu.Unlock()
+		deaf, heard := d.deaf, d.heard
+		d.mu.Unlock()
+		switch {
+		case latest == before: //nolint:errorlint // each violation is a new value, and identity is the point
+			return nil, !deaf
+		case deaf || !errors.Is(latest, nats.ErrPermissionViolation):
+			return nil, false
+		case heard == latest: //nolint:errorlint // as above
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			subjects, d.subjects = d.subjects, map[string]int{}
 			return subjects, len(subjects) > 0
 		}
-		d.mu.Unlock()
 		select {
 		case <-d.changed:
 		case <-ctx.Done():
 			return nil, false
 		}
 	}
+}
+
+// traceSubject gets the reports of traces, which nobody reads.
+const traceSubject = "$NATSCHED.trace"
+
+// blame finds the targets behind some denials, and gives the subject that was denied for each.
+// After a mapping that subject is not the target. Then each target is tried with a message that
+// the server only traces, so that the subscribers of the others get nothing twice.
+func (d *denials) blame(ctx context.Context, denied, sent map[string]int) (subjects map[string]string, sure bool) {
+	subjects = map[string]string{}
+	var mapped string
+	for subject, count := range denied {
+		if count > sent[subject] {
+			mapped = subject
+		}
+		if sent[subject] > 0 {
+			subjects[subject] = subject
+		}
+	}
+	if mapped == "" {
+		return subjects, true
+	}
+	found := false
+	for target := range sent {
+		if len(sent) == 1 {
+			break
+		}
+		before := d.nc.LastError()
+		trace := &nats.Msg{Subject: target, Header: nats.Header{"Nats-Trace-Dest": {traceSubject}, "Nats-Trace-Only": {"true"}}}
+		if d.nc.PublishMsg(trace) != nil || d.nc.FlushWithContext(ctx) != nil {
+			return nil, false
+		}
+		traced, sure := d.since(ctx, before)
+		if !sure {
+			return nil, false
+		}
+		for subject := range traced {
+			subjects[target], found = subject, true
+		}
+	}
+	for target := range sent {
+		// If tracing tells nothing, a repeat is better than a loss.
+		if !found || subjects[target] == traceSubject {
+			subjects[target] = mapped
+		}
+	}
+	return subjects, true
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -61,6 +62,8 @@ type desk struct {
 
 	spec payload.Spec // reused for each add
 	adds *addBatch    // being gathered
+	// lastSubmitted is asked at most once for the requests in hand, all of which came before the asking.
+	lastSubmitted func() (scheduler.IntakePosition, error)
 }
 
 func openDesk(t *Tenant, held func() bool) (*desk, error) {
@@ -77,6 +80,9 @@ func openDesk(t *Tenant, held func() bool) (*desk, error) {
 		micro.WithEndpointPendingLimits(4*mostWaiting, 2*mostWaitingBytes))
 	if err == nil {
 		err = t.Requests.FlushTimeout(2 * time.Second)
+	}
+	if refusesSubscription(t.Requests.LastError(), d.prefix+"*") {
+		err = &DeniedError{Subject: d.prefix + "*", Purpose: "requests"}
 	}
 	if err != nil {
 		_ = d.service.Stop() // the first error says more
@@ -113,7 +119,7 @@ func weightOf(r micro.Request) int64 {
 func (d *desk) receive(r micro.Request) {
 	switch weight := weightOf(r); {
 	case d.opOf(r) == payload.OpSubmit:
-		// The intake's stream answers.
+		d.Intake.noteSubmission() // The intake's stream answers.
 	case d.count.Load() >= mostWaiting || d.bytes.Load()+weight > mostWaitingBytes:
 		d.refuse(r, payload.Errorf(payload.CodeOverloaded, "%d requests are waiting already: send fewer at once, and try again", d.count.Load()))
 	default:
@@ -179,6 +185,7 @@ func (d *desk) close() {
 
 func (d *desk) handle(ctx context.Context, requests []request) {
 	now := d.Scheduler.Now()
+	d.lastSubmitted = sync.OnceValues(func() (scheduler.IntakePosition, error) { return d.Intake.last(ctx) })
 	for _, r := range requests {
 		switch op := d.opOf(r); {
 		case r.Reply() != "" && !d.Policy.mayReplyTo(r.Reply()):
@@ -193,6 +200,17 @@ func (d *desk) handle(ctx context.Context, requests []request) {
 		}
 	}
 	d.submit(ctx)
+}
+
+// guarded keeps a fault of ours in one request from ending the process, with all its tenants.
+func guarded[T any](d *desk, work func() (T, error)) (result T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			d.Logger.Error("a request caused a panic", "panic", cause, "stack", string(debug.Stack()))
+			err = payload.Errorf(payload.CodeOutcomeUnknown, "the request met a fault in the scheduler, which its log describes")
+		}
+	}()
+	return work()
 }
 
 func (d *desk) release(requests int, weight int64) {
@@ -210,11 +228,12 @@ type addBatch struct {
 var addBatches = sync.Pool{New: func() any { return new(addBatch) }}
 
 func (d *desk) prepare(r request, now time.Time) {
-	err := d.spec.ReadRequest(payload.Header(r.Headers()), r.Data())
-	var draft scheduler.Draft
-	if err == nil {
-		draft, err = d.Scheduler.Prepare(&d.spec, now)
-	}
+	draft, err := guarded(d, func() (scheduler.Draft, error) {
+		if err := d.spec.ReadRequest(payload.Header(r.Headers()), r.Data()); err != nil {
+			return scheduler.Draft{}, err
+		}
+		return d.Scheduler.Prepare(&d.spec, now)
+	})
 	if err != nil {
 		d.refuse(r, err)
 		d.release(1, r.weight)

@@ -15,9 +15,10 @@ const (
 
 // streamHealth tells a stream that is busy or electing a leader from one that is down.
 type streamHealth struct {
-	name      string
-	lastToken uint64 // the latest firing that it has answered
-	heardAt   time.Time
+	name          string
+	storesRepeats bool   // It has no duplicate window.
+	lastToken     uint64 // the latest firing that it has answered
+	heardAt       time.Time
 
 	troubleBegan, troubleSeen time.Time // zero while it answers
 
@@ -34,6 +35,9 @@ func (h *streamHealth) answered(token uint64, now time.Time) {
 
 // wait grows while the stream is silent, so that one that is only slow gets its answer in.
 func (h *streamHealth) wait() time.Duration {
+	if h.storesRepeats {
+		return streamPatience
+	}
 	return min(leastStreamWait+h.troubleSeen.Sub(h.troubleBegan)/3, mostStreamWait)
 }
 

@@ -1,12 +1,14 @@
 package broker_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/natsched/natsched/broker"
+	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/scheduler"
 )
@@ -68,7 +70,8 @@ func TestSubmissionsWaitWhileTheTenantIsFull(t *testing.T) {
 	r.Restart()
 	r.ask("remove", `{"id":"a"}`).has("removed=1")
 	r.await("list", "", "jobs.*.id", "b c")
-	r.ask("remove", `{"all":true}`).has("removed=2")
+	r.ask("remove", `{"id":"b"}`).has("removed=1")
+	r.ask("remove", `{"id":"c"}`).has("removed=1")
 	r.await("list", "", "jobs.*.id", "d")
 }
 
@@ -77,7 +80,10 @@ func TestDeletedIntakeComesBack(t *testing.T) {
 	r.submit("a", "Sched-Delay:1h")
 	r.await("stats", "", "jobs", "1")
 	check(r.js().DeleteStream(t.Context(), intakeStream))
-	eventually(t, "the intake is back", func() bool { _, err := r.js().Stream(t.Context(), intakeStream); return err == nil })
+	eventually(t, "the intake is back", func() bool {
+		stream, err := r.js().Stream(t.Context(), intakeStream)
+		return err == nil && stream.CachedInfo().State.Consumers == 1
+	})
 	r.submit("b", "Sched-Delay:1h").has("seq=1")
 	r.await("stats", "", "jobs", "2")
 }
@@ -95,7 +101,7 @@ func TestIntakeOutlivesItsConsumer(t *testing.T) {
 func TestIntakeForgetsOnlyWhatWasTaken(t *testing.T) {
 	t.Parallel()
 	u := newSite(t, "").dial("default")
-	intake := must(broker.OpenIntake(t.Context(), u.js(), "default", 1))
+	must(broker.OpenIntake(t.Context(), u.js(), broker.IntakeConfig{Tenant: "default", MaxBytes: 1 << 20, Share: 4, MaxMessage: 1 << 10}))
 	for range 3 {
 		u.submit("x")
 	}
@@ -105,7 +111,109 @@ func TestIntakeForgetsOnlyWhatWasTaken(t *testing.T) {
 		stream        string
 		through, left uint64
 	}{{"an earlier one", 2, 3}, {identity, 0, 3}, {identity, 4, 3}, {identity, 2, 1}} {
-		check(intake.Forget(t.Context(), scheduler.IntakePosition{Stream: c.stream, Sequence: c.through}))
+		check(broker.ForgetSubmissions(t.Context(), u.js(), "default", scheduler.IntakePosition{Stream: c.stream, Sequence: c.through}))
 		equal(t, fmt.Sprint("what is left after ", c), stored(t, stream), c.left)
+	}
+}
+
+func TestNoSubmissionBlocksAnother(t *testing.T) {
+	r := startOn(t, "max_payload: 32MB\njetstream { limits { max_request_batch: 10 } }")
+	r.Stop()
+	var want []string
+	submit := func(id, body string, headers ...string) {
+		r.ask("submit", body, append(headers, "Sched-Id:"+id, "Sched-Target:a", "Sched-At:"+at(time.Hour))...).has("stream=" + intakeStream)
+		want = append(want, id)
+	}
+	submit("status", "", "Status:pending")
+	submit("timeout", "", "Status:408", "Description:Request Timeout")
+	submit("heartbeat", "", "Status:100", "Nats-Sequence:1", "Nats-Stream:other")
+	submit("large", strings.Repeat("x", 17<<20))
+	for i := range 30 {
+		submit(fmt.Sprint(i), "")
+	}
+	r.Restart()
+	r.await("list", "", "jobs.*.id", strings.Join(want, " "))
+	r.get("status").has("headers.Status.0=pending")
+}
+
+func TestInvalidSubmissionBecomesADeadRecord(t *testing.T) {
+	r := start(t, service.Config{})
+	r.ask("submit", "hi", "Sched-Id:x", "Sched-Target:a", "Sched-Delay:30", "Trace:1").has()
+	r.ask("submit", "bare").has()
+	r.ask("submit", "", "Sched-Id:hook", "Sched-Target:https://u:sesame@hooks.test/sesame", "Sched-Delay:1s", "X-Odd:sesame").has()
+	r.ask("submit", strings.Repeat("x", 1<<20-4200), "Sched-Id:large", "Sched-Target:a", "Sched-Delay:1s").has("seq=4")
+	// One that could not be kept whole is not acknowledged.
+	equal(t, "the refusal", r.ask("submit", strings.Repeat("x", 1<<20-100), "Sched-Target:a", "Sched-Delay:1s").field("error.err_code"), "10054")
+	r.await("stats", "", "dead", "4")
+	r.Restart()
+	r.Advance(time.Hour)
+
+	firing := func(id string) string {
+		return fmt.Sprintf(`{"firing":%q}`, r.ask("list", fmt.Sprintf(`{"state":"dead","search":%q}`, id)).field("jobs.0.firing"))
+	}
+	dead := r.ask("get", firing("x")).has("payload=aGk=", "rejected=true", "target=a", "headers.Sched-Delay.0=30", "headers.Trace.0=1")
+	if why := dead.field("last_error"); !strings.HasPrefix(why, "invalid_delay: ") {
+		t.Errorf("the reason is %q", why)
+	}
+	if hook := r.ask("get", firing("hook")).has(); strings.Contains(string(hook.Data), "sesame") {
+		t.Errorf("a credential shows in %s", hook.Data)
+	}
+	equal(t, "the large payload", len(r.ask("payload", firing("large")).Data), 1<<20-4200)
+	r.ask("retry", firing("x")).refused("invalid_state", "rejected submission")
+	r.ask("retry", `{"all":true}`).has("changed=0")
+
+	r.ask("remove", firing("large")).has("removed=1")
+	exported := r.ask("export", "").field("jobs")
+	r.ask("remove", `{"all":true,"state":"dead"}`).has("removed=3")
+	r.ask("import", `{"jobs":`+exported+`}`).has("imported=3")
+	r.ask("get", firing("x")).has("payload=aGk=", "rejected=true")
+}
+
+func TestRemovalCoversWaitingSubmissions(t *testing.T) {
+	for name, selection := range map[string]string{"id": `{"id":"x"}`, "time": `{"at":"` + at(2*time.Hour) + `"}`} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, service.Config{MaxJobs: 1})
+			r.add("filler", "a", "Sched-Delay:1h").has()
+			r.submit("first", "Sched-At:"+at(time.Hour))
+			r.submit("x", "Sched-At:"+at(2*time.Hour))
+			r.ask("remove", selection).has("removed=0", "waiting=2")
+			r.submit("x", "Sched-At:"+at(2*time.Hour), "Later:yes")
+			// Enough waste for cleaning to pass the removal.
+			for range 20 {
+				r.ask("add", strings.Repeat("x", 500_000), "Sched-Id:filler", "Sched-Target:a", "Sched-Delay:1h").has()
+			}
+			r.Restart()
+			scheduled := r.events("scheduled")
+			for _, id := range []string{"filler", "first"} {
+				r.await("list", "", "jobs.*.id", id)
+				r.ask("remove", fmt.Sprintf(`{"id":%q}`, id)).has("removed=1")
+			}
+			r.await("get", `{"id":"x"}`, "headers.Later.0", "yes")
+			scheduled.next().has("id=first")
+			scheduled.next().has("id=x")
+			equal(t, "further jobs", scheduled.arrived("none"), "")
+		})
+	}
+}
+
+func TestRemovalRightAfterASubmission(t *testing.T) {
+	r := start(t, service.Config{})
+	for i := range 200 {
+		r.submit(fmt.Sprint(i), "Sched-Delay:1h")
+		r.ask("remove", fmt.Sprintf(`{"id":"%d"}`, i)).has()
+	}
+	r.submit("last", "Sched-Delay:1h")
+	r.await("get", `{"id":"last"}`, "id", "last")
+	r.ask("stats", "").has("jobs=1")
+}
+
+func TestIntakeHasAByteLimit(t *testing.T) {
+	r := start(t, service.Config{MaxJobs: 1, MaxBytes: 8 << 20})
+	var err error
+	for sent := 0; err == nil && sent < 100; sent++ {
+		_, err = r.Client.Submit(t.Context(), client.Spec{Target: "a", Delay: time.Hour, Payload: make([]byte, 500_000)})
+	}
+	if !errors.Is(err, client.ErrFull) {
+		t.Errorf("submitting without end gave %v", err)
 	}
 }

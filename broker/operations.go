@@ -23,10 +23,13 @@ func (d *desk) operate(ctx context.Context, op payload.Op, r request) {
 		d.release(1, r.weight)
 		return
 	}
-	wait := d.start(ctx, op, r)
+	wait, err := guarded(d, func() (outcome, error) { return d.start(ctx, op, r), nil })
+	if err != nil {
+		wait = failed(err)
+	}
 	d.answerers.Go(func() {
 		defer func() { <-d.answering }()
-		body, err := wait()
+		body, err := guarded(d, wait)
 		d.release(1, r.weight)
 		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
 			err = replyTooLarge(op, limit)
@@ -63,7 +66,7 @@ func (d *desk) start(ctx context.Context, op payload.Op, r micro.Request) outcom
 	case payload.OpUpdate:
 		return changing(ctx, body, d.jobAsJSON, s.Update)
 	case payload.OpRemove:
-		return changing(ctx, body, asJSON, s.Remove)
+		return changing(ctx, body, asJSON, d.remove)
 	case payload.OpPause:
 		return changing(ctx, body, asJSON, s.Pause)
 	case payload.OpResume:
@@ -104,6 +107,14 @@ func (d *desk) start(ctx context.Context, op payload.Op, r micro.Request) outcom
 		})
 	}
 	return failed(payload.Errorf(payload.CodeInvalidRequest, "unknown operation %s: use one of %q", payload.Quote(string(op)), payload.Ops()))
+}
+
+func (d *desk) remove(ctx context.Context, removal payload.Removal) *scheduler.Pending[payload.Removed] {
+	last, err := d.lastSubmitted()
+	if err != nil {
+		return scheduler.Refused[payload.Removed](err)
+	}
+	return d.Scheduler.RemoveThrough(ctx, removal, last)
 }
 
 func failed(err error) outcome { return func() ([]byte, error) { return nil, err } }

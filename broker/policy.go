@@ -14,6 +14,7 @@ import (
 type Policy struct {
 	Tenant    string
 	Targets   []string // subject patterns
+	Excluded  []string // These are other tenants', although Targets match them.
 	Callbacks *webhook.Sender
 	Streams   *Streams
 }
@@ -56,12 +57,16 @@ func (p *Policy) admitCallback(spec *payload.Spec) error {
 }
 
 func (p *Policy) allows(subject string) bool {
-	return slices.ContainsFunc(p.Targets, func(pattern string) bool { return payload.Covers(pattern, subject) })
+	matches := func(pattern string) bool { return payload.Covers(pattern, subject) }
+	return slices.ContainsFunc(p.Targets, matches) && !slices.ContainsFunc(p.Excluded, matches)
 }
 
 func (p *Policy) checkSubject(subject string) error {
 	if p.allows(subject) {
 		return nil
+	}
+	if slices.ContainsFunc(p.Excluded, func(pattern string) bool { return payload.Covers(pattern, subject) }) {
+		return payload.Errorf(payload.CodeForbidden, "target %s is another tenant's: use another, or list the targets of tenant %s in the config file", payload.Quote(subject), p.Tenant)
 	}
 	return payload.Errorf(payload.CodeForbidden, "target %s is outside the subjects of tenant %s: use one that matches %q, or widen its targets in the config file",
 		payload.Quote(subject), p.Tenant, p.Targets)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 const (
 	replyBacklog = 1 << 17
+	inboxSecret  = 16
 	flushTimeout = 5 * time.Second
 )
 
@@ -28,19 +30,22 @@ type parcel struct {
 
 // attempt is a firing that has been published.
 type attempt struct {
-	firing   *scheduler.Firing
-	token    uint64
-	stream   *streamHealth // that must acknowledge it
-	wait     time.Duration // for that, or for a worker's reply; zero for a plain subscriber
-	deadline time.Time
-	ended    bool
+	firing         *scheduler.Firing
+	token          uint64
+	stream         *streamHealth // that must acknowledge it
+	captured       bool          // That stream is known to capture the target. Otherwise it has confirmed for it before.
+	otherAck       *reply        // A stream that is not known has answered.
+	wait           time.Duration // for the stream, or for a worker's reply; zero if none is asked for
+	learned        bool          // A reply is awaited only because the target has given them.
+	sent, deadline time.Time
+	ended          bool
 
 	together []*scheduler.Firing // the atomic batch that it ends, itself included
 }
 
 // publisher sends firings to subjects. Each has a reply subject of its own, on
-// which the server says at once if nobody is subscribed. So a plain firing is
-// delivered if a flush comes back and that has not been said.
+// which the server says at once if nobody is subscribed. If a flush comes back
+// and nothing has been said, a firing that asks for no reply is delivered but unconfirmed.
 type publisher struct {
 	nc      *nats.Conn
 	policy  *Policy
@@ -55,6 +60,7 @@ type publisher struct {
 	batchToken uint64    // of batch[0]
 	awaited    map[uint64]attempt
 	streams    map[string]*streamHealth
+	habits     habits
 	now        time.Time           // when replies were last taken
 	expiry     time.Time           // no deadline is earlier
 	resumed    []*scheduler.Firing // were waiting for an atomic batch, and go before any others
@@ -63,21 +69,33 @@ type publisher struct {
 	msg        nats.Msg
 }
 
-func newPublisher(nc *nats.Conn, policy *Policy, held func() bool) (*publisher, error) {
+// newPublisher calls fail if the server takes the subscription to replies away later.
+func newPublisher(nc *nats.Conn, policy *Policy, held func() bool, fail func(error)) (*publisher, error) {
 	p := &publisher{
-		nc: nc, policy: policy, held: held, queue: mailbox.New[parcel](), inbox: confirmInbox(nc, policy.Tenant),
-		replies: make(chan *nats.Msg, replyBacklog), denials: watchDenials(nc), awaited: map[uint64]attempt{},
+		nc: nc, policy: policy, held: held, queue: mailbox.New[parcel](), inbox: confirmInbox(nc, policy.Tenant), batchToken: 1,
+		replies: make(chan *nats.Msg, replyBacklog), awaited: map[uint64]attempt{},
 		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}},
 	}
+	subject := p.inbox + "*"
+	denied := &DeniedError{Subject: p.inbox[:len(p.inbox)-inboxSecret-1] + ">", Purpose: "replies to firings"}
+	p.denials = watchDenials(nc, subject, func() { fail(denied) })
 	var err error
-	p.sub, err = nc.ChanSubscribe(p.inbox+"*", p.replies)
+	if p.sub, err = nc.ChanSubscribe(subject, p.replies); err != nil {
+		return nil, err
+	}
+	if err = nc.FlushTimeout(flushTimeout); refusesSubscription(nc.LastError(), subject) {
+		err = denied
+	}
+	if err != nil {
+		_ = p.sub.Unsubscribe() // The first error says more.
+	}
 	return p, err
 }
 
 // confirmInbox names the tenant, so that permissions can let its workers reply
 // there alone. Its random part is not a NUID, since one of those gives away the next.
 func confirmInbox(nc *nats.Conn, tenant string) string {
-	return cmp.Or(nc.Opts.InboxPrefix, "_INBOX") + ".confirm." + tenant + "." + rand.Text()[:16] + "."
+	return cmp.Or(nc.Opts.InboxPrefix, "_INBOX") + ".confirm." + tenant + "." + rand.Text()[:inboxSecret] + "."
 }
 
 func (p *publisher) run(ctx context.Context) {
@@ -105,7 +123,7 @@ func (p *publisher) run(ctx context.Context) {
 			p.resumed = nil
 			p.send(ctx, []parcel{{resumed, p.report}})
 		}
-		if len(p.outcomes) > 0 {
+		if len(p.outcomes) > 0 && p.report != nil {
 			p.report(p.outcomes)
 			p.outcomes = nil
 		}
@@ -116,18 +134,28 @@ func (p *publisher) run(ctx context.Context) {
 }
 
 func (p *publisher) end(a *attempt, verdict scheduler.Verdict, cause string) {
+	p.conclude(a, scheduler.Outcome{Verdict: verdict, Error: cause})
+}
+
+func (p *publisher) endUnconfirmed(a *attempt) {
+	p.conclude(a, scheduler.Outcome{Verdict: scheduler.Delivered, Token: a.token})
+}
+
+func (p *publisher) conclude(a *attempt, o scheduler.Outcome) {
 	a.ended = true
 	if a.together != nil {
-		p.endTogether(a, verdict)
+		p.endTogether(a, o.Verdict)
 		return
 	}
-	p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: verdict, Error: cause, ToStream: a.stream != nil})
+	o.Firing, o.ToStream = a.firing, a.captured
+	p.outcomes = append(p.outcomes, o)
 }
 
 func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	reconnects, lastError := p.nc.Stats().Reconnects, p.nc.LastError()
 	dropped, _ := p.sub.Dropped()
 	var way route
+	p.now = time.Now()
 	for _, parcel := range parcels {
 		p.report = parcel.report
 		for firings := parcel.firings; len(firings) > 0; {
@@ -151,7 +179,17 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	defer cancel()
 	err := p.nc.FlushWithContext(ctx)
 	p.hearAll()
-	denied, sure := p.denials.since(ctx, lastError)
+	counts, sure := p.denials.since(ctx, lastError)
+	var denied map[string]string
+	if len(counts) > 0 {
+		sent := map[string]int{}
+		for i := range p.batch {
+			if a := &p.batch[i]; !a.ended {
+				sent[a.firing.Target] += max(len(a.together), 1)
+			}
+		}
+		denied, sure = p.denials.blame(ctx, counts, sent)
+	}
 	// On a new connection a flush says nothing of what went before it, and a
 	// reply that was dropped may have said that nobody is subscribed.
 	sure = sure && err == nil && p.nc.Stats().Reconnects == reconnects
@@ -172,17 +210,29 @@ func (p *publisher) routeTo(subject string, last route) route {
 	way := route{subject: subject, refusal: p.policy.checkSubject(subject), lookUpFailed: last.lookUpFailed}
 	if !way.lookUpFailed || p.policy.Streams.captured(subject) {
 		var name string
-		if name, way.known = p.policy.Streams.lookUp(subject); name != "" && p.streams[name] == nil {
-			p.streams[name] = &streamHealth{name: name}
+		if name, way.known = p.policy.Streams.lookUp(subject); name != "" {
+			way.stream = p.healthOf(name)
+			way.stream.storesRepeats = p.policy.Streams.current.Load().storesRepeats[name]
 		}
-		way.stream = p.streams[name]
 		way.lookUpFailed = way.lookUpFailed || !way.known
 	}
 	return way
 }
 
+func (p *publisher) healthOf(stream string) *streamHealth {
+	// Any subscriber can name a stream.
+	const mostStreams = 1 << 12
+	if p.streams[stream] == nil && len(p.streams) > mostStreams {
+		maps.DeleteFunc(p.streams, func(_ string, h *streamHealth) bool { return !h.batchOpen })
+	}
+	if p.streams[stream] == nil {
+		p.streams[stream] = &streamHealth{name: stream}
+	}
+	return p.streams[stream]
+}
+
 func (p *publisher) publish(f *scheduler.Firing, way *route) {
-	a := attempt{firing: f, stream: way.stream, wait: f.Confirm}
+	a := attempt{firing: f, stream: way.stream, captured: way.stream != nil, wait: f.Confirm, learned: f.Learned}
 	switch {
 	case way.refusal != nil:
 		p.end(&a, scheduler.Failed, way.refusal.Error())
@@ -195,6 +245,9 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 		return
 	}
 	p.msg.Data = f.Message(payload.Header(p.msg.Header))
+	if a.stream == nil && f.Stream != "" {
+		a.stream = p.healthOf(f.Stream)
+	}
 	if a.stream != nil {
 		a.wait = a.stream.wait()
 	} else if a.wait > 0 {
@@ -205,12 +258,14 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 
 // launch publishes the message in hand as an attempt's.
 func (p *publisher) launch(a attempt) {
-	a.token = p.batchToken + uint64(len(p.batch))
+	a.token, a.sent = p.batchToken+uint64(len(p.batch)), p.now
 	p.msg.Subject, p.msg.Reply = a.firing.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
 	switch err := p.nc.PublishMsg(&p.msg); {
 	case err == nil:
 		p.batch = append(p.batch, a)
-	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+	case errors.Is(err, nats.ErrMaxPayload):
+		p.end(&a, scheduler.Failed, fmt.Sprintf("the job is over the server's max_payload of %d bytes: raise that, or give the job a smaller payload", p.nc.MaxPayload()))
+	case errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
 		p.end(&a, scheduler.Failed, err.Error())
 	default:
 		p.end(&a, scheduler.Unsent, "")
@@ -218,22 +273,22 @@ func (p *publisher) launch(a attempt) {
 }
 
 // settle deals with the attempts of a batch that had no reply by the end of its flush.
-func (p *publisher) settle(denied map[string]bool, arrived, heardAll bool) {
+func (p *publisher) settle(denied map[string]string, arrived, heardAll bool) {
 	now := time.Now()
 	for i := range p.batch {
 		switch a := &p.batch[i]; {
 		case a.ended:
-		case denied[a.firing.Target]:
-			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(a.firing.Target)))
+		case denied[a.firing.Target] != "":
+			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(denied[a.firing.Target])))
 		case !arrived, a.wait == 0 && !heardAll:
 			p.end(a, scheduler.Unsent, "")
-		case a.wait == 0:
-			p.end(a, scheduler.Delivered, "")
+		case a.wait == 0 && !a.firing.IsRetry() && p.habits.isSilent(a.firing.Target, now):
+			p.endUnconfirmed(a)
 		default:
 			if a.firing.Probe {
 				p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: scheduler.Taken})
 			}
-			if a.deadline = now.Add(a.wait); len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
+			if a.deadline = now.Add(cmp.Or(a.wait, firstReplyWait)); len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
 				p.expiry = a.deadline
 			}
 			p.awaited[a.token] = *a

@@ -92,11 +92,11 @@ type rig struct {
 	log *logBuffer
 }
 
-func start(t *testing.T, cfg service.Config) *rig {
+func start(t *testing.T, cfg service.Config, opts ...brokertest.Option) *rig {
 	t.Parallel()
 	r := new(rig)
 	r.log, cfg.Logger = newLog(t)
-	r.Broker = brokertest.Start(t, brokertest.WithService(cfg), brokertest.StartingAt(epoch))
+	r.Broker = brokertest.Start(t, append(opts, brokertest.WithService(cfg), brokertest.StartingAt(epoch))...)
 	r.user = user{t, r.Conn, r.Service().Tenants()[0]}
 	return r
 }

@@ -24,8 +24,8 @@ type sender struct {
 	lastCall map[string]chan struct{} // by URL; closed once that call is on its way
 }
 
-func newSender(ctx context.Context, t *Tenant, held func() bool, workers *sync.WaitGroup) (*sender, error) {
-	subjects, err := newPublisher(t.Deliveries, t.Policy, held)
+func newSender(ctx context.Context, t *Tenant, held func() bool, fail func(error), workers *sync.WaitGroup) (*sender, error) {
+	subjects, err := newPublisher(t.Deliveries, t.Policy, held, fail)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (s *sender) call(ctx context.Context, f *scheduler.Firing) scheduler.Outcom
 	body := f.Message(header)
 	err := s.policy.Callbacks.Send(ctx, webhook.Call{URL: f.Target, Method: f.Method, Header: header, Body: body, FiringID: f.ID(), Timeout: f.Confirm})
 	if err == nil {
-		return scheduler.Outcome{Firing: f, Verdict: scheduler.Delivered}
+		return scheduler.Outcome{Firing: f, Verdict: scheduler.Delivered, Confirmed: true}
 	}
 	failure := scheduler.Outcome{Firing: f, Verdict: scheduler.Failed, Error: err.Error()}
 	if refusal, ok := errors.AsType[*webhook.Error](err); ok {

@@ -36,11 +36,12 @@ type Streams struct {
 
 // streamMap is one reading. It is never changed, but for what says so.
 type streamMap struct {
-	changes  uint64              // those that it has seen
-	subjects map[string][]string // by stream
-	byToken  map[string][]capture
-	atomic   map[string]bool // streams of one replica that allow atomic batches
-	complete bool            // a stream with no leader gives its name and not its subjects
+	changes       uint64              // those that it has seen
+	subjects      map[string][]string // by stream
+	byToken       map[string][]capture
+	atomic        map[string]bool // streams of one replica that allow atomic batches
+	storesRepeats map[string]bool // streams with no duplicate window
+	complete      bool            // a stream with no leader gives its name and not its subjects
 
 	replaced chan struct{}
 	waitOver atomic.Bool // somebody has waited in vain for the next
@@ -49,11 +50,8 @@ type streamMap struct {
 type capture struct{ pattern, stream string }
 
 // WatchStreams returns a Streams that is good once [Streams.Run] runs.
-func WatchStreams(nc *nats.Conn, log *slog.Logger) (*Streams, error) {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return nil, err
-	}
+func WatchStreams(js jetstream.JetStream, log *slog.Logger) (*Streams, error) {
+	nc := js.Conn()
 	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1), checks: rate.NewLimiter(checksPerSecond, checksAtOnce)}
 	s.current.Store(&streamMap{replaced: make(chan struct{})})
 	s.invalidate()
@@ -100,7 +98,7 @@ func (s *Streams) Run(ctx context.Context) {
 
 func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) {
 	m := &streamMap{
-		changes: s.changes.Load(), subjects: map[string][]string{}, byToken: map[string][]capture{}, atomic: map[string]bool{},
+		changes: s.changes.Load(), subjects: map[string][]string{}, byToken: map[string][]capture{}, atomic: map[string]bool{}, storesRepeats: map[string]bool{},
 		complete: true, replaced: make(chan struct{}),
 	}
 	// Names come from the meta leader alone, so a short wait shows whether there is one.
@@ -117,7 +115,9 @@ func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) 
 	ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(len(names))*time.Millisecond)
 	defer cancel()
 	for info := range s.js.ListStreams(ctx).Info() {
-		m.atomic[info.Config.Name] = info.Config.AllowAtomicPublish && info.Config.Replicas <= 1
+		// A stream republishes a batch's headers too, and the next stream refuses them.
+		m.atomic[info.Config.Name] = info.Config.AllowAtomicPublish && info.Config.Replicas <= 1 && info.Config.RePublish == nil && info.Config.Duplicates > 0
+		m.storesRepeats[info.Config.Name] = info.Config.Duplicates == 0
 		if m.subjects[info.Config.Name] = nil; !info.Config.NoAck {
 			m.subjects[info.Config.Name] = info.Config.Subjects
 		}
@@ -151,9 +151,14 @@ func (m *streamMap) find(subject string) string {
 // captured never waits, and so may be out of date.
 func (s *Streams) captured(subject string) bool { return s.current.Load().find(subject) != "" }
 
+func (s *Streams) exists(name string) bool {
+	_, listed := s.current.Load().subjects[name]
+	return listed
+}
+
 // doubleCheck asks the server about a subject that no stream is known to capture.
 // A program that creates a stream and then adds a job can outrun the advisory, and
-// its firing would count as delivered whatever the stream answered.
+// the job would not be known to be a stream's.
 func (s *Streams) doubleCheck(subject string) {
 	if s.captured(subject) || !s.checks.Allow() {
 		return

@@ -5,6 +5,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -47,7 +48,9 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 	defer workers.Wait()
 	defer endTerm()
 
-	sender, err := newSender(term, t, lease.Held, &workers)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	sender, err := newSender(term, t, lease.Held, fail, &workers)
 	if err != nil {
 		return fmt.Errorf("listen for confirmations: %w", err)
 	}
@@ -67,7 +70,7 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 		defer stopScheduling()
 		select {
 		case <-ready:
-			workers.Go(func() { t.Intake.feed(taking, t) })
+			workers.Go(func() { t.feed(taking) })
 			desk.serve(term, ctx)
 			stopTaking()
 		case <-ctx.Done():
@@ -81,6 +84,9 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 	endTerm()
 	workers.Wait()
 	desk.close()
+	if denied, ok := errors.AsType[*DeniedError](context.Cause(ctx)); ok {
+		return denied
+	}
 	return err
 }
 

@@ -118,6 +118,10 @@ func TestDocumentedPermissionsAreEnough(t *testing.T) {
 	}
 	for _, u := range []user{shop, billing} {
 		intake := must(admin.js().Stream(t.Context(), "natsched-submit-"+u.tenant))
+		// A limit this low leaves no room for what has been taken.
+		cfg := intake.CachedInfo().Config
+		cfg.MaxBytes = 1 << 20
+		admin.stream(cfg)
 		eventually(t, "the intake is purged", func() bool { return stored(t, intake) == 0 })
 	}
 	check(stop(running))

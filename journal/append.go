@@ -11,7 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // ErrFenced means that the commit did not land, because another writer's did.
@@ -29,7 +30,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 	var refusedAt time.Time
 	for {
 		err := j.publish(ctx, seq)
-		if jserror.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence {
+		if jsapi.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence {
 			refusedAt = cmp.Or(refusedAt, time.Now())
 			err = j.confirm(ctx, seq, refusedAt)
 		}
@@ -38,21 +39,22 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
 			j.measureDisk()
 			j.written.raise(seq)
+			j.cfg.Witness.note(j.markAt(seq))
 			return nil
 		case errors.Is(err, ErrFenced), errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
 			return fmt.Errorf("write commit %d: %w", seq, err)
-		case jserror.IsFull(err):
+		case jsapi.IsFull(err):
 			j.spendReserve(ctx)
 		}
 		if time.Now().After(warnAt) {
-			if _, err := j.info(ctx); errors.As(err, new(*ReplacedError)) {
+			if _, err := j.info(ctx); errors.As(err, new(*ReplacedError)) || errors.As(err, new(*LostError)) {
 				return err
 			}
 			j.log.Warn("the journal is not taking writes; still trying", "commit", seq, "error", err)
 			warnAt = time.Now().Add(30 * time.Second)
 		}
-		if err := pause(ctx); err != nil {
-			return err
+		if !sleep.For(ctx, retryPause) {
+			return context.Cause(ctx)
 		}
 	}
 }
@@ -60,7 +62,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 func (j *Journal) publish(ctx context.Context, seq uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := j.js.Publish(ctx, j.subject, j.frame, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+	ack, err := j.js.Publish(ctx, jsapi.KeySubject(j.js, j.subject), j.frame, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 	if err == nil && (ack.Stream != j.name || ack.Sequence != seq) {
 		return fmt.Errorf("the acknowledgement is for message %d of stream %q", ack.Sequence, ack.Stream)
 	}

@@ -1,55 +1,64 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // On a cluster, a stream's deposed leader answers for a few seconds from what it
 // had. So an answer that commits are not there counts only once it has lasted.
 const deposedFor = 10 * time.Second
 
-var errBehind = errors.New("the server that answered lacks commits that were written")
+var (
+	errBehind = errors.New("the server that answered lacks commits that were written")
+	errLost   = errors.New("commits that were written are gone")
+)
 
 // highWater is the last commit known to have been written.
 type highWater struct {
 	mu          sync.Mutex
+	created     time.Time // A stream that is restored from a backup has a later one.
 	last        uint64
 	behindSince time.Time
 }
 
-func (w *highWater) mark() uint64 {
+func (w *highWater) mark() (last uint64, created time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.last
+	return w.last, w.created
 }
 
 func (w *highWater) raise(last uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.last, w.behindSince = max(w.last, last), time.Time{}
+	if last > w.last {
+		w.last, w.behindSince = last, time.Time{}
+	}
 }
 
-// believe takes a report of the last commit, asked for when the mark was as given.
-func (w *highWater) believe(last, mark uint64, doubt time.Duration) bool {
+// check takes a report of the stream, asked for when the last commit was known
+// to be at least known. It returns errBehind until doubt has passed, and then errLost.
+func (w *highWater) check(info *jetstream.StreamInfo, known uint64, doubt time.Duration) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if last >= mark {
+	last := info.State.LastSeq
+	if info.Created.After(w.created) {
+		w.created, w.last, known = info.Created, last, last
+	}
+	if last >= known {
 		w.last, w.behindSince = max(w.last, last), time.Time{}
-		return true
+		return nil
 	}
-	if w.behindSince.IsZero() {
-		w.behindSince = time.Now()
+	if w.behindSince = cmp.Or(w.behindSince, time.Now()); time.Since(w.behindSince) < doubt {
+		return errBehind
 	}
-	if time.Since(w.behindSince) < doubt {
-		return false
-	}
-	w.last, w.behindSince = last, time.Time{}
-	return true
+	return errLost
 }
 
 // isGone reports whether to believe that a commit, first missed at a time, is not in the journal.
@@ -58,7 +67,7 @@ func (j *Journal) isGone(ctx context.Context, seq uint64, missedAt time.Time) bo
 		return true
 	}
 	info, err := j.info(ctx)
-	return err == nil && (info.State.FirstSeq > seq || time.Since(missedAt) >= j.doubt)
+	return errors.As(err, new(*LostError)) || err == nil && (info.State.FirstSeq > seq || time.Since(missedAt) >= j.doubt)
 }
 
 // readSurely returns [jetstream.ErrMsgNotFound] only for a commit that is really not there.
@@ -68,8 +77,8 @@ func (j *Journal) readSurely(ctx context.Context, seq uint64) ([]byte, error) {
 		if !errors.Is(err, jetstream.ErrMsgNotFound) || j.isGone(ctx, seq, began) {
 			return frame, err
 		}
-		if err := pause(ctx); err != nil {
-			return nil, err
+		if !sleep.For(ctx, retryPause) {
+			return nil, context.Cause(ctx)
 		}
 	}
 }

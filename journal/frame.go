@@ -8,7 +8,7 @@ import (
 
 // Version is the format that this build writes, and the newest that it reads.
 // It covers the frame and the commands inside.
-const Version = 1
+const Version = 2
 
 // A frame is: magic, version, checksum, sequence, writer, body. The checksum
 // covers all that follows it.

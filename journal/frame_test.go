@@ -8,7 +8,7 @@ import (
 )
 
 func TestFrameLayoutIsStable(t *testing.T) {
-	const want = "4e534a01" + "4efd4a6c" + "0700000000000000" + "0900000000000000" + "6869"
+	const want = "4e534a02" + "4efd4a6c" + "0700000000000000" + "0900000000000000" + "6869"
 	if got := hex.EncodeToString(appendFrame(nil, 7, 9, []byte("hi"))); got != want {
 		t.Errorf("the frame is %s, want %s", got, want)
 	}

@@ -18,10 +18,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/journal/jsapi"
 	"golang.org/x/time/rate"
 )
 
@@ -47,10 +49,24 @@ const (
 // Config says which journal to open.
 type Config struct {
 	Name     string       // the bucket is "natsched-jobs-" and this
-	Replicas int          // for a new bucket; zero means 1
+	Replicas int          // for a new bucket; zero means 3 on a cluster, else 1
 	Logger   *slog.Logger // nil means slog.Default()
 	// Disk measures the disk under the server's store, in bytes. Nil means that it cannot be seen.
 	Disk func() (free, size int64, err error)
+	// Witness remembers the last commit. With none, a loss is noticed only while the Journal is open.
+	Witness Witness
+	// Where the bucket needs a byte limit, it takes up to MaxBytes, and one part in Share
+	// of the storage that is free. Zero means 20 GiB, and a half.
+	MaxBytes, Share int64
+	// Leases is the bucket of the tenant's lease, for a new journal to record. See [LeaseBucket].
+	Leases string
+}
+
+func (c Config) size() jsapi.Size {
+	return jsapi.Size{
+		Want: cmp.Or(c.MaxBytes, 20<<30), Share: cmp.Or(c.Share, 2),
+		Needed: func(limits jsapi.Limits) bool { return !allowsReserve(limits) },
+	}
 }
 
 // Journal is one log. One goroutine may append while others read.
@@ -63,8 +79,9 @@ type Journal struct {
 	name    string // of the stream
 	subject string
 	writer  uint64
-	maxBody int
 	frame   []byte // Append's buffer
+
+	maxBody atomic.Int64 // Asking the connection could wait behind a write.
 
 	replicas int
 	doubt    time.Duration // how long a server may answer from an old state
@@ -81,51 +98,63 @@ func Bucket(name string) string { return "natsched-jobs-" + name }
 
 // Open binds to the journal, which it creates if there is none. The connection
 // should have no reconnect buffer, or a write that timed out could be sent later.
-func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Journal, error) {
-	return open(ctx, nc, cfg, true)
-}
-
-// OpenExisting is [Open] for a journal that must exist.
-func OpenExisting(ctx context.Context, nc *nats.Conn, cfg Config) (*Journal, error) {
-	return open(ctx, nc, cfg, false)
-}
-
-func open(ctx context.Context, nc *nats.Conn, cfg Config, create bool) (*Journal, error) {
-	js, err := jetstream.New(nc)
+func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, error) {
+	j, err := OpenExisting(ctx, js, cfg)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		j, err = create(ctx, js, cfg)
+	}
 	if err != nil {
 		return nil, err
 	}
+	if j.stream, err = jsapi.Limit(ctx, js, j.stream, cfg.size()); jsapi.MayPass(err) && !jsapi.IsFull(err) {
+		return nil, err
+	} else if err != nil {
+		j.log.Warn("the journal has no byte limit and the account no stream to spare for a reserve, so a full store would stop removals too", "error", err)
+	}
+	j.space.observe(j.stream.CachedInfo())
+	return j, nil
+}
+
+func create(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, error) {
+	if err := CheckNeverWritten(ctx, js, cfg); err != nil {
+		return nil, err
+	}
 	bucket := Bucket(cfg.Name)
-	j := &Journal{
-		nc: nc, js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()),
-		name: "KV_" + bucket, writer: rand.Uint64(),
-		warnUnsafe: rate.Sometimes{Interval: time.Minute},
-	}
-	// Create once, then bind: an update would undo what an operator has set.
-	j.stream, err = js.Stream(ctx, j.name)
-	if create && errors.Is(err, jetstream.ErrStreamNotFound) {
-		j.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: j.name, Description: "natsched journal", Subjects: []string{j.subjectPrefix() + cryptorand.Text()},
-			MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
-			AllowDirect: true, DenyDelete: true,
-		})
-		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			j.stream, err = js.Stream(ctx, j.name)
-		}
-	}
+	stream, err := jsapi.Bind(ctx, js, jetstream.StreamConfig{
+		Name: "KV_" + bucket, Description: "natsched journal", Subjects: []string{subjectPrefix(cfg.Name) + cryptorand.Text()},
+		MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
+		AllowDirect: true, DenyDelete: true, Metadata: map[string]string{leasesKey: cmp.Or(cfg.Leases, defaultLeases)},
+	}, cfg.size())
 	if err != nil {
-		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
+		return nil, fmt.Errorf("create bucket %s: %w", bucket, err)
+	}
+	return newJournal(js, cfg, stream)
+}
+
+// OpenExisting is [Open] for a journal that must exist. It changes nothing.
+func OpenExisting(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, error) {
+	stream, err := js.Stream(ctx, "KV_"+Bucket(cfg.Name))
+	if err != nil {
+		return nil, fmt.Errorf("open bucket %s: %w", Bucket(cfg.Name), err)
+	}
+	return newJournal(js, cfg, stream)
+}
+
+func newJournal(js jetstream.JetStream, cfg Config, stream jetstream.Stream) (*Journal, error) {
+	if cfg.Witness == nil {
+		cfg.Witness = noWitness{}
+	}
+	j := &Journal{
+		nc: js.Conn(), js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()), stream: stream,
+		name: "KV_" + Bucket(cfg.Name), writer: rand.Uint64(), warnUnsafe: rate.Sometimes{Interval: time.Minute},
 	}
 	info := j.stream.CachedInfo()
 	if fault := j.unsafeSetting(&info.Config); fault != "" {
 		return nil, &UnsafeError{Stream: j.name, Fault: fault}
 	}
 	j.subject = info.Config.Subjects[0]
-	largest := nc.MaxPayload()
-	if info.Config.MaxMsgSize > 0 {
-		largest = min(largest, int64(info.Config.MaxMsgSize))
-	}
-	j.maxBody = int(largest) - envelope - frameHeader
+	j.written.created = info.Created
+	j.noteLargestMessage(info)
 	if j.replicas = info.Config.Replicas; j.replicas > 1 {
 		j.doubt = deposedFor
 	}
@@ -180,22 +209,33 @@ func (j *Journal) unsafeSetting(cfg *jetstream.StreamConfig) string {
 		return "is sealed, unacknowledged, closed to purges or fed by another stream; undo that"
 	case cfg.MaxMsgSize > 0 && cfg.MaxMsgSize < leastMessage:
 		return fmt.Sprintf("takes messages of only %d bytes; allow %d or more", cfg.MaxMsgSize, leastMessage)
-	case len(cfg.Subjects) != 1 || !strings.HasPrefix(cfg.Subjects[0], j.subjectPrefix()) || strings.ContainsAny(cfg.Subjects[0], "*>"):
-		return fmt.Sprintf("takes messages that are not commits; give it the one subject %s<random letters>", j.subjectPrefix())
+	case len(cfg.Subjects) != 1 || !strings.HasPrefix(cfg.Subjects[0], subjectPrefix(j.cfg.Name)) || strings.ContainsAny(cfg.Subjects[0], "*>"):
+		return fmt.Sprintf("takes messages that are not commits; give it the one subject %s<random letters>", subjectPrefix(j.cfg.Name))
 	case !cfg.AllowDirect:
 		return "does not allow direct gets; allow them"
 	}
 	return ""
 }
 
-func (j *Journal) subjectPrefix() string { return "$KV." + Bucket(j.cfg.Name) + "." + keyPrefix }
+func subjectPrefix(name string) string { return "$KV." + Bucket(name) + "." + keyPrefix }
 
 // Secret is the random part of the journal's key, which only those who may read
 // the stream's configuration know.
-func (j *Journal) Secret() string { return strings.TrimPrefix(j.subject, j.subjectPrefix()) }
+func (j *Journal) Secret() string { return strings.TrimPrefix(j.subject, subjectPrefix(j.cfg.Name)) }
 
-// MaxBody is the size of the largest commit.
-func (j *Journal) MaxBody() int { return j.maxBody }
+// MaxBody is the size of the largest commit. It follows the server's max_payload.
+func (j *Journal) MaxBody() int { return int(j.maxBody.Load()) }
+
+func (j *Journal) noteLargestMessage(info *jetstream.StreamInfo) {
+	largest := j.nc.MaxPayload()
+	if info.Config.MaxMsgSize > 0 {
+		largest = min(largest, int64(info.Config.MaxMsgSize))
+	}
+	j.maxBody.Store(largest - envelope - frameHeader)
+}
+
+// Created is when the bucket was created or restored.
+func (j *Journal) Created() time.Time { return j.stream.CachedInfo().Created }
 
 // Replicas is how many copies of the journal the cluster keeps.
 func (j *Journal) Replicas() int { return j.replicas }
@@ -213,7 +253,7 @@ func (j *Journal) Bounds(ctx context.Context) (first, last uint64, err error) {
 func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	mark := j.written.mark()
+	known, _ := j.written.mark()
 	// A handle of its own, since Stream.Info is not safe beside other calls.
 	stream, err := j.js.Stream(ctx, j.name)
 	if err != nil {
@@ -223,24 +263,23 @@ func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if !slices.Contains(info.Config.Subjects, j.subject) {
 		return nil, &ReplacedError{Bucket(j.cfg.Name)}
 	}
-	if info.Cluster != nil && info.Config.Replicas > 1 && info.Cluster.Leader == "" {
-		return nil, fmt.Errorf("read the state of %s: it has no leader", j.name)
+	if err := jsapi.CheckLeader(info); err != nil {
+		return nil, err
 	}
-	if !j.written.believe(info.State.LastSeq, mark, j.doubt) {
-		return nil, fmt.Errorf("read the state of %s: %w", j.name, errBehind)
+	if err := j.written.check(info, known, j.doubt); errors.Is(err, errLost) {
+		return nil, &LostError{Bucket(j.cfg.Name), info.State.LastSeq + 1, known}
+	} else if err != nil {
+		return nil, fmt.Errorf("read the state of %s: %w", j.name, err)
 	}
 	j.withSpace(func(s *space) { s.observe(info) })
+	j.noteLargestMessage(info)
 	return info, nil
 }
 
 // Destroy deletes the journal and every job in it.
-func (j *Journal) Destroy(ctx context.Context) error { return j.js.DeleteStream(ctx, j.name) }
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(retryPause):
-		return nil
+func (j *Journal) Destroy(ctx context.Context) error {
+	if err := j.js.DeleteStream(ctx, j.name); err != nil {
+		return err
 	}
+	return j.cfg.Witness.Forget(ctx)
 }

@@ -46,7 +46,7 @@ func connect(t *testing.T, url string) *nats.Conn {
 }
 
 func openAt(t *testing.T, url string) *Journal {
-	return must(Open(t.Context(), connect(t, url), testConfig))
+	return must(Open(t.Context(), must(jetstream.New(connect(t, url))), testConfig))
 }
 
 func appendAll(t *testing.T, j *Journal, bodies ...string) {
@@ -174,6 +174,7 @@ func TestServerThatIsBehindIsNotBelievedAtOnce(t *testing.T) {
 	fallBehind := func() {
 		check(j.Destroy(t.Context()))
 		must(j.js.CreateStream(t.Context(), j.stream.CachedInfo().Config))
+		j.written.created = time.Now() // A deposed leader has the same stream, and not a restored one.
 		restore(1, "a")
 	}
 	fallBehind()
@@ -191,7 +192,9 @@ func TestServerThatIsBehindIsNotBelievedAtOnce(t *testing.T) {
 	if err := j.Append(t.Context(), 4, nil); !errors.Is(err, ErrFenced) {
 		t.Errorf("after a lasting loss, Append gave %v", err)
 	}
-	wantContent(t, j, "1:a")
+	if _, _, err := j.Bounds(t.Context()); !errors.As(err, new(*LostError)) {
+		t.Errorf("after a lasting loss, Bounds gave %v", err)
+	}
 }
 
 func TestScanCrossesBatches(t *testing.T) {
@@ -289,19 +292,19 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		"direct gets":    func(c *config) { c.AllowDirect = false },
 		"1024 bytes":     func(c *config) { c.MaxMsgSize = 1024 },
 		"not commits":    func(c *config) { c.Subjects = []string{"other"} },
-		"one subject":    func(c *config) { c.Subjects = []string{j.subjectPrefix() + ">"} },
+		"one subject":    func(c *config) { c.Subjects = []string{subjectPrefix(j.cfg.Name) + ">"} },
 	} {
 		cfg := safe
 		spoil(&cfg)
 		check(j.Destroy(t.Context()))
 		must(j.js.CreateStream(t.Context(), cfg))
-		_, err := Open(t.Context(), j.nc, testConfig)
+		_, err := Open(t.Context(), j.js, testConfig)
 		if _, ok := errors.AsType[*UnsafeError](err); !ok || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want a refusal that mentions %q", err, mention)
 		}
 	}
 	check(j.Destroy(t.Context()))
-	if _, err := OpenExisting(t.Context(), j.nc, testConfig); !errors.Is(err, jetstream.ErrStreamNotFound) {
+	if _, err := OpenExisting(t.Context(), j.js, testConfig); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		t.Errorf("opening a journal that is not there gave %v", err)
 	}
 }
@@ -309,7 +312,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 func TestAJournalThatIsReplacedSaysSo(t *testing.T) {
 	j := openAt(t, startServer(t))
 	check(j.Destroy(t.Context()))
-	must(Open(t.Context(), j.nc, testConfig))
+	must(Open(t.Context(), j.js, testConfig))
 	_, _, boundsErr := j.Bounds(t.Context())
 	for _, err := range []error{boundsErr, j.Append(t.Context(), 1, []byte("late"))} {
 		if _, ok := errors.AsType[*ReplacedError](err); !ok {

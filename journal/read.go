@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 // The most that one request reads.
@@ -57,7 +58,7 @@ func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq
 // askForBatch need not report a failure: the batch then comes back empty.
 func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) {
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, from, min(through-from+1, batchCommits), batchBytes)
-	_ = j.nc.PublishRequest("$JS.API.DIRECT.GET."+j.name, replies.Subject, request)
+	_ = j.nc.PublishRequest(jsapi.Subject(j.js, "DIRECT.GET."+j.name), replies.Subject, request)
 }
 
 // takeBatch returns the sound commits that follow on from seq without a gap.
@@ -89,4 +90,11 @@ func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
 		return nil, fmt.Errorf("read commit %d: %w", seq, err)
 	}
 	return openFrame(j.cfg.Name, seq, frame)
+}
+
+func (j *Journal) readFromLeader(ctx context.Context, seq uint64) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	msg, err := jsapi.ReadFromLeader(ctx, j.js, j.name, jsapi.Query{Sequence: seq})
+	return msg.Data, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 // A bucket's own limit can be read, but a server's cannot. For that, a stream of
@@ -28,10 +28,19 @@ const (
 	clusterRefillInterval = time.Minute
 )
 
+var errNoReserve = errors.New("the journal's own limit keeps room")
+
 // reserve keeps filling and spending apart, so that each knows what the padding holds.
 type reserve struct {
 	sync.Mutex
 	releasing bool // the last try did not get through
+}
+
+// allowsReserve is false where streams are scarce, or where each has room set aside
+// for it anyway. The journal then has a byte limit of its own.
+func allowsReserve(limits jsapi.Limits) bool {
+	const othersOfOurs = 4
+	return !limits.BytesRequired && (limits.Streams == 0 || limits.StreamsInUse+othersOfOurs <= limits.Streams/2)
 }
 
 // KeepReserve sets room aside in the store until ctx ends, and gives it up when
@@ -49,7 +58,9 @@ func (j *Journal) KeepReserve(ctx context.Context) {
 	tick := time.NewTicker(probeInterval)
 	defer tick.Stop()
 	for {
-		if err := j.tendReserve(ctx); err != nil && ctx.Err() == nil {
+		if err := j.tendReserve(ctx); errors.Is(err, errNoReserve) {
+			return
+		} else if err != nil && ctx.Err() == nil {
 			j.log.Debug("could not set room aside", "error", err)
 		}
 		select {
@@ -69,7 +80,7 @@ func (j *Journal) reserveSubject(token string) string {
 // spentSubject is where an instance tells the others how much padding it is giving up.
 func (j *Journal) spentSubject() string { return "$NATSCHED.spent." + j.Secret() }
 
-func (j *Journal) paddingBytes() int64 { return int64(min(j.maxBody, 256<<10)) }
+func (j *Journal) paddingBytes() int64 { return int64(min(j.MaxBody(), 256<<10)) }
 
 func (j *Journal) tendReserve(ctx context.Context) error {
 	j.reserve.Lock()
@@ -94,7 +105,7 @@ func (j *Journal) tendReserve(ctx context.Context) error {
 	if err == nil {
 		// Unless another instance has given it up in the meantime.
 		j.withSpace(func(s *space) { s.spent = s.spentAt.After(now.spentAt) })
-	} else if jserror.IsFull(err) {
+	} else if jsapi.IsFull(err) {
 		j.releasePadding(ctx)
 	}
 	return err
@@ -107,6 +118,11 @@ func (j *Journal) fillReserve(ctx context.Context, want int64) error {
 	defer cancel()
 	stream, err := j.js.Stream(openCtx, j.reserveName())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if limits, err := jsapi.ReadLimits(openCtx, j.js, j.replicas); err != nil {
+			return err
+		} else if !allowsReserve(limits) && j.hasLimit() {
+			return errNoReserve
+		}
 		stream, err = j.js.CreateStream(openCtx, jetstream.StreamConfig{
 			Name: j.reserveName(), Description: "natsched: padding that makes room when the store is full",
 			Subjects: []string{j.reserveSubject("*")}, MaxMsgsPerSubject: 1, Replicas: j.replicas,

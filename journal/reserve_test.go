@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // Instances that disagreed about the size would fill and purge the reserve by turns.
@@ -35,11 +37,12 @@ func TestTheLeaderLearnsThatAFollowerSpentTheReserve(t *testing.T) {
 		if _, err := follower.js.Stream(ctx, follower.reserveName()); err == nil {
 			break
 		}
-		check(pause(ctx))
+		sleep.For(ctx, retryPause)
+		check(ctx.Err())
 	}
 	follower.spendReserve(ctx)
 	for _, _, headroom := leader.Room(); headroom == 0; _, _, headroom = leader.Room() {
-		if pause(ctx) != nil {
+		if !sleep.For(ctx, retryPause) {
 			t.Fatal("the leader still takes its room to be endless")
 		}
 	}

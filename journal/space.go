@@ -42,6 +42,11 @@ func (j *Journal) withSpace(use func(*space)) {
 	use(&j.space)
 }
 
+func (j *Journal) hasLimit() (limited bool) {
+	j.withSpace(func(s *space) { limited = s.limit > 0 })
+	return limited
+}
+
 // measureDisk reports whether the disk has room to spare. It must never fill:
 // a write that fails, unlike one that is refused, stops its stream until the server restarts.
 func (j *Journal) measureDisk() (spare bool) {

@@ -30,13 +30,15 @@ type Event struct {
 	Due     Time      `json:"due,omitzero"`     // of the firing, or of the job's next
 	Run     int64     `json:"run,omitempty"`
 	Attempt int       `json:"attempt,omitempty"`
-	Code    Code      `json:"code,omitempty"`  // why a request was rejected
-	Error   string    `json:"error,omitempty"` // the same in words, or why an attempt failed
+	// Confirmed says whether a fired firing had been confirmed by the time it was recorded.
+	Confirmed bool   `json:"confirmed,omitempty"`
+	Code      Code   `json:"code,omitempty"`  // why a request was rejected
+	Error     string `json:"error,omitempty"` // the same in words, or why an attempt failed
 }
 
 // Encode writes the event as JSON, reusing buffer.
 func (e *Event) Encode(buffer []byte) []byte {
 	return jsonObject(buffer[:0]).text("kind", string(e.Kind)).time("time", e.Time).text("id", e.ID).
 		number("count", e.Count).text("target", e.Target).time("due", e.Due).number("run", e.Run).
-		number("attempt", int64(e.Attempt)).text("code", string(e.Code)).text("error", e.Error).end()
+		number("attempt", int64(e.Attempt)).flag("confirmed", e.Confirmed).text("code", string(e.Code)).text("error", e.Error).end()
 }

@@ -143,7 +143,7 @@ func timeField(name Field, header string, at func(*Spec) *time.Time) field {
 			case t.Unix() < 0:
 				return errTooOld
 			case t.UTC().Year() > 9999:
-				return errors.New("is after the year 9999: give an earlier time")
+				return errTooLate
 			}
 			return nil
 		},

@@ -37,6 +37,7 @@ const (
 	ReplyWorking  = "working"  // not done yet: start the time to confirm afresh
 	ReplyReturned = "returned" // not begun: send it again, and count no attempt
 	ReplyDead     = "dead"     // failed for good: do not retry; HeaderError says why
+	ReplyObserved = "observed" // done, by a subscriber with its own copy: a worker's failure still counts
 )
 
 // HeaderPayloadBytes goes on an import of one job that is too large for base64. It

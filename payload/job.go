@@ -2,6 +2,7 @@ package payload
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 	"strings"
 )
@@ -51,6 +52,7 @@ type Standing struct {
 	LastError      string `json:"last_error,omitempty"`      // why the last attempt failed
 	RetryAt        Time   `json:"retry_at,omitzero"`         // when the next attempt is due
 	DeadFirings    int64  `json:"dead_firings,omitempty"`    // all that ever died, kept or not
+	Rejected       bool   `json:"rejected,omitempty"`        // a dead record of a submission that could not become a job
 	PayloadOmitted bool   `json:"payload_omitted,omitempty"` // too large for a JSON reply: use OpPayload
 }
 
@@ -103,13 +105,21 @@ func (e *Exported) UnmarshalJSON(data []byte) error {
 
 // Validate checks the declaration, as [Spec.Validate] does, and the progress.
 func (e *Exported) Validate() error {
-	if err := e.Spec.Validate(); err != nil {
-		return err
+	if !e.Rejected {
+		if err := e.Spec.Validate(); err != nil {
+			return err
+		}
 	}
 	if err := e.State.tidy(); err != nil {
 		return err
 	}
+	// No job lives to count so far, and the counts must have room to grow.
+	const mostCount = 1 << 53
 	switch {
+	case e.Rejected && (e.State != StateDead || CheckID(e.ID) != nil):
+		return Invalid(FieldState, `of a rejected submission must be "dead", and it needs a plain id`)
+	case max(e.Runs, e.DeadFirings, e.Missed, int64(e.BurstStep)) > mostCount || e.Failures > math.MaxInt32:
+		return Errorf(CodeInvalidRequest, "a count in the job's progress is too large: give the one that was exported")
 	case e.PayloadOmitted:
 		return Invalid(FieldPayload, "was omitted from this job: fetch it with the payload operation")
 	case min(e.Runs, e.DeadFirings, e.Missed, int64(e.Failures), int64(e.BurstStep)) < 0:
@@ -140,10 +150,12 @@ type Added struct {
 	Status  Status  `json:"status"`
 	Next    Time    `json:"next,omitzero"`     // absent for a duplicate whose job is gone
 	Dialect Dialect `json:"dialect,omitempty"` // how the cron entry was read
+	// FirstStatus is what the first request did, if this one is a duplicate.
+	FirstStatus Status `json:"first_status,omitempty"`
 }
 
 // Encode writes the reply as JSON, reusing buffer.
 func (a *Added) Encode(buffer []byte) []byte {
 	return jsonObject(buffer[:0]).text("id", a.ID).text("status", string(a.Status)).
-		time("next", a.Next).text("dialect", string(a.Dialect)).end()
+		time("next", a.Next).text("dialect", string(a.Dialect)).text("first_status", string(a.FirstStatus)).end()
 }

@@ -49,6 +49,13 @@ func (o jsonObject) number(name string, value int64) jsonObject {
 	return strconv.AppendInt(o.member(name), value, 10)
 }
 
+func (o jsonObject) flag(name string, value bool) jsonObject {
+	if !value {
+		return o
+	}
+	return append(o.member(name), "true"...)
+}
+
 func (o jsonObject) time(name string, value Time) jsonObject {
 	if value.IsZero() {
 		return o

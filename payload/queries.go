@@ -149,7 +149,9 @@ type Firing struct {
 	Sent     Time    `json:"sent,omitzero"` // of the last attempt
 	Attempts int     `json:"attempts"`
 	Outcome  Outcome `json:"outcome"`
-	Error    string  `json:"error,omitempty"`
+	// Confirmed is false for a delivered firing that went out to silence, which a plain subscriber may have dropped.
+	Confirmed bool   `json:"confirmed"`
+	Error     string `json:"error,omitempty"`
 }
 
 // HistoryPage answers a history query. A search that takes long returns a
@@ -161,11 +163,12 @@ type HistoryPage struct {
 
 // ReplayQuery asks to send again the delivered firings that were due in a range.
 type ReplayQuery struct {
-	From   Time   `json:"from,omitzero"`
-	To     Time   `json:"to,omitzero"`
-	ID     string `json:"id,omitempty"`
-	Target string `json:"target,omitempty"`
-	DryRun bool   `json:"dry_run,omitempty"`
+	From        Time   `json:"from,omitzero"`
+	To          Time   `json:"to,omitzero"`
+	ID          string `json:"id,omitempty"`
+	Target      string `json:"target,omitempty"`
+	Unconfirmed bool   `json:"unconfirmed,omitempty"` // only those that nobody has confirmed
+	DryRun      bool   `json:"dry_run,omitempty"`
 }
 
 // Validate checks and tidies the query.

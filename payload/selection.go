@@ -99,6 +99,8 @@ type Removal struct {
 type Removed struct {
 	Removed  int `json:"removed"`
 	InFlight int `json:"in_flight"` // firings already sent; they are not retried
+	// Waiting counts the submissions that are not jobs yet. Those that the selection matches never will be.
+	Waiting int `json:"waiting,omitempty"`
 }
 
 // Changed answers pause, resume and retry.

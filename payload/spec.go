@@ -148,6 +148,28 @@ func (s *Spec) ValidateSchedule() error {
 	return nil
 }
 
+// CheckOptions refuses an option that would do nothing. It is apart from
+// [Spec.Validate], since a job that is stored with one must stay usable.
+func (s *Spec) CheckOptions() error { return s.checkOptionsAmong(s) }
+
+// checkOptionsAmong looks only at the options that given sets.
+func (s *Spec) checkOptionsAmong(given *Spec) error {
+	oneShot := s.Period == 0 && s.Cron == "" && s.Repeat == nil
+	switch {
+	case given.Grace != 0 && s.Misfire != MisfireSkip:
+		return Invalid(FieldGrace, `applies only with misfire "skip": give that too, or leave the grace out`)
+	case given.Misfire != "" && s.Misfire == MisfireAll && oneShot:
+		return Invalid(FieldMisfire, `"all" applies to a recurring job, and this one fires once however late: leave it out`)
+	case given.Limit != 0 && oneShot:
+		return Invalid(FieldLimit, "applies to a recurring job, and this one fires once: give a period or a cron entry, or leave the limit out")
+	case given.BackToBack && (s.Repeat == nil || s.Period != 0):
+		return Invalid(FieldBackToBack, "applies to a repeat with no period: leave it out")
+	case given.Backoff != 0 && s.Attempts == 1:
+		return Invalid(FieldBackoff, "is the wait before a retry, and one attempt allows none: allow more attempts, or leave the backoff out")
+	}
+	return nil
+}
+
 // CheckID refuses what cannot be a job's id.
 func CheckID(id string) error {
 	switch {

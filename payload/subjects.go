@@ -26,7 +26,7 @@ const (
 	OpRetry      Op = "retry"      // Selection → Changed
 	OpRun        Op = "run"        // Ref → Job
 	OpPreview    Op = "preview"    // PreviewQuery → Preview
-	OpRegister   Op = "register"   // Runner → Runner
+	OpRegister   Op = "register"   // Registration → Runner
 	OpUnregister Op = "unregister" // Runner → Runner
 	OpRunners    Op = "runners"    // nothing → Runners
 	OpHistory    Op = "history"    // HistoryQuery → HistoryPage

@@ -10,6 +10,7 @@ import (
 var (
 	errNotTime  = errors.New("is not a time: write it like 2027-01-31T09:30:00Z or 2027-01-31 09:30:00+01:00")
 	errNoOffset = errors.New("has no offset: end it with Z or one like +01:00, or give a zone")
+	errTooLate  = errors.New("is after the year 9999: give an earlier time")
 	errTooOld   = errors.New("is before 1970: give a later time")
 )
 
@@ -23,6 +24,8 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	}
 	if err == nil && t.Unix() < 0 {
 		err = errTooOld
+	} else if err == nil && t.UTC().Year() > 9999 {
+		err = errTooLate
 	}
 	return t.UTC(), err
 }

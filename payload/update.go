@@ -113,3 +113,6 @@ func (u *Update) Apply(old Spec) (Spec, error) {
 	}
 	return next, next.unredact(old)
 }
+
+// CheckOptions refuses an option which the update sets, and which would do nothing in the valid job that results.
+func (u *Update) CheckOptions(updated *Spec) error { return updated.checkOptionsAmong(&u.Set) }

@@ -118,13 +118,14 @@ func TestCovers(t *testing.T) {
 func TestRedactTarget(t *testing.T) {
 	for target, want := range map[string]string{
 		"orders.a@b?c": "orders.a@b?c",
-		"https://example.com/reports/daily-sales-by-region": "https://example.com/reports/daily-sales-by-region",
-		"https://me:pw@example.com/a%2Fb":                   "https://REDACTED@example.com/a%2Fb",
+		"https://example.com/reports/daily-sales-by-region": "https://example.com/REDACTED/REDACTED",
+		"https://me:pw@example.com/a%2Fb":                   "https://REDACTED@example.com/REDACTED",
 		"https://token@example.com":                         "https://REDACTED@example.com",
 		"https://example.com/?key=k&bare#frag":              "https://example.com/?key=REDACTED&REDACTED",
-		"https://example.com/T1/abcdEFGHabcdEFGHabcdEFGH/x": "https://example.com/T1/REDACTED/x",
+		"https://example.com/T1/abcdEFGHabcdEFGHabcdEFGH/x": "https://example.com/REDACTED/REDACTED/REDACTED",
 		"https://example.com/0123456789abcdef0123":          "https://example.com/REDACTED",
-		"https://a-long-host-name-number-1.example.com/x":   "https://a-long-host-name-number-1.example.com/x",
+		"https://a-long-host-name-number-1.example.com/x":   "https://a-long-host-name-number-1.example.com/REDACTED",
+		"https://ntfy.example/sesame/":                      "https://ntfy.example/REDACTED/",
 		"https://me:p/w@example.com":                        "REDACTED",
 	} {
 		got := RedactTarget(target)

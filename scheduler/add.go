@@ -52,24 +52,35 @@ func (l *leader) addAll(drafts []Draft, results []Result, further writer) error 
 	w := l.commands()
 	var jobs int
 	var growth int64
+	var retimed []verdict
 	for i := range drafts {
-		d, result := &drafts[i], &results[i]
-		var old handle
-		if old, result.Added, result.Err = l.judge(d); result.Err != nil {
-			return result.Err
+		d := &drafts[i]
+		v, err := l.judge(d)
+		if results[i] = (Result{v.Added, err}); err != nil {
+			return err
 		}
-		if changes(result.Status) {
-			start := len(w)
-			d.record.state.serial = l.newSerial()
-			w = w.record(opPut, &d.record)
-			if growth += int64(len(w) - start); old == 0 {
+		if changes(v.Status) {
+			if v.Status == payload.StatusReplaced && l.rulesOf(v.old).recurs() && !v.state.is(flagAlone) {
+				if old := l.stateOf(v.old); v.state.serial != old.serial || v.state.generation != old.generation {
+					retimed, w = append(retimed, v), l.linePassingOver(w, v.old, v.passed)
+				}
+			}
+			if !v.state.is(flagAlone) {
+				w = l.dropKept(w, d.id)
+			}
+			rec, start := d.record, len(w)
+			if rec.state = v.state; rec.state.serial == 0 {
+				rec.state.serial = l.newSerial()
+			}
+			w = w.record(opPut, &rec)
+			if growth += int64(len(w) - start); v.Status == payload.StatusCreated {
 				jobs++
 			} else {
-				growth -= int64(l.at(old).record.size)
+				growth -= int64(l.at(v.old).record.size)
 			}
 		}
-		if d.request != (requestID{}) && result.Status != payload.StatusDuplicate {
-			w = w.request(d.request, l.now, d.record.key)
+		if d.request != (requestID{}) && v.Status != payload.StatusDuplicate {
+			w = w.request(d.request, seenRequest{l.now, v.Status, d.id})
 		}
 	}
 	if limit := l.cfg.Journal.MaxBody() - preambleSize; len(w)+len(further) > limit {
@@ -80,12 +91,17 @@ func (l *leader) addAll(drafts []Draft, results []Result, further writer) error 
 			return err
 		}
 	}
+	var skipped []payload.Event
+	for _, v := range retimed {
+		skipped = append(skipped, l.passOver(v.old, v.passed)...)
+	}
 	if w = append(w, further...); len(w) > 0 {
 		l.write(w)
 	}
+	l.emit(skipped...)
 	for i := range drafts {
 		if d := &drafts[i]; changes(results[i].Status) {
-			l.keepBody(d)
+			l.keepBody(d, results[i].Next.UnixMilli())
 			if !d.record.state.is(flagAlone) {
 				l.emit(payload.Event{Kind: payload.EventScheduled, ID: d.id, Target: d.shown, Due: results[i].Next})
 			}
@@ -98,44 +114,17 @@ func changes(status payload.Status) bool {
 	return status == payload.StatusCreated || status == payload.StatusReplaced
 }
 
-// judge says what adding a draft would do, and to which job.
-func (l *leader) judge(d *Draft) (old handle, added payload.Added, err error) {
-	if d.request != (requestID{}) {
-		if id, seen := l.requests.find(d.request, l.now); seen {
-			return 0, l.asAdded(l.find([]byte(id)), id, payload.StatusDuplicate), nil
-		}
-	}
-	added = payload.Added{ID: d.id, Status: payload.StatusCreated, Next: payload.UnixMilli(d.record.state.due), Dialect: d.rules.dialect()}
-	old = l.find(d.record.key)
-	switch digest := d.record.state.digest; {
-	case old == 0:
-	case d.ifExists == payload.IfExistsFail:
-		err = payload.Errorf(payload.CodeExists, "a job with the id %s exists: use another id, or let Sched-If-Exists be replace or keep", payload.Quote(d.id))
-	case d.ifExists == payload.IfExistsKeep, digest != 0 && !d.restores && digest == l.stateOf(old).digest:
-		added = l.asAdded(old, d.id, payload.StatusUnchanged)
-	default:
-		added.Status = payload.StatusReplaced
-	}
-	if err == nil && changes(added.Status) {
-		err = d.unfit
-	}
-	return old, added, err
-}
-
-func (l *leader) asAdded(h handle, id string, status payload.Status) payload.Added {
-	added := payload.Added{ID: id, Status: status}
-	if h != 0 {
-		added.Next, added.Dialect = payload.UnixMilli(l.at(h).due), l.rulesOf(h).dialect()
-	}
-	return added
-}
-
-// keepBody saves reading back a job that is about to fire.
-func (l *leader) keepBody(d *Draft) {
-	if d.record.state.due > max(l.now+2*aheadLeast, l.cache.aheadFrom.time) {
+// keepBody saves reading back a job that is about to fire, or whose firing under way may die.
+func (l *leader) keepBody(d *Draft, due int64) {
+	soon := due <= max(l.now+2*aheadLeast, l.cache.aheadFrom.time)
+	if !soon && l.inFlight == 0 {
 		return
 	}
-	if h := l.find(d.record.key); h != 0 && l.wantsBodySoon(h) {
+	h := l.find(d.record.key)
+	if f := l.flights[h]; f != nil {
+		f.latestBody = d.record.body
+	}
+	if soon && h != 0 && l.wantsBodySoon(h) {
 		l.cache.put(h, d.record.body)
 	}
 }

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -95,7 +94,9 @@ func TestDeclaringAgainNearTheEnd(t *testing.T) {
 		equal(t, "the same request", r.add(first).Status, payload.StatusDuplicate)
 		other := spec
 		other.Payload = []byte("x")
-		equal(t, "another declaration", code(r.try(other)), "invalid_until")
+		equal(t, "another payload", r.add(other).Next, after(20*sec))
+		other.Period = 11 * sec
+		equal(t, "another period", code(r.try(other)), "invalid_until")
 		other.IfExists = payload.IfExistsKeep
 		equal(t, "keep", r.add(other).Status, payload.StatusUnchanged)
 		r.wait(time.Minute)
@@ -124,7 +125,7 @@ func TestDuplicateOutlivesJobRestartAndCleaning(t *testing.T) {
 			t.Fatal("the request's commit is still there")
 		}
 		r.restart()
-		equal(t, "the same request", must(r.Add(r.ctx, spec)), payload.Added{ID: first.ID, Status: payload.StatusDuplicate})
+		equal(t, "the same request", must(r.Add(r.ctx, spec)), payload.Added{ID: first.ID, Status: payload.StatusDuplicate, FirstStatus: payload.StatusCreated})
 		r.jump(payload.DuplicateWindow)
 		equal(t, "after the window", must(r.Add(r.ctx, spec)).Status, payload.StatusCreated)
 	}, cleanEagerly, keepNoHistory)
@@ -150,7 +151,7 @@ func TestBatchIsAllOrNone(t *testing.T) {
 		first := must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs
 		equal(t, "commits", r.lastCommit(), before+1)
 		for i, added := range must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs {
-			equal(t, "sent again", added, payload.Added{ID: first[i].ID, Status: payload.StatusDuplicate, Next: first[i].Next})
+			equal(t, "sent again", added, payload.Added{ID: first[i].ID, Status: payload.StatusDuplicate, Next: first[i].Next, FirstStatus: payload.StatusCreated})
 		}
 	}, func(c *Config) { c.MaxJobs = 3 })
 }
@@ -170,25 +171,27 @@ func TestSubmissionsAreTakenOnceAndWaitForRoom(t *testing.T) {
 	withRig(t, func(r *rig) {
 		var submissions []Submission
 		for seq := range uint64(4) {
-			draft := must(r.Prepare(&payload.Spec{Target: "work", Delay: sec}, epoch))
-			submissions = append(submissions, Submission{Position: IntakePosition{"s", seq + 1}, Draft: draft})
+			submissions = append(submissions, submission(seq+1, payload.Spec{Target: "work", Delay: sec}))
 		}
-		submissions[1].Err = errors.New("unreadable")
+		submissions[1].Header["Sched-Delay"] = []string{"30"}
 		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 3)
 		r.wait(2 * sec)
 		r.restart()
-		equal(t, "position", must(r.Intake(r.ctx)), IntakePosition{"s", 3})
+		equal(t, "position", must(r.Intake(r.ctx)), IntakePosition{Stream: "s", Sequence: 3})
 		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 4)
 		equal(t, "firings", len(r.take()), 3)
-	}, func(c *Config) { c.MaxJobs = 2 })
+	}, func(c *Config) { c.MaxJobs = 3 })
+}
+
+func submission(seq uint64, spec payload.Spec) Submission {
+	return Submission{Position: IntakePosition{Stream: "s", Sequence: seq}, Header: spec.RequestHeader(), Payload: spec.Payload, Since: epoch}
 }
 
 func TestSubmissionThatCanNeverFitIsRejected(t *testing.T) {
 	withRig(t, func(r *rig) {
 		var submissions []Submission
 		for i, size := range []int{2000, 10} {
-			draft := must(r.Prepare(&payload.Spec{Target: "work", Delay: sec, Payload: make([]byte, size)}, epoch))
-			submissions = append(submissions, Submission{Position: IntakePosition{"s", uint64(i + 1)}, Draft: draft})
+			submissions = append(submissions, submission(uint64(i+1), payload.Spec{Target: "work", Delay: sec, Payload: make([]byte, size)}))
 		}
 		equal(t, "refusals", each(must(r.Take(r.ctx, submissions)), func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{payload.CodeTooLarge, ""})
 	}, func(c *Config) { c.MaxBytes = 1000 })

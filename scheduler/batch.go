@@ -21,7 +21,7 @@ func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID s
 		replyBytes += 2*len(specs[i].ID) + 128
 		return s.Prepare(&specs[i], now)
 	})
-	if err == nil && replyBytes > s.cfg.MaxMessage {
+	if err == nil && replyBytes > s.maxMessage() {
 		err = payload.Errorf(payload.CodeTooLarge, "the reply for %d jobs would not fit in one message: send fewer at a time", len(specs))
 	}
 	if err != nil {
@@ -63,57 +63,4 @@ func (l *leader) addTogether(drafts []Draft) ([]Result, error) {
 		return nil, err
 	}
 	return results, nil
-}
-
-// IntakePosition is how far a durable intake has been taken.
-type IntakePosition struct {
-	Stream   string `json:"stream"` // tells a stream from a later one of the same name
-	Sequence uint64 `json:"sequence"`
-}
-
-// Submission is a message from the intake: a Draft, or why it cannot be one.
-type Submission struct {
-	Position IntakePosition
-	Draft    Draft
-	Err      error
-}
-
-// Intake is the position of the last submission taken.
-func (s *Scheduler) Intake(ctx context.Context) (IntakePosition, error) {
-	return read(ctx, s, func(l *leader) (IntakePosition, error) { return l.settings.Intake, nil })
-}
-
-// RestartIntake goes back to the start of a stream.
-func (s *Scheduler) RestartIntake(ctx context.Context, stream string) error {
-	_, err := change(ctx, s, func(l *leader) (struct{}, error) {
-		l.write(l.commands().intake(IntakePosition{Stream: stream}))
-		return struct{}{}, nil
-	}).Wait(ctx)
-	return err
-}
-
-// Take adds submissions in order and once each, since each job is committed
-// together with its position. It stops at the first that there is no room for,
-// and returns a result for each before that.
-func (s *Scheduler) Take(ctx context.Context, submissions []Submission) ([]Result, error) {
-	return change(ctx, s, func(l *leader) ([]Result, error) {
-		results := make([]Result, len(submissions))
-		for i, sub := range submissions {
-			if at := l.settings.Intake; at.Stream == sub.Position.Stream && at.Sequence >= sub.Position.Sequence {
-				continue
-			}
-			position := writer(nil).intake(sub.Position)
-			if sub.Err == nil {
-				sub.Err = l.addAll([]Draft{sub.Draft}, results[i:i+1], position)
-			}
-			if sub.Err != nil {
-				if payload.AsError(sub.Err, "").Code == payload.CodeFull {
-					return results[:i], nil
-				}
-				results[i].Err = sub.Err
-				l.write(position)
-			}
-		}
-		return results, nil
-	}).Wait(ctx)
 }

@@ -37,6 +37,25 @@ func (w writer) body(spec *payload.Spec) writer {
 	return append(w, spec.Payload...)
 }
 
+// start is how a job's first due time was declared.
+type start struct {
+	kind  byte
+	value int64
+}
+
+func startOf(body []byte) start {
+	r := reader{data: body}
+	return start{r.byte(), r.int()}
+}
+
+// at is the time that was given, or zero.
+func (s start) at() int64 {
+	if s.kind != startAt {
+		return 0
+	}
+	return s.value
+}
+
 // readBody fills in those parts of spec. The payload stays part of body.
 func readBody(body []byte, spec *payload.Spec) error {
 	r := reader{data: body}

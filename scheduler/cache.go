@@ -2,8 +2,9 @@ package scheduler
 
 import (
 	"bytes"
-	"errors"
 	"time"
+
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
@@ -54,7 +55,7 @@ func (l *leader) cacheBudget() int { return l.scaled(l.cfg.CacheBytes) }
 // wantsBodySoon says whether to keep a body that is at hand anyway.
 func (l *leader) wantsBodySoon(h handle) bool {
 	e := l.at(h)
-	if l.cache.size >= l.cacheBudget() || e.is(flagDead|flagPaused) {
+	if l.cache.size >= l.cacheBudget() || e.is(flagDead|flagPaused|flagKept) {
 		return false
 	}
 	if e.place == placeLane {
@@ -196,12 +197,11 @@ func (l *leader) startLoad(ld load, done func()) {
 			return nil
 		})
 		deliver()
-		if err != nil && !IsUnreadable(err) {
-			sleep(l.ctx, unsentRest)
-		}
+		l.restAfter(err)
 		l.mail.Post(func() {
-			l.cache.size -= promised
-			l.checkRead(err)
+			if l.cache.size -= promised; len(ld.wanted) > 0 {
+				l.checkRead(err)
+			}
 			done()
 		})
 	})
@@ -217,9 +217,18 @@ func (l *leader) install(found []loadedBody) {
 	}
 }
 
+// restAfter keeps a read that fails from being tried again at once. It runs off the loop.
+func (l *leader) restAfter(err error) {
+	if err != nil && !IsUnreadable(err) {
+		sleep.For(l.ctx, unsentRest)
+	}
+}
+
 // checkRead ends the term on damage. A commit below the floor has merely been cleaned away.
 func (l *leader) checkRead(err error) {
-	if bad, ok := errors.AsType[unreadable](err); ok && bad.Unreadable() >= l.ledger.floor {
+	if commit, gone := unreadableCommit(err); !gone {
+		l.scheduler.reads.note(err)
+	} else if commit >= l.ledger.floor {
 		l.fail(err)
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // cleaningLimits say how much waste the journal may hold from its floor on.
@@ -41,6 +44,9 @@ type cleaner struct {
 		bytes int64
 	}
 
+	oversized   handle // This job cannot be copied.
+	oversizedAt location
+
 	durableFloor uint64
 	trimming     bool
 	trimmedFloor uint64
@@ -57,7 +63,6 @@ type survivor struct {
 
 func (l *leader) clean() {
 	c := &l.cleaner
-	l.requests.expire(l.now)
 	if l.stopping || l.sweep != nil {
 		return
 	}
@@ -73,10 +78,10 @@ func (l *leader) clean() {
 
 func (l *leader) needsCleaning() bool {
 	c, limits := &l.cleaner, l.cfg.cleaning
-	if l.ledger.floor > l.durable {
+	if l.ledger.floor > l.durable || l.isStuck() {
 		return false
 	}
-	live := l.liveBytes + l.requests.bytes
+	live := l.neededBytes()
 	if l.shortOfRoom() {
 		return l.wasteIsWorthCleaning()
 	}
@@ -91,8 +96,13 @@ func (l *leader) needsCleaning() bool {
 	return c.passEnd >= l.ledger.floor || l.ledger.bytes > 2*live+limits.slackBytes
 }
 
+func (l *leader) isStuck() bool {
+	c := &l.cleaner
+	return c.oversized != 0 && l.at(c.oversized).record == c.oversizedAt && !l.fitsCommit(int(c.oversizedAt.size))
+}
+
 func (l *leader) meanRecord() int64 {
-	return l.liveBytes/int64(max(l.byDue.Len()+l.dead.Len(), 1)) + 64
+	return l.liveBytes/int64(max(l.byDue.Len()+l.dead.Len()+l.kept.Len(), 1)) + 64
 }
 
 func (l *leader) readSegment() {
@@ -107,7 +117,7 @@ func (l *leader) readSegment() {
 		end++
 		use := l.ledger.of(end)
 		size -= int64(use.size)
-		if use.records == 0 && use.keepUntil <= l.now && use.size > 32<<10 {
+		if use.records == 0 && use.keepUntil <= l.requests.now && use.size > 32<<10 {
 			continue
 		}
 		if last := len(runs) - 1; last >= 0 && runs[last][1] == end-1 {
@@ -120,7 +130,7 @@ func (l *leader) readSegment() {
 	l.workers.Go(func() {
 		survivors, err := l.readSurvivors(runs)
 		if err != nil {
-			sleep(l.ctx, time.Second)
+			sleep.For(l.ctx, time.Second)
 		}
 		l.mail.Post(func() {
 			c.reading = false
@@ -138,7 +148,7 @@ func (l *leader) readSurvivors(runs [][2]uint64) (survivors []survivor, err erro
 			if err := rec.decode(content); err != nil {
 				return err
 			}
-		} else if op != opRequest {
+		} else if op != opRequest && op != opWithdraw {
 			return nil
 		}
 		survivors = append(survivors, survivor{op, rec.state.due, content, at})
@@ -170,21 +180,31 @@ func (l *leader) copySurvivors() {
 		old := c.survivors[0]
 		c.survivors = c.survivors[1:]
 		var rec record
-		if old.op == opRequest {
-			r := reader{data: old.content}
-			if id, seenAt, jobID := r.request(); l.now < seenAt+duplicateWindow {
-				l.write(l.commands().request(id, seenAt, jobID))
+		switch r := (reader{data: old.content}); {
+		case old.op == opRequest:
+			id, _, _, _ := r.request()
+			if seen, recent := l.requests.find(id); recent {
+				l.write(l.commands().request(id, seen))
 			}
-		} else if rec.decode(old.content) == nil {
-			if h := l.find(rec.key); h != 0 && l.at(h).record == old.at {
-				rec.state = l.stateOf(h)
+		case old.op == opWithdraw:
+			if w := r.withdrawal(); l.withdrawals.at[w] == old.at && !l.settings.Intake.Covers(w.through) {
+				l.write(l.commands().withdrawal(w))
+			}
+		case rec.decode(old.content) == nil:
+			if h := l.find(rec.key); h == 0 || l.at(h).record != old.at {
+				continue
+			} else if rec.state = l.stateOf(h); l.fitsCommit(len(rec.body) + len(rec.profile)) {
 				l.write(l.commands().record(opCopy, &rec))
 				bytes += int(old.at.size)
+			} else {
+				c.oversized, c.oversizedAt = h, old.at
+				l.cfg.Logger.Warn("a job is over the server's max_payload, so the journal cannot be cleaned: raise that, or remove the job", "job", payload.Quote(l.jobID(h)))
 			}
 		}
 	}
 	if len(c.survivors) == 0 {
 		c.survivors, c.carriedThrough, c.segmentEnd = nil, c.segmentEnd, 0
+		l.dropPassedWithdrawals(true)
 		l.raiseFloor(true)
 	}
 }
@@ -199,7 +219,7 @@ func (l *leader) raiseFloor(always bool) bool {
 	}
 	for ; floor <= l.durable; floor++ {
 		use := l.ledger.of(floor)
-		if use.records > 0 || use.keepUntil > l.now && floor > l.cleaner.carriedThrough {
+		if use.records > 0 || use.keepUntil > l.requests.now && floor > l.cleaner.carriedThrough {
 			break
 		}
 		freed += int64(use.size)
@@ -210,6 +230,13 @@ func (l *leader) raiseFloor(always bool) bool {
 	}
 	next := l.settings
 	next.Floors = l.floorsWith(floor)
+	next.Amended = slices.DeleteFunc(slices.Clone(next.Amended), func(s stretch) bool { return uint64(s.Through) < l.firstKept.Load() })
+	if !l.fitsCommit(len(l.commands().settings(next))) {
+		return false
+	}
+	for t := range l.learned.all {
+		l.write(l.commands().learned(*t))
+	}
 	l.saveSettings(next)
 	// Only now, so that no commit names a floor that is above the settings.
 	l.ledger.raiseFloor(floor)

@@ -48,7 +48,7 @@ func (r *rig) addEveryKind() {
 	r.add(payload.Spec{ID: "burst", Immediate: true, Period: time.Hour, Repeat: new(5), Headers: payload.Header{"A": {"1", "2"}}})
 	r.add(payload.Spec{ID: "paused", Cron: "0 9 * * MON", Zone: "Asia/Tokyo", RequestID: "r1"})
 	must(r.Pause(r.ctx, payload.ByID("paused")).Wait(r.ctx))
-	must(r.Register(r.ctx, payload.Runner{Target: "work"}).Wait(r.ctx))
+	must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work"}}).Wait(r.ctx))
 	equal(r.t, "intake", r.RestartIntake(r.ctx, "stream"), nil)
 	r.wait(sec)
 	r.take()

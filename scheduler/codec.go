@@ -5,7 +5,11 @@ import (
 	"errors"
 )
 
-var errMalformed = errors.New("a command is malformed")
+var (
+	errMalformed = errors.New("a command is malformed")
+	// errNewer marks what is well formed and not known to this build.
+	errNewer = errors.New("this natsched does not know")
+)
 
 // writer appends the journal's primitives.
 type writer []byte
@@ -16,6 +20,13 @@ func (w writer) uint(v uint64) writer  { return binary.AppendUvarint(w, v) }
 func (w writer) int(v int64) writer    { return binary.AppendVarint(w, v) }
 func (w writer) text(v string) writer  { return append(w.uint(uint64(len(v))), v...) }
 func (w writer) bytes(v []byte) writer { return append(w.uint(uint64(len(v))), v...) }
+
+func (w writer) flag(v bool) writer {
+	if v {
+		return w.byte(1)
+	}
+	return w.byte(0)
+}
 
 // reader takes them off again. After a fault it gives zeros, so that a decoder
 // checks only once, at its end.
@@ -65,6 +76,7 @@ func (r *reader) int() int64 {
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
+func (r *reader) flag() bool    { return r.byte() != 0 }
 func (r *reader) bytes() []byte { return r.take(r.uint()) }
 func (r *reader) text() string  { return string(r.bytes()) }
 func (r *reader) rest() []byte  { return r.take(uint64(len(r.data))) }

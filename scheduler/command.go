@@ -2,7 +2,9 @@ package scheduler
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -22,6 +24,9 @@ const (
 	opRequest                // a request id was seen
 	opIntake                 // how far the durable intake has been taken
 	opSettings               // standby, runners and what else must outlive cleaning
+	opAmend                  // a late reply has changed a line of history
+	opLearned                // a subject must confirm, or need not any more
+	opWithdraw               // a removal covers the submissions that wait
 )
 
 const (
@@ -57,6 +62,9 @@ type CommitError struct {
 }
 
 func (e *CommitError) Error() string {
+	if errors.Is(e.Cause, errNewer) {
+		return fmt.Sprintf("commit %d of the journal cannot be applied: %v; upgrade natsched to the version that wrote it", e.Commit, e.Cause)
+	}
 	return fmt.Sprintf("the journal is damaged: commit %d cannot be applied: %v; restore a backup, or see natsched journal --help", e.Commit, e.Cause)
 }
 
@@ -140,7 +148,11 @@ func (w writer) drop(key []byte, serial uint64) writer {
 
 func (w writer) dropSpan(s span) writer {
 	w, start := w.begin(opDropSpan)
-	return w.int(s.from).int(s.to).text(s.target).text(string(s.state)).finish(start)
+	return w.span(s).finish(start)
+}
+
+func (w writer) span(s span) writer {
+	return w.int(s.from).int(s.to).text(s.target).text(string(s.state))
 }
 
 func (r *reader) span() span {
@@ -149,60 +161,126 @@ func (r *reader) span() span {
 
 // finished is the content of opFinished.
 type finished struct {
+	identity
 	jobID, target string
-	firingID      string // empty where serial, run and due give it
-	serial        uint64
-	run, missed   int64
-	due, sent     int64
+	missed, sent  int64
+	confirmed     bool
 	attempts      int
 	outcome       payload.Outcome
 	lastError     string
 	record        location // for replay
 }
 
+const confirmedBit = 0x80
+
 // outcomes are stored by their place in this list.
 var outcomes = [...]payload.Outcome{payload.OutcomeDelivered, payload.OutcomeReplayed, payload.OutcomeSkipped, payload.OutcomeDead}
 
 func (w writer) finished(f *finished) writer {
 	w, start := w.begin(opFinished)
-	for i, outcome := range outcomes {
-		if outcome == f.outcome {
-			w = w.byte(byte(i))
-		}
+	outcome := byte(slices.Index(outcomes[:], f.outcome))
+	if f.confirmed {
+		outcome |= confirmedBit
 	}
-	w = w.int(f.due).text(f.jobID).text(f.target).text(f.firingID).fixed(f.serial).int(f.run).int(f.missed)
+	w = w.byte(outcome).int(f.due).text(f.jobID).text(f.target).text(f.ownID).fixed(f.serial).int(f.run).int(f.missed)
 	w = w.int(f.sent - f.due).int(int64(f.attempts)).text(f.lastError)
-	return w.uint(f.record.commit).uint(uint64(f.record.offset)).uint(uint64(f.record.size)).finish(start)
+	if w = w.location(f.record); f.generation != 0 {
+		w = w.int(f.generation)
+	}
+	return w.finish(start)
 }
 
 func (f *finished) decode(content []byte) error {
 	r := reader{data: content}
-	outcome := int(r.byte())
-	if outcome >= len(outcomes) {
-		return errMalformed
+	outcome := r.byte()
+	if int(outcome&^confirmedBit) >= len(outcomes) {
+		return fmt.Errorf("%w outcome %d", errNewer, outcome)
 	}
-	*f = finished{
-		outcome: outcomes[outcome], due: r.int(), jobID: r.text(), target: r.text(), firingID: r.text(),
-		serial: r.fixed(), run: r.int(), missed: r.int(), sent: r.int(), attempts: int(r.int()), lastError: r.text(),
-		record: location{r.uint(), uint32(r.uint()), uint32(r.uint())},
+	*f = finished{outcome: outcomes[outcome&^confirmedBit], confirmed: outcome&confirmedBit != 0}
+	f.due, f.jobID, f.target, f.ownID, f.serial, f.run, f.missed = r.int(), r.text(), r.text(), r.text(), r.fixed(), r.int(), r.int()
+	f.sent, f.attempts, f.lastError, f.record = f.due+r.int(), int(r.int()), r.text(), r.location()
+	if len(r.data) > 0 {
+		f.generation = r.int()
 	}
-	f.sent += f.due
 	return r.end()
 }
 
-func (w writer) request(id requestID, seenAt int64, jobID []byte) writer {
-	w, start := w.begin(opRequest)
-	return append(w, id[:]...).int(seenAt).bytes(jobID).finish(start)
+func (w writer) location(at location) writer {
+	return w.uint(at.commit).uint(uint64(at.offset)).uint(uint64(at.size))
 }
 
-func (r *reader) request() (id requestID, seenAt int64, jobID []byte) {
+func (r *reader) location() location { return location{r.uint(), uint32(r.uint()), uint32(r.uint())} }
+
+// amendment is the content of opAmend. The line is confirmed, unless it is reopened.
+type amendment struct {
+	line                   location
+	reopened, wasConfirmed bool
+}
+
+func (w writer) amend(a amendment) writer {
+	w, start := w.begin(opAmend)
+	return w.location(a.line).flag(a.reopened).flag(a.wasConfirmed).finish(start)
+}
+
+func (r *reader) amendment() amendment { return amendment{r.location(), r.flag(), r.flag()} }
+
+func (w writer) learned(t learnedTarget) writer {
+	w, start := w.begin(opLearned)
+	return w.text(t.subject).flag(true).text(t.stream).finish(start)
+}
+
+func (w writer) unlearned(subject string) writer {
+	w, start := w.begin(opLearned)
+	return w.text(subject).flag(false).text("").finish(start)
+}
+
+func (w writer) withdrawal(wd withdrawal) writer {
+	w, start := w.begin(opWithdraw)
+	return w.text(wd.id).span(wd.span).position(wd.through).finish(start)
+}
+
+func (r *reader) withdrawal() withdrawal {
+	return withdrawal{id: r.text(), span: r.span(), through: r.intake()}
+}
+
+// statuses are stored by their place in this list.
+var statuses = [...]payload.Status{payload.StatusCreated, payload.StatusReplaced, payload.StatusUnchanged}
+
+func (w writer) request(id requestID, seen seenRequest) writer {
+	w, start := w.begin(opRequest)
+	if w = append(w, id[:]...).int(seen.at).text(seen.jobID); seen.status != statuses[0] {
+		w = w.byte(byte(slices.Index(statuses[:], seen.status)))
+	}
+	return w.finish(start)
+}
+
+func (r *reader) request() (id requestID, seenAt int64, status byte, jobID []byte) {
 	copy(id[:], r.take(uint64(len(id))))
-	return id, r.int(), r.bytes()
+	if seenAt, jobID = r.int(), r.bytes(); len(r.data) > 0 {
+		if status = r.byte(); int(status) >= len(statuses) {
+			r.fail()
+		}
+	}
+	return id, seenAt, status, jobID
 }
 
 func (w writer) intake(p IntakePosition) writer {
 	w, start := w.begin(opIntake)
-	return w.text(p.Stream).uint(p.Sequence).finish(start)
+	return w.position(p).finish(start)
 }
 
-func (r *reader) intake() IntakePosition { return IntakePosition{Stream: r.text(), Sequence: r.uint()} }
+func (w writer) position(p IntakePosition) writer {
+	if w = w.text(p.Stream).uint(p.Sequence); p.Stored != 0 {
+		w = w.int(p.Stored)
+	}
+	return w
+}
+
+// intake reads a position, which must end its command.
+func (r *reader) intake() IntakePosition {
+	p := IntakePosition{Stream: r.text(), Sequence: r.uint()}
+	if len(r.data) > 0 {
+		p.Stored = r.int()
+	}
+	return p
+}

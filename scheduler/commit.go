@@ -43,8 +43,9 @@ type committer struct {
 	spare      chan *commit
 	unanswered map[chan struct{}]func(error) // requests that are still being worked on
 
-	backlog atomic.Int64 // commits not yet announced
-	owed    atomic.Int64 // requests not yet answered
+	writeBegan atomic.Pointer[time.Time] // This is nil between writes.
+	backlog    atomic.Int64              // commits not yet announced
+	owed       atomic.Int64              // requests not yet answered
 }
 
 func (l *leader) startCommitter() {
@@ -64,11 +65,18 @@ func (l *leader) mayRecord() bool { return l.backlog.Load() < recordBacklog }
 // commands gives an empty buffer for the next call of write.
 func (l *leader) commands() writer { return l.scratch[:0] }
 
-// write puts commands into one commit, and applies them.
-func (l *leader) write(commands writer) {
+// write puts commands into one commit and applies them, and says where they end.
+// If the index refuses one, the term ends and nothing more is written.
+func (l *leader) write(commands writer) (end location) {
 	c, offset := l.enqueue(commands)
 	l.mustApply(eachCommand(c.seq, c.body, offset, l.apply))
+	return location{commit: c.seq, offset: uint32(len(c.body))}
 }
+
+// fitsCommit is false for a job that was stored before the server's max_payload was lowered.
+func (s *Scheduler) fitsCommit(size int) bool { return size+stateMargin <= s.cfg.Journal.MaxBody() }
+
+func (l *leader) fitsCommit(size int) bool { return l.scheduler.fitsCommit(size) }
 
 func (l *leader) enqueue(commands writer) (c *commit, offset int) {
 	l.scratch = commands
@@ -124,10 +132,12 @@ func (l *leader) afterCommit(requests int, answer func(error)) {
 	l.owed.Add(int64(requests))
 }
 
-func (l *leader) emit(event payload.Event) {
-	event.Time = payload.UnixMilli(l.now)
-	c := l.open()
-	c.events = append(c.events, event)
+func (l *leader) emit(events ...payload.Event) {
+	for _, event := range events {
+		event.Time = payload.UnixMilli(l.now)
+		c := l.open()
+		c.events = append(c.events, event)
+	}
 }
 
 // hurry stops the open commit from waiting for more.
@@ -139,7 +149,7 @@ func (l *leader) hurry() {
 
 // flush sends the next commit on its way, or says how long that may wait.
 func (l *leader) flush() time.Duration {
-	for len(l.queue) > 0 && !l.writing {
+	for len(l.queue) > 0 && !l.writing && l.failure == nil {
 		c := l.queue[0]
 		if c.seq == 0 {
 			l.handOn()
@@ -166,11 +176,13 @@ func (l *leader) writeCommits() {
 			return
 		case c := <-l.toWrite:
 			began := time.Now()
+			l.writeBegan.Store(&began)
 			if err := l.cfg.Journal.Append(l.ctx, c.seq, c.body); err != nil {
 				l.mail.Post(func() { l.fail(err) })
 				return
 			}
 			l.cfg.OnCommit(time.Since(began), len(c.body))
+			l.writeBegan.Store(nil)
 			l.mail.Post(l.committed)
 		}
 	}

@@ -70,7 +70,7 @@ func TestHeldTargetIsProbedWithOneFiring(t *testing.T) {
 		for i, a := range sent {
 			equal(t, "job and attempt", fmt.Sprintln(a.JobID, a.attempt), fmt.Sprintf("job%d 1\n", i))
 		}
-		r.wait(time.Minute)
+		r.wait(time.Minute + day)
 		r.checkEmpty()
 	})
 }
@@ -128,18 +128,18 @@ func TestFailingFiringMakesWayForTheNext(t *testing.T) {
 	}
 }
 
-func TestLatestDeadFiringsAreKept(t *testing.T) {
+func TestAllDeadFiringsAreKept(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.script(answer(Dead))
 		r.add(payload.Spec{Period: sec})
 		r.wait(130*sec + sec/2)
 		r.restart()
 		dead := r.list(payload.StateDead)
-		equal(t, "kept", len(dead), 100)
-		equal(t, "the oldest", dead[0].Next, after(31*sec))
+		equal(t, "kept", len(dead), 130)
+		equal(t, "the oldest", dead[0].Next, after(sec))
 		equal(t, "counted", r.get("job").DeadFirings, 130)
 		r.remove(payload.ByID("job"))
-		equal(t, "after its job is gone", r.stats().Dead, 100)
+		equal(t, "after its job is gone", r.stats().Dead, 130)
 	}, cleanEagerly)
 }
 
@@ -164,8 +164,8 @@ func TestTroubleDelaysNoNewJob(t *testing.T) {
 
 func TestRunnerWindow(t *testing.T) {
 	withRig(t, func(r *rig) {
-		must(r.Register(r.ctx, payload.Runner{Target: "work.*", MaxInFlight: 3}).Wait(r.ctx))
-		must(r.Register(r.ctx, payload.Runner{Target: "work.own", MaxInFlight: 1, Ack: payload.Duration(sec)}).Wait(r.ctx))
+		must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.*", MaxInFlight: 3}}).Wait(r.ctx))
+		must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.own", MaxInFlight: 1, Ack: payload.Duration(sec)}}).Wait(r.ctx))
 		r.restart()
 		r.script(answerAfter(sec, Delivered))
 		for _, target := range []string{"work.a", "work.b", "work.own", "work.stream"} {
@@ -184,7 +184,7 @@ func TestRunnerWindow(t *testing.T) {
 
 func TestRunnerRate(t *testing.T) {
 	withRig(t, func(r *rig) {
-		runner := must(r.Register(r.ctx, payload.Runner{Target: "work", Rate: 10}).Wait(r.ctx))
+		runner := must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work", Rate: 10}}).Wait(r.ctx))
 		equal(t, "runners", must(r.Runners(r.ctx)).Runners, []payload.Runner{runner})
 		r.addMany("job", 100, payload.Spec{Target: "work", Immediate: true})
 		r.wait(2050 * ms)

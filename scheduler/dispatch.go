@@ -86,7 +86,11 @@ func (l *leader) maySend() bool {
 func (l *leader) report(outcomes []Outcome) {
 	l.mail.Post(func() {
 		for i := range outcomes {
-			l.finish(&outcomes[i])
+			if o := &outcomes[i]; o.Firing == nil {
+				l.judgeLate(o)
+			} else {
+				l.finish(o)
+			}
 		}
 	})
 }
@@ -110,13 +114,17 @@ func (l *leader) drain(ln *lane, now time.Time, firings []*Firing) []*Firing {
 		}
 		body := l.cache.bodies[h]
 		r, s := l.rulesOf(h), l.stateOf(h)
+		dies := s.failures > 0 && (s.is(flagGivenUp) || r.overtakenAt(&s) <= l.now) && l.hasRoomForDead(h)
 		switch {
 		case r.tooLateAt(&s) <= l.now || startsAt(r, &s) > l.now:
 			// It has waited too long, or the clock has stepped back.
 			l.changing(h)
 			l.admit(h)
-		case body != nil && r.overtakenAt(&s) <= l.now:
-			l.bury(h, &s, body, s.firstTry, true)
+		case dies && body != nil:
+			l.bury(h, &s, body, s.firstTry)
+		case dies:
+			l.cache.stalled = append(l.cache.stalled, ln)
+			return firings
 		case !l.hasWindow(ln, r, g, int(l.at(h).record.size)):
 			ln.parked = false // the end of a firing wakes it
 			return firings
@@ -147,6 +155,9 @@ func (l *leader) hasWindow(ln *lane, r *rules, g *gate, size int) bool {
 	case r.spec.Ack > 0:
 		return ln.inFlight < payload.DefaultMaxInFlight
 	}
+	if t := l.learned.find(ln.target); t != nil && t.stream == "" {
+		return ln.inFlight < payload.DefaultMaxInFlight
+	}
 	return ln.inFlight < plainWindow
 }
 
@@ -155,16 +166,16 @@ func (l *leader) launch(h handle, s *state, ln *lane, g *gate, now time.Time) *F
 	p := l.profileOf(e)
 	f := &Firing{
 		JobID: l.jobID(h), Target: p.target, Method: p.rules.spec.Method, Confirm: p.rules.spec.Ack, ToStream: s.is(flagToStream), Probe: ln.held,
-		tenant: l.cfg.Name, serial: s.serial, run: s.runs + 1, due: s.due, sent: l.now, attempt: s.failures + 1,
-		body: l.cache.bodies[h], record: e.record, shown: p.shown, replay: s.is(flagReplay), handle: h, lane: ln, gate: g,
+		Replay: s.is(flagReplay), HasRunner: ln.gate != nil, tenant: l.cfg.Name, identity: l.identityOf(h, s), sent: l.now, attempt: s.failures + 1,
+		body: l.cache.bodies[h], latestBody: l.cache.bodies[h], record: e.record, profile: p, handle: h, lane: ln, gate: g,
+		wasHeld: ln.held || ln.heldTill != 0 && s.due <= ln.heldTill || e.is(flagWasHeld),
 	}
 	if s.resume == 0 {
 		f.missed = s.missed + p.rules.passedOver(s, cmp.Or(s.firstTry, l.now))
 	}
-	if s.is(flagAlone) {
-		f.ownID = string(l.key(h)[1:])
-	}
-	if g != nil {
+	if g == nil {
+		l.expectReply(f)
+	} else {
 		f.Confirm = cmp.Or(f.Confirm, time.Duration(g.Ack))
 		if g.inFlight++; g.limiter != nil {
 			g.limiter.AllowN(now, 1)

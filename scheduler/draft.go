@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,6 +17,8 @@ const (
 	// A job's later records are larger: a dead firing has an error and two ids,
 	// and shares its commit with the job's next state.
 	recordMargin = 4096
+	// stateMargin is the most that those later records need of it, but for a line of history.
+	stateMargin = 2048
 	// firedHeaders allows for the scheduler's own headers on a delivery.
 	firedHeaders = 1024
 	// A stream takes no more headers than 64 KiB.
@@ -24,13 +27,13 @@ const (
 
 // Draft is a job that has been checked and encoded, off the loop.
 type Draft struct {
-	record   record
-	rules    *rules
-	id       string
-	shown    string
-	ifExists payload.IfExists
-	request  requestID
-	restores bool // it brings its own progress, so it is never unchanged
+	record        record
+	rules         *rules
+	id            string
+	target, shown string
+	ifExists      payload.IfExists
+	request       requestID
+	restores      bool // it brings its own progress, so it is never unchanged
 	// unfit is why the job cannot start now. That is no fault in a declaration
 	// which leaves an existing job as it is.
 	unfit error
@@ -43,6 +46,9 @@ func (d *Draft) ID() string { return d.id }
 // delay counts from since.
 func (s *Scheduler) Prepare(spec *payload.Spec, since time.Time) (Draft, error) {
 	d, err := s.draft(spec)
+	if err == nil && d.rules != plainRules {
+		err = spec.CheckOptions()
+	}
 	if err == nil {
 		d.record.state.due, d.unfit = d.rules.firstOrRefusal(spec, since)
 		d.record.state.runningAt = d.rules.runningFrom(spec, since)
@@ -55,7 +61,7 @@ func (s *Scheduler) draft(spec *payload.Spec) (d Draft, err error) {
 	if err := spec.Validate(); err != nil {
 		return d, err
 	}
-	d = Draft{rules: plainRules, id: spec.ID, shown: payload.RedactTarget(spec.Target), ifExists: spec.IfExists, request: requestIDOf(spec.RequestID)}
+	d = Draft{rules: plainRules, id: spec.ID, target: spec.Target, shown: payload.RedactTarget(spec.Target), ifExists: spec.IfExists, request: requestIDOf(spec.RequestID)}
 	if hasOptions(spec) {
 		if d.rules, err = newRules(spec); err != nil {
 			return d, err
@@ -77,7 +83,10 @@ func (s *Scheduler) draft(spec *payload.Spec) (d Draft, err error) {
 	}
 	w := append(make(writer, 0, len(d.id)+len(spec.Target)+headerBytes+len(spec.Payload)+16), d.id...).text(spec.Target)
 	if d.rules != plainRules {
-		w = w.rules(&d.rules.spec)
+		start := len(w)
+		if w = w.rules(&d.rules.spec); !s.readable.has(w[start:]) {
+			return d, payload.Errorf(payload.CodeInvalidRequest, "the job's options could not be read back once stored: keep its times within the year 9999")
+		}
 	}
 	bodyStart := len(w)
 	w = w.body(spec)
@@ -100,7 +109,7 @@ func (s *Scheduler) checkSize(spec *payload.Spec) (headerBytes int, err error) {
 	if headerBytes > mostHeaderBytes {
 		return 0, payload.Errorf(payload.CodeTooLarge, "the headers are %d bytes, over the limit of %d: move that data to the payload", headerBytes, mostHeaderBytes)
 	}
-	if size, limit := headerBytes+len(spec.Payload), s.cfg.MaxMessage-firedHeaders; size > limit {
+	if size, limit := headerBytes+len(spec.Payload), s.maxMessage()-firedHeaders; size > limit {
 		return 0, tooLarge(size, min(limit, s.cfg.Journal.MaxBody()-recordMargin))
 	}
 	return headerBytes, nil
@@ -109,6 +118,29 @@ func (s *Scheduler) checkSize(spec *payload.Spec) (headerBytes int, err error) {
 func tooLarge(size, limit int) error {
 	return payload.Errorf(payload.CodeTooLarge,
 		"the job is %d bytes with its payload and headers, over the limit of %d: store the data elsewhere and schedule a reference to it", size, limit)
+}
+
+// readableRules knows which encoded rules can be decoded, so that nothing is written that cannot be read back.
+type readableRules struct {
+	mu    sync.Mutex
+	known map[string]bool
+}
+
+func (r *readableRules) has(encoded []byte) bool {
+	const mostKept = 4096
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.known[string(encoded)] {
+		return true
+	}
+	if _, err := decodeRules(encoded); err != nil {
+		return false
+	}
+	if r.known == nil || len(r.known) == mostKept {
+		r.known = map[string]bool{}
+	}
+	r.known[string(encoded)] = true
+	return true
 }
 
 // digest is the same for declarations that differ only in spelling out a

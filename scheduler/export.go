@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -52,7 +53,7 @@ func (s *Scheduler) Export(ctx context.Context, q payload.ExportQuery) (payload.
 			return err
 		})
 		if err == nil {
-			return slice.page(s.cfg.MaxMessage), nil
+			return slice.page(s.maxMessage()), nil
 		}
 		// Cleaning may have moved a job since we looked.
 		if tries == 3 {
@@ -65,11 +66,11 @@ func (l *leader) exportFrom(h handle, limit int) exportSlice {
 	slice := exportSlice{term: l.id, meanCommit: l.ledger.meanCommit()}
 	slice.Jobs, slice.Total = []payload.Exported{}, l.byDue.Len()+l.dead.Len()
 	for visits, bytes := 0, 0; h <= l.used; h, visits = h+1, visits+1 {
-		if len(slice.Jobs) == limit || bytes > l.cfg.MaxMessage*3/4 || visits == 64*sliceSize {
+		if len(slice.Jobs) == limit || bytes > l.scheduler.maxMessage()*3/4 || visits == 64*sliceSize {
 			slice.next = h
 			break
 		}
-		if h != 0 && l.live(h) {
+		if h != 0 && l.live(h) && !l.at(h).is(flagKept) {
 			s, at := l.stateOf(h), l.at(h).record
 			slice.wanted, slice.handles = append(slice.wanted, wantedRecord{len(slice.Jobs), at}), append(slice.handles, h)
 			slice.Jobs = append(slice.Jobs, exported(&s, l.standing(h)))
@@ -119,9 +120,11 @@ func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending
 func (l *leader) judgeTogether(drafts []Draft) (results []Result, err error) {
 	results = make([]Result, len(drafts))
 	for i := range drafts {
-		if _, results[i].Added, err = l.judge(&drafts[i]); err != nil {
+		v, err := l.judge(&drafts[i])
+		if err != nil {
 			return nil, payload.InJob(i, err)
 		}
+		results[i].Added = v.Added
 	}
 	return results, nil
 }
@@ -130,7 +133,17 @@ func (s *Scheduler) restore(job *payload.Exported) (d Draft, err error) {
 	if err := job.Validate(); err != nil {
 		return d, err
 	}
-	if job.Next.IsZero() {
+	// Every later due time and retry must still be one that can be written down.
+	latest := s.Now().Add(2 * payload.MaxAhead)
+	if slices.ContainsFunc([]payload.Time{job.Next, job.Resume, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
+		return d, payload.Invalid("next", "or another time in the job's progress is over 200 years ahead: give an earlier one")
+	}
+	if job.Rejected {
+		d = rejectedDraft(&job.Spec, job.Firing)
+		if d.record.state.due = ceilUnixMilli(job.Next.Time); !s.fitsCommit(len(d.record.body) + len(d.record.profile)) {
+			err = tooLarge(len(d.record.body), s.cfg.Journal.MaxBody()-stateMargin)
+		}
+	} else if job.Next.IsZero() {
 		d, err = s.Prepare(&job.Spec, s.Now())
 	} else if d, err = s.draft(&job.Spec); err == nil {
 		d.record.state.due, d.restores = ceilUnixMilli(job.Next.Time), true

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 var (
@@ -32,6 +33,7 @@ type memJournal struct {
 	scanned int64 // bytes
 	limit   int64 // zero for none
 	latency time.Duration
+	readErr error
 
 	writesLeft int  // appends and trims until the crash; zero for no crash
 	lastLands  bool // whether the write that crashes takes effect
@@ -67,7 +69,7 @@ func (j *memJournal) Append(ctx context.Context, seq uint64, body []byte) (err e
 	for full := true; full; {
 		var wait time.Duration
 		j.with(func() { wait = j.latency })
-		if wait > 0 && !sleep(ctx, wait) {
+		if wait > 0 && !sleep.For(ctx, wait) {
 			return ctx.Err()
 		}
 		j.with(func() {
@@ -81,7 +83,7 @@ func (j *memJournal) Append(ctx context.Context, seq uint64, body []byte) (err e
 				err = j.write(func() { j.commits, j.stored = append(j.commits, bytes.Clone(body)), j.stored+int64(len(body)) })
 			}
 		})
-		if full && !sleep(ctx, 50*time.Millisecond) {
+		if full && !sleep.For(ctx, 50*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -91,10 +93,14 @@ func (j *memJournal) Append(ctx context.Context, seq uint64, body []byte) (err e
 func (j *memJournal) Scan(_ context.Context, from, through uint64, visit func(uint64, []byte) error) error {
 	for seq := from; seq <= through; seq++ {
 		var body []byte
+		var err error
 		j.with(func() {
-			body = j.commits[seq-1]
+			body, err = j.commits[seq-1], j.readErr
 			j.scanned += int64(len(body))
 		})
+		if err != nil {
+			return err
+		}
 		if body == nil {
 			return lostCommit(seq)
 		}
@@ -146,7 +152,7 @@ type arrival struct {
 }
 
 func (a *arrival) end(verdict Verdict) {
-	a.report([]Outcome{{Firing: a.Firing, Verdict: verdict, Error: "it broke"}})
+	a.report([]Outcome{{Firing: a.Firing, Verdict: verdict, Confirmed: verdict == Delivered && a.Confirm > 0, Error: "it broke"}})
 }
 
 // fakeSender hands each firing to a script, which must see that it ends.

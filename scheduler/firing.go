@@ -19,23 +19,27 @@ type Sender interface {
 
 // Firing is one attempt to deliver a job.
 type Firing struct {
-	JobID    string
-	Target   string
-	Method   string        // for a callback; may be empty
-	Confirm  time.Duration // how long to await a reply; zero if none is asked for
-	ToStream bool          // the target has been a stream's, so only a stream's ack will do
-	Probe    bool          // the target had no subscriber; report Taken as soon as it has one
+	JobID     string
+	Target    string
+	Method    string        // for a callback; may be empty
+	Confirm   time.Duration // how long to await a reply; zero if none is asked for
+	ToStream  bool          // the target has been a stream's, so only a stream's ack will do
+	Probe     bool          // the target had no subscriber; report Taken as soon as it has one
+	Learned   bool          // Confirm is set only because the target has confirmed before.
+	Stream    string        // This stream, which is not known to capture the target, has confirmed for it before.
+	HasRunner bool          // A runner matches the target, so a worker may be listening even if a stream captures it.
+	Replay    bool
 
-	tenant      string
-	ownID       string // of a firing that stands alone
-	serial      uint64
-	run, missed int64
-	due, sent   int64
-	attempt     int
-	body        []byte
-	record      location
-	shown       string
-	replay      bool
+	identity
+	tenant       string
+	missed, sent int64
+	attempt      int
+	body         []byte
+	record       location
+	profile      *profile
+	wasHeld      bool
+	latestBody   []byte // This is the job's, which may have been changed since.
+	superseded   bool   // The job's timing has changed, so this is not retried.
 
 	handle handle // zero once the job is removed
 	lane   *lane
@@ -63,13 +67,11 @@ func (f *Firing) recall() (begun bool) {
 	return f.phase.Load() == phaseRecalledLate
 }
 
+// IsRetry reports whether an earlier attempt has failed.
+func (f *Firing) IsRetry() bool { return f.attempt > 1 }
+
 // ID is the same on every attempt at this firing, and never that of another.
-func (f *Firing) ID() string {
-	if f.ownID != "" {
-		return f.ownID
-	}
-	return firingID(f.tenant, f.serial, f.run, f.due)
-}
+func (f *Firing) ID() string { return f.id(f.tenant) }
 
 // Message puts the user's headers and the scheduler's into header, which it
 // clears first, and returns the payload.
@@ -109,16 +111,21 @@ const (
 	Unsent               // through no fault of the receiver; it is sent again shortly
 	Failed               // it is retried after a backoff
 	Dead                 // the receiver says that no retry will help
-	Taken                // not an end: a Probe has reached a subscriber
+	Taken                // not an end: a Probe has reached a subscriber, or a receiver is at work
+	Dropped              // a stream took a replay for a duplicate, and did not store it
 )
 
-// Outcome reports on a firing.
+// Outcome reports on a firing or, with no Firing, on a reply that came after one was reported as delivered.
 type Outcome struct {
 	Firing     *Firing
 	Verdict    Verdict
 	Error      string        // for Failed and Dead
 	RetryAfter time.Duration // the least wait that the receiver asked for
-	ToStream   bool          // the target is a stream's
+	ToStream   bool          // a stream is known to capture the target
+	Confirmed  bool          // a receiver has answered that it has the firing
+	Stream     string        // the stream that answered, if it is not known to capture the target
+	// Token ties a late reply to its delivery. Zero on a delivery means that none is of interest.
+	Token uint64
 }
 
 // Delivery describes a firing that is under way.

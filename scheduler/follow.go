@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const followInterval = 250 * time.Millisecond
@@ -17,7 +19,11 @@ var errDiverged = errors.New("the journal has been rewritten")
 // returns nil when ctx ends, and an error only for a commit that cannot be read.
 func (s *Scheduler) Follow(ctx context.Context, caughtUp func()) error {
 	for {
-		switch err := s.catchUp(ctx, false); {
+		err := s.catchUp(ctx, false)
+		if ctx.Err() == nil {
+			s.reads.note(err)
+		}
+		switch {
 		case err == nil:
 			caughtUp()
 		case IsUnreadable(err):
@@ -25,18 +31,9 @@ func (s *Scheduler) Follow(ctx context.Context, caughtUp func()) error {
 		case ctx.Err() == nil:
 			s.cfg.Logger.Debug("cannot follow the journal just now", "error", err)
 		}
-		if !sleep(ctx, followInterval) {
+		if !sleep.For(ctx, followInterval) {
 			return nil
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

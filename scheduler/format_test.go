@@ -6,9 +6,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -41,9 +43,9 @@ func goldenCommits() [][]byte {
 		commit(1).record(opPut, once),
 		commit(1).record(opPut, cron).record(opPut, job(3, payload.Spec{ID: "x", Target: "a", At: epoch})).record(opPut, job(4, payload.Spec{ID: "y", Target: "c", At: epoch})),
 		commit(1).stateChange(cron.key, &moved).drop([]byte("x"), 3).dropSpan(span{from: at, to: at, target: "c"}).record(opPut, dead).
-			finished(&finished{jobID: "x", target: "a", serial: 3, run: 1, due: at, sent: at + 1, attempts: 1, outcome: payload.OutcomeDelivered, record: location{2, 3, 4}}),
-		commit(2).record(opCopy, once).request(requestIDOf("r"), at, once.key).
-			settings(settings{Standby: true, Runners: []payload.Runner{{Target: "a", MaxInFlight: 2}}, Floors: []pastFloor{{at, 2}}}).intake(IntakePosition{"s", 9}),
+			finished(&finished{jobID: "x", target: "a", identity: identity{serial: 3, run: 1, due: at}, sent: at + 1, attempts: 1, outcome: payload.OutcomeDelivered, record: location{2, 3, 4}}),
+		commit(2).record(opCopy, once).request(requestIDOf("r"), seenRequest{at, payload.StatusCreated, "once"}).
+			settings(settings{Standby: true, Runners: []payload.Runner{{Target: "a", MaxInFlight: 2}}, Floors: []pastFloor{{at, 2}}}).intake(IntakePosition{Stream: "s", Sequence: 9}),
 	}
 }
 
@@ -57,7 +59,7 @@ func TestStoredFormat(t *testing.T) {
 	equal(t, "bytes", strings.Fields(written), stored)
 
 	survey := must(Inspect(t.Context(), &memJournal{commits: each(stored, func(line string) []byte { return must(hex.DecodeString(line)) })}))
-	equal(t, "survey", fmt.Sprintln(survey.Floor, survey.Standby, len(survey.Runners), survey.Intake, survey.Faults), "2 true 1 {s 9} []\n")
+	equal(t, "survey", fmt.Sprintln(survey.Floor, survey.Standby, len(survey.Runners), survey.Intake, survey.Faults), "2 true 1 {s 9 0} []\n")
 	equal(t, "jobs", salvaged(t, survey, func(j payload.Exported) string {
 		return fmt.Sprintf("%s %s %s %s %d %q %v %s", j.ID, j.Target, j.State, j.Next, j.Runs, j.Payload, j.Headers, j.Cron+j.LastError)
 	}), []string{
@@ -142,4 +144,58 @@ func FuzzApplyCommit(f *testing.F) {
 		_ = survey.Export(context.Background(), func(payload.Exported) error { return nil })
 		_ = new(finished).decode(commands)
 	})
+}
+
+func TestWhatANewerBuildWroteAsksForAnUpgrade(t *testing.T) {
+	job := func(flags flags, options ...string) writer {
+		profile := writer(nil).text("a")
+		for _, text := range options {
+			profile = profile.text(text)
+		}
+		return writer(nil).record(opPut, &record{key: []byte("k"), state: state{serial: 1, flags: flags}, profile: profile})
+	}
+	setting, start := writer(nil).begin(opSettings)
+	for name, commands := range map[string]writer{
+		"option": job(0, "colour", "red"), "keyword": job(0, "misfire", "twice"), "cron syntax": job(0, "cron", "every day"), "flag": job(1 << 13),
+		"command": {99, 0, 0, 0, 0}, "setting": append(setting, `{"colour":"red"}`...).finish(start),
+	} {
+		first := goldenCommits()[0]
+		err := must(New(Config{Journal: &memJournal{commits: [][]byte{append(first, commands...)}}})).Follow(t.Context(), func() { t.Fatal(name, "was read") })
+		if !IsUnreadable(err) || !strings.Contains(err.Error(), "upgrade natsched") || strings.Contains(err.Error(), "damaged") {
+			t.Errorf("an unknown %s gave %v", name, err)
+		}
+	}
+}
+
+func TestCommandThatCannotBeAppliedIsNeverWritten(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{Delay: day})
+		change(r.ctx, r.Scheduler, func(l *leader) (int, error) {
+			l.write(writer{99, 0, 0, 0, 0})
+			l.hurry()
+			l.flush()
+			return 0, nil
+		})
+		if err := <-r.ended; err == nil || IsUnreadable(err) {
+			t.Errorf("the term ended with %v", err)
+		}
+		r.start()
+		equal(t, "jobs", r.stats().Jobs, 1)
+	})
+}
+
+func TestReadsThatKeepFailingAreAFault(t *testing.T) {
+	var log strings.Builder
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{Delay: time.Hour})
+		r.journal.with(func() { r.journal.readErr = errors.New("no answer") })
+		r.wait(time.Hour + 10*time.Minute)
+		if fault := r.stats().Fault; !strings.Contains(fault, "no answer") || !strings.Contains(log.String(), "cannot be read") {
+			t.Errorf("the fault is %q, and the log has %q", fault, &log)
+		}
+		r.journal.with(func() { r.journal.readErr = nil })
+		r.wait(sec)
+		equal(t, "firings", len(r.take()), 1)
+		equal(t, "the fault", r.Fault(), nil)
+	}, func(c *Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
 }

@@ -26,18 +26,21 @@ type historySearch struct {
 	first, last uint64 // the commits there are to read
 	oldest      int64  // history ends here, whether or not it has been trimmed yet
 	meanCommit  int64
+	amended     []stretch
 }
 
 // historyLine is a finished firing, and where it is written.
 type historyLine struct {
 	finished
-	at location
+	at      location
+	written int64
 }
 
 func (s *Scheduler) newSearch(ctx context.Context, id string, due span) (*historySearch, error) {
 	search, err := read(ctx, s, func(l *leader) (*historySearch, error) {
 		return &historySearch{
 			journal: s.cfg.Journal, id: id, span: due, last: l.applied, oldest: l.now - s.cfg.KeepFired.Milliseconds(), meanCommit: l.ledger.meanCommit(),
+			amended: l.settings.Amended,
 		}, nil
 	})
 	if err != nil {
@@ -76,12 +79,12 @@ func (h *historySearch) scan(ctx context.Context, from, through uint64, visit fu
 	return h.journal.Scan(ctx, from, through, func(seq uint64, body []byte) error {
 		p, err := readPreamble(seq, body)
 		var lines []historyLine
-		if err == nil && p.time >= h.oldest {
+		if err == nil && p.time > h.oldest {
 			err = eachCommand(seq, body, preambleSize, func(op op, content []byte, at location) error {
 				if op != opFinished || !bytes.Contains(content, []byte(h.id)) {
 					return nil
 				}
-				line := historyLine{at: at}
+				line := historyLine{at: at, written: p.time}
 				err := line.decode(content)
 				// A firing whose payload has been trimmed has left history with it.
 				if line.record.commit >= h.first && (h.id == "" || h.id == line.jobID) && h.span.covers(line.due, line.target) {
@@ -95,6 +98,50 @@ func (h *historySearch) scan(ctx context.Context, from, through uint64, visit fu
 		}
 		return visit(seq, lines)
 	})
+}
+
+// amendments reads those that may concern the lines written from a commit up to a time, by line.
+func (h *historySearch) amendments(ctx context.Context, from uint64, written int64) (map[location]amendment, error) {
+	found := map[location]amendment{}
+	for _, commits := range h.amended {
+		err := h.journal.Scan(ctx, max(uint64(commits.From), from), min(uint64(commits.Through), h.last), func(seq uint64, body []byte) error {
+			if p, err := readPreamble(seq, body); err != nil || p.time-mostReplyTime-receiptPageTime > written {
+				return cmp.Or(err, errEnough)
+			}
+			return eachCommand(seq, body, preambleSize, func(op op, content []byte, _ location) error {
+				if r := (reader{data: content}); op == opAmend {
+					a := r.amendment()
+					found[a.line] = a
+				}
+				return nil
+			})
+		})
+		if errors.Is(err, errEnough) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// amend applies late replies to lines. A firing that one opened again has not finished there.
+func (h *historySearch) amend(ctx context.Context, lines []historyLine) ([]historyLine, error) {
+	if len(lines) == 0 {
+		return nil, nil
+	}
+	first, last := &lines[0], &lines[len(lines)-1]
+	late, err := h.amendments(ctx, min(first.at.commit, last.at.commit), max(first.written, last.written))
+	return amended(lines, late), err
+}
+
+func amended(lines []historyLine, late map[location]amendment) []historyLine {
+	for i := range lines {
+		if _, replied := late[lines[i].at]; replied {
+			lines[i].confirmed = true
+		}
+	}
+	return slices.DeleteFunc(lines, func(line historyLine) bool { return late[line.at].reopened })
 }
 
 // History returns one page of finished firings.
@@ -124,14 +171,21 @@ func (s *Scheduler) History(ctx context.Context, q payload.HistoryQuery) (payloa
 	if err != nil && !errors.Is(err, errEnough) {
 		return payload.HistoryPage{}, cannotRead(err)
 	}
+	if len(lines) > q.Limit {
+		lines, reached, err = lines[:q.Limit], lines[q.Limit-1].at, errEnough
+	}
+	lines, amendErr := search.amend(ctx, lines)
+	if amendErr != nil {
+		return payload.HistoryPage{}, cannotRead(amendErr)
+	}
 	page := payload.HistoryPage{Firings: []payload.Firing{}}
-	for _, line := range lines[:min(len(lines), q.Limit)] {
+	for _, line := range lines {
 		page.Firings = append(page.Firings, payload.Firing{
 			ID: line.jobID, Firing: line.id(s.cfg.Name), Target: payload.RedactTarget(line.target), Run: line.run, Due: payload.UnixMilli(line.due),
-			Sent: optionalTime(line.sent), Attempts: line.attempts, Outcome: line.outcome, Error: line.lastError,
+			Sent: optionalTime(line.sent), Attempts: line.attempts, Outcome: line.outcome, Confirmed: line.confirmed, Error: line.lastError,
 		})
 	}
-	n := fitting(page.Firings, s.cfg.MaxMessage)
+	n := fitting(page.Firings, s.maxMessage())
 	if page.Firings = page.Firings[:n]; n < len(lines) {
 		reached, err = lines[n-1].at, errEnough
 	}
@@ -139,10 +193,6 @@ func (s *Scheduler) History(ctx context.Context, q payload.HistoryQuery) (payloa
 		page.Cursor = fmt.Sprintf("%x.%x", reached.commit, reached.offset)
 	}
 	return page, nil
-}
-
-func (f *finished) id(tenant string) string {
-	return cmp.Or(f.firingID, firingID(tenant, f.serial, f.run, f.due))
 }
 
 func compareLocations(a, b location) int {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"container/list"
 	"slices"
 
 	"github.com/natsched/natsched/payload"
@@ -10,18 +11,22 @@ import (
 // is, and not the payload.
 type index struct {
 	table
-	profiles profiles
-	progress map[handle]*tracked
-	byDue    order
-	dead     order
-	alone    map[string][]handle // the firings that stand alone, by job id
-	requests requestLog
-	settings settings
-	ledger   ledger
+	profiles    profiles
+	progress    map[handle]*tracked
+	byDue       order
+	dead        order
+	kept        order               // by due time
+	keptUntil   order               // The same, by when they expire.
+	alone       map[string][]handle // the firings that stand alone, by job id
+	requests    requestLog
+	settings    settings
+	learned     learnedTargets
+	withdrawals withdrawals
+	ledger      ledger
 
-	liveBytes        int64
-	paused, retrying int
-	activeFrom       slot // no job before this one is unpaused
+	liveBytes, deadBytes, keptBytes int64 // The first includes the others.
+	paused, retrying                int
+	activeFrom                      slot // no job before this one is unpaused
 
 	applied uint64   // the last commit
 	latest  preamble // its preamble
@@ -33,6 +38,7 @@ type index struct {
 type tracked struct {
 	progress
 	changedIn uint64
+	start     start
 }
 
 // watcher is told before an entry changes, and after.
@@ -47,8 +53,10 @@ func newIndex(floor uint64) *index {
 		table:    newTable(),
 		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*rules{}},
 		progress: map[handle]*tracked{}, alone: map[string][]handle{},
-		byDue: newOrder(), dead: newOrder(), activeFrom: firstSlot,
-		ledger: ledger{floor: floor}, applied: floor - 1,
+		byDue: newOrder(), dead: newOrder(), kept: newOrder(), keptUntil: newOrder(), activeFrom: firstSlot,
+		learned:     learnedTargets{bySubject: map[string]*list.Element{}},
+		withdrawals: withdrawals{at: map[withdrawal]location{}, byID: map[string][]withdrawal{}},
+		ledger:      ledger{floor: floor}, applied: floor - 1,
 	}
 }
 
@@ -61,7 +69,7 @@ func (x *index) slotOf(h handle) slot {
 
 func (x *index) stateOf(h handle) state {
 	e := x.at(h)
-	s := state{serial: e.serial, due: e.due, flags: e.flags}
+	s := state{serial: e.serial, due: e.due, flags: e.flags & storedFlags}
 	if e.is(flagProgress) {
 		s.progress = x.progress[h].progress
 	}
@@ -83,6 +91,22 @@ func (x *index) orderFor(state payload.State) order {
 	return x.byDue
 }
 
+// removableBy gives the orders that a removal looks through. One that names no state takes kept firings too.
+func (x *index) removableBy(state payload.State) []order {
+	if state == "" {
+		return []order{x.byDue, x.kept}
+	}
+	return []order{x.orderFor(state)}
+}
+
+func (x *index) identityOf(h handle, s *state) identity {
+	firing := identity{serial: s.serial, generation: s.generation, run: s.runs + 1, due: s.due}
+	if s.is(flagAlone) {
+		firing.ownID = string(x.key(h)[1:])
+	}
+	return firing
+}
+
 // inSpan holds for a span that is journalled.
 func (x *index) inSpan(s span, e *entry) bool {
 	return e.is(flagDead) == (s.state == payload.StateDead) && (s.state != payload.StatePaused || e.is(flagPaused)) &&
@@ -92,19 +116,24 @@ func (x *index) inSpan(s span, e *entry) bool {
 // link gives an entry its state, and enters it in the orders and the counts.
 func (x *index) link(h handle, s *state, commit uint64) {
 	e := x.at(h)
-	e.serial, e.due, e.flags = s.serial, s.due, s.flags
+	e.serial, e.due, e.flags = s.serial, s.due, s.flags|e.flags&^storedFlags
 	if s.is(flagProgress) {
 		if t := x.progress[h]; t != nil {
-			*t = tracked{s.progress, commit}
+			t.progress, t.changedIn = s.progress, commit
 		} else {
-			x.progress[h] = &tracked{s.progress, commit}
+			x.progress[h] = &tracked{progress: s.progress, changedIn: commit}
 		}
 	} else if len(x.progress) > 0 {
 		delete(x.progress, h)
 	}
 	at := slot{s.due, s.serial, h}
-	if s.is(flagDead) {
+	if x.countBytes(e, int64(e.record.size)); s.is(flagDead) {
 		x.dead.insert(at)
+		return
+	}
+	if s.is(flagKept) {
+		x.kept.insert(at)
+		x.keptUntil.insert(slot{s.retryAt, s.serial, h})
 		return
 	}
 	x.byDue.insert(at)
@@ -118,12 +147,34 @@ func (x *index) unlink(h handle) {
 	if x.watcher != nil {
 		x.watcher.changing(h)
 	}
-	if x.at(h).is(flagDead) {
+	e := x.at(h)
+	x.countBytes(e, -int64(e.record.size))
+	switch {
+	case e.is(flagDead):
 		x.dead.Delete(x.slotOf(h))
-		return
+	case e.is(flagKept):
+		x.kept.Delete(x.slotOf(h))
+		x.keptUntil.Delete(slot{time: x.progress[h].retryAt, serial: e.serial})
+	default:
+		x.byDue.Delete(x.slotOf(h))
+		x.count(h, -1)
 	}
-	x.byDue.Delete(x.slotOf(h))
-	x.count(h, -1)
+}
+
+func (x *index) countBytes(e *entry, delta int64) {
+	if e.is(flagDead) {
+		x.deadBytes += delta
+	} else if e.is(flagKept) {
+		x.keptBytes += delta
+	}
+}
+
+// budgetBytes leaves out kept firings, which give way to jobs.
+func (x *index) budgetBytes() int64 { return x.liveBytes - x.keptBytes }
+
+// neededBytes is what cleaning cannot free.
+func (x *index) neededBytes() int64 {
+	return x.liveBytes + x.requests.bytes + x.withdrawals.bytes + int64(x.learned.bytes)
 }
 
 func (x *index) count(h handle, delta int) {
@@ -138,6 +189,7 @@ func (x *index) count(h handle, delta int) {
 // relocate moves an entry's record. The zero location is nowhere.
 func (x *index) relocate(e *entry, to location) {
 	x.liveBytes += int64(to.size) - int64(e.record.size)
+	x.countBytes(e, int64(to.size)-int64(e.record.size))
 	x.ledger.countRecord(e.record.commit, -1)
 	x.ledger.countRecord(to.commit, 1)
 	e.record = to
@@ -153,6 +205,7 @@ func (x *index) discard(h handle) {
 	if e.is(flagProgress) {
 		delete(x.progress, h)
 	}
+	e.flags = 0 // It is no longer counted as dead or kept.
 	x.relocate(e, location{})
 	x.profiles.release(e.profile)
 	x.remove(h)

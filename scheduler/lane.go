@@ -15,7 +15,8 @@ type lane struct {
 	isURL    bool
 	waiting  order
 	inFlight int
-	held     bool // it had no subscriber, so it sends one firing now and then
+	held     bool  // it had no subscriber, so it sends one firing now and then
+	heldTill int64 // when that last ended
 
 	parked    bool // runnable, resting, stalled or blocked at its gate: something will come back to it
 	restUntil time.Time
@@ -87,7 +88,7 @@ func (l *leader) setHeld(ln *lane, held bool) {
 	if ln.held = held; held {
 		l.releaseBodies(ln)
 	} else {
-		sign, ln.restUntil = -1, time.Time{}
+		sign, ln.restUntil, ln.heldTill = -1, time.Time{}, l.now
 	}
 	l.heldLanes += sign
 	l.heldJobs += sign * (ln.waiting.Len() + ln.inFlight)
@@ -145,10 +146,8 @@ func (l *leader) resetGates() {
 func (l *leader) gateFor(ln *lane) *gate {
 	if ln.gateVersion != l.gateVersion && !ln.isURL {
 		ln.gate, ln.gateVersion = nil, l.gateVersion
-		for _, runner := range l.settings.Runners {
-			if payload.Covers(runner.Target, ln.target) && (ln.gate == nil || payload.Covers(ln.gate.Target, runner.Target)) {
-				ln.gate = l.gates[runner.Target]
-			}
+		if runner, found := payload.NarrowestRunner(l.settings.Runners, ln.target); found {
+			ln.gate = l.gates[runner.Target]
 		}
 	}
 	if ln.gate == nil || l.term.Sender.Captured(ln.target) {

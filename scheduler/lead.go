@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/mailbox"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // Term is what a Scheduler needs for one spell of leading. Only Sender is required.
@@ -90,6 +92,11 @@ type leader struct {
 	updating bool   // an update is reading its job; later requests wait their turn
 	stopping bool
 
+	receipts     receipts
+	lateFailures []lateFailure
+	reopening    bool
+	reviveFrom   slot // Kept firings from here on have yet to be matched with the runners.
+
 	steppedBack bool
 	idleWaiters []func()
 	lateness    recentLateness
@@ -104,7 +111,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	defer cancel()
 	l := &leader{
 		scheduler: s, cfg: &s.cfg, term: term.withDefaults(), id: rand.Uint64() | 1, ctx: termCtx,
-		mail: mailbox.New[func()](), inbox: newInbox(),
+		mail: mailbox.New[func()](), inbox: newInbox(), reviveFrom: firstSlot,
 	}
 	if err := l.takeOver(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -148,6 +155,9 @@ func (l *leader) takeOver(ctx context.Context) error {
 	})
 	for ctx.Err() == nil {
 		err := l.scheduler.catchUp(ctx, true)
+		if ctx.Err() == nil {
+			l.scheduler.reads.note(err)
+		}
 		if IsUnreadable(err) {
 			return err
 		}
@@ -157,7 +167,7 @@ func (l *leader) takeOver(ctx context.Context) error {
 			}
 		}
 		l.cfg.Logger.Debug("cannot take the journal over yet", "error", err)
-		sleep(ctx, 50*time.Millisecond)
+		sleep.For(ctx, 50*time.Millisecond)
 	}
 	return ErrDeposed
 }
@@ -177,7 +187,13 @@ func (l *leader) writeFirstCommit(ctx context.Context) error {
 	return l.applyCommit(l.applied+1, body)
 }
 
-func (l *leader) run(ctx context.Context) error {
+func (l *leader) run(ctx context.Context) (err error) {
+	// A fault of ours ends this tenant's term, and not the process with all its tenants.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	alarm := time.NewTimer(longestSleep)
 	defer alarm.Stop()
 	stop := ctx.Done()
@@ -233,6 +249,9 @@ func (l *leader) turn() time.Duration {
 	}
 	l.rewindAfterClockStep()
 	l.advanceSweep()
+	l.receipts.expire(l.now, l.cfg.KeepFired.Milliseconds())
+	l.readLateFailures()
+	l.tendKept()
 	wait := longestSleep
 	if l.dispatching() {
 		l.promote()
@@ -254,6 +273,7 @@ func (l *leader) readClock() {
 	now := l.clock.UnixMilli()
 	l.steppedBack = l.steppedBack || now < l.now-clockStep
 	l.now = now
+	l.requests.advance(now)
 }
 
 func (l *leader) rewindAfterClockStep() {
@@ -262,7 +282,7 @@ func (l *leader) rewindAfterClockStep() {
 	}
 	l.steppedBack = false
 	l.cfg.Logger.Warn("the clock has stepped back; recurring jobs follow it")
-	l.sweep = &sweep{span: spanOf(payload.Time{}, payload.Time{}, "", ""), from: firstSlot, done: func() {}, visit: func(h handle) {
+	l.sweep = &sweep{span: everything, orders: []order{l.byDue}, from: firstSlot, done: func() {}, visit: func(h handle) {
 		// A firing under way is seen to when it ends.
 		if s := l.stateOf(h); l.flights[h] == nil && l.rulesOf(h).rewind(&s, l.now) {
 			l.write(l.commands().stateChange(l.key(h), &s))
@@ -276,7 +296,7 @@ func (l *leader) dispatching() bool {
 
 // settled reports whether every request has been served and every commit written.
 func (l *leader) settled() bool {
-	return len(l.inbox.requests) == 0 && l.sweep == nil && !l.updating && len(l.queue) == 0
+	return len(l.inbox.requests) == 0 && l.sweep == nil && !l.updating && !l.reopening && len(l.queue) == 0
 }
 
 func (l *leader) rulesOf(h handle) *rules { return l.profileOf(l.at(h)).rules }

@@ -15,7 +15,7 @@ type ledger struct {
 type commitUse struct {
 	size, scattered uint32
 	records         int32 // that the index points to
-	keepUntil       int64 // for the request ids in it
+	keepUntil       int64 // for the request ids in it, by their log's time
 }
 
 func (l *ledger) of(seq uint64) *commitUse {

@@ -5,13 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/natsched/natsched/payload"
 )
 
-func notFound(ref payload.Ref) error {
+func (l *leader) notFound(ref payload.Ref) error {
 	if ref.Firing != "" {
 		return payload.Errorf(payload.CodeNotFound, "no firing that stands alone has the id %s: it may have been retried or removed", payload.Quote(ref.Firing))
+	}
+	for _, h := range slices.Backward(l.alone[ref.ID]) {
+		if !l.at(h).is(flagKept) {
+			return payload.Errorf(payload.CodeNotFound, "job %s has ended, and left a firing that is %s: ask for that by its firing id, %s",
+				payload.Quote(ref.ID), l.stateNamed(h), l.key(h)[1:])
+		}
 	}
 	return payload.Errorf(payload.CodeNotFound, "no job has the id %s: it may have fired or been removed", payload.Quote(ref.ID))
 }
@@ -24,7 +31,7 @@ func (l *leader) standing(h handle) payload.Standing {
 	s := l.stateOf(h)
 	standing := payload.Standing{
 		State: l.stateNamed(h), Next: payload.UnixMilli(s.due), Runs: s.runs,
-		Failures: s.failures, LastError: s.lastError, RetryAt: optionalTime(s.retryAt), DeadFirings: s.deadFirings,
+		Failures: s.failures, LastError: s.lastError, RetryAt: optionalTime(s.retryAt), DeadFirings: s.deadFirings, Rejected: s.is(flagRejected),
 	}
 	if s.is(flagAlone) {
 		standing.Firing = string(l.key(h)[1:])
@@ -79,8 +86,8 @@ func (s *Scheduler) Get(ctx context.Context, ref payload.Ref) (payload.Job, erro
 	for {
 		job, err := read(ctx, s, func(l *leader) (payload.Job, error) {
 			h := l.find(key)
-			if h == 0 {
-				return payload.Job{}, notFound(ref)
+			if h == 0 || l.at(h).is(flagKept) {
+				return payload.Job{}, l.notFound(ref)
 			}
 			at = l.at(h).record
 			return l.describe(h), nil
@@ -132,7 +139,7 @@ func (s *Scheduler) List(ctx context.Context, q payload.ListQuery) (payload.JobP
 			return payload.JobPage{}, err
 		}
 	}
-	page := payload.JobPage{Jobs: ls.jobs[:fitting(ls.jobs, s.cfg.MaxMessage)], Total: ls.total}
+	page := payload.JobPage{Jobs: ls.jobs[:fitting(ls.jobs, s.maxMessage())], Total: ls.total}
 	if n := len(page.Jobs); ls.more || n < len(ls.jobs) {
 		next := ls.slots[n-1].successor()
 		page.Cursor = fmt.Sprintf("%x.%x.%x", next.time, next.serial, ls.total)

@@ -32,6 +32,7 @@ type modelJob struct {
 	retryAt             int64
 	firing              string // the id of its current firing, once seen
 	flight              *flight
+	declared            payload.Spec
 }
 
 type flight struct {
@@ -191,9 +192,18 @@ func (m *model) addJob() {
 	}
 	if pick(m, true, false) {
 		j.catchesUp, j.attempts, spec.Misfire = false, 1, ""
+	} else if j.period == 0 {
+		spec.Misfire = ""
 	}
 	spec.Attempts = j.attempts
 	want, old := payload.StatusCreated, m.jobs[j.id]
+	again := old != nil && old.period != 0 && (old.declared.Repeat == nil || *old.declared.Repeat != 0) && (pick(m, true, false) || spec.Cron != "" && old.declared.Cron != "" || spec.Period == old.declared.Period)
+	if again {
+		requestID := spec.RequestID
+		spec = old.declared
+		spec.Target, spec.Payload, spec.RequestID = j.target, []byte(j.payload), requestID
+	}
+	j.declared = spec
 	if earlier, ok := m.requests[spec.RequestID]; ok && m.now() < earlier.at+duplicateWindow {
 		added := m.add(spec)
 		equal(m.t, "a repeated request", []string{string(added.Status), added.ID}, []string{"duplicate", earlier.id})
@@ -215,7 +225,15 @@ func (m *model) addJob() {
 	}
 	if old != nil {
 		m.recall(old)
-		j.flight = old.flight
+		if j.flight, j.paused = old.flight, old.paused; j.due == old.due {
+			j.order = old.order
+		}
+	}
+	if again {
+		if old.target != j.target {
+			old.retryAt = 0
+		}
+		old.target, old.payload, j = j.target, j.payload, old
 	}
 	if m.jobs[j.id] = j; spec.RequestID != "" {
 		m.requests[spec.RequestID] = modelRequest{m.now(), j.id}
@@ -233,7 +251,11 @@ func (m *model) updateJob() {
 	j := m.jobs[u.ID]
 	if j != nil && j.period == 0 && j.flight == nil && pick(m, true, false) {
 		u.Set.Delay = time.Duration(1+m.rand.IntN(5000)) * ms
-		j.due, j.order, j.failures, j.retryAt, j.firing = m.now()+u.Set.Delay.Milliseconds(), m.next(), 0, 0, ""
+		due := m.now() + u.Set.Delay.Milliseconds()
+		if due != j.due {
+			j.order = m.next()
+		}
+		j.due, j.failures, j.retryAt, j.firing = due, 0, 0, ""
 	}
 	got := code(m.Update(m.ctx, u).Wait(m.ctx))
 	if j == nil {
@@ -300,7 +322,7 @@ func (m *model) retryDead() {
 func (m *model) changeSettings() {
 	m.standby = m.rand.IntN(5) == 0
 	must(m.SetStandby(m.ctx, m.standby).Wait(m.ctx))
-	must(m.Register(m.ctx, payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}).Wait(m.ctx))
+	must(m.Register(m.ctx, payload.Registration{Runner: payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}}).Wait(m.ctx))
 }
 
 func (m *model) endFirings() {
@@ -353,10 +375,7 @@ func (m *model) applyVerdict(key string, f *flight, verdict Verdict) {
 		if m.jobs[j.firing] = &dead; j.alone {
 			return
 		}
-		// An update during the last attempt may or may not reach the dead firing.
-		if dead.order = m.next(); f.payload != j.payload {
-			dead.payload = ""
-		}
+		dead.order = m.next()
 	}
 	if j.left == 0 {
 		delete(m.jobs, key)
@@ -380,7 +399,6 @@ func (m *model) settle() {
 		if j == nil || !m.mayFire(j) {
 			m.t.Fatalf("%s was sent at %d, and the model has %+v", a.ID(), m.now(), j)
 		}
-		j.payload = cmp.Or(j.payload, a.payload)
 		equal(m.t, "the firing", fmt.Sprint(a.Target, a.payload, a.due, a.run, a.attempt), fmt.Sprint(j.target, j.payload, j.due, j.runs+1, j.failures+1))
 		if j.firing == "" && !m.seen[a.ID()] {
 			j.firing, m.seen[a.ID()] = a.ID(), true

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"math"
 	"sort"
+	"strings"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/tidwall/btree"
@@ -66,6 +67,7 @@ type span struct {
 	from, to int64
 	target   string
 	state    payload.State
+	stored   bool // It is a command, whose meaning must never change.
 }
 
 // spanOf rounds both ends up, as due times are. A zero time leaves its end open.
@@ -83,11 +85,28 @@ func spanOf(from, to payload.Time, target string, state payload.State) span {
 func (s span) start() slot { return slot{time: s.from} }
 
 func (s span) covers(due int64, target string) bool {
-	return s.from <= due && due <= s.to && (s.target == "" || payload.MatchTarget(s.target, target))
+	return s.from <= due && due <= s.to && s.matches(target)
 }
 
-// journalled reports whether the journal alone tells what the span selects.
-// It does not say which jobs are held, nor so which are pending or retrying.
-func (s span) journalled() bool {
+func (s span) matches(target string) bool {
+	if s.stored && payload.IsURL(s.target) {
+		return s.target == target || payload.IsURL(target) && s.target == shownInFormat1(target)
+	}
+	return s.target == "" || payload.MatchTarget(s.target, target)
+}
+
+// shownInFormat1 is a URL as stored removals name it: with only the long tokens of its path hidden.
+func shownInFormat1(target string) string {
+	return payload.RedactURL(target, func(segment string) bool {
+		mixedCase := strings.ToLower(segment) != segment && strings.ToUpper(segment) != segment
+		return len(segment) >= 20 && (mixedCase || strings.ContainsAny(segment, "0123456789"))
+	})
+}
+
+// journalled reports whether the journal alone tells what the span selects. It does not say
+// which jobs are held, nor so which are pending or retrying, nor how a URL is shown.
+func (s span) journalled() bool { return s.hasStoredState() && !payload.IsURL(s.target) }
+
+func (s span) hasStoredState() bool {
 	return s.state == "" || s.state == payload.StatePaused || s.state == payload.StateDead
 }

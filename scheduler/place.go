@@ -55,7 +55,7 @@ func (l *leader) removing(h handle) {
 }
 
 func (l *leader) placeAgain(h handle) {
-	if e := l.at(h); !e.is(flagDead) && l.slotOf(h).before(l.cursor) {
+	if e := l.at(h); !e.is(flagDead|flagKept) && l.slotOf(h).before(l.cursor) {
 		e.place, l.unplaced = placePending, append(l.unplaced, h)
 	}
 }
@@ -120,7 +120,7 @@ func (l *leader) admit(h handle) {
 	}
 	// A firing waits until the job, and the end of its last firing, are in the
 	// journal. So after a crash there is only one to send again, under the same id.
-	if e.record.commit > l.durable && !e.copied || s.is(flagProgress) && l.progress[h].changedIn > l.durable {
+	if e.record.commit > l.durable && !e.is(flagCopied) || s.is(flagProgress) && l.progress[h].changedIn > l.durable {
 		l.changing(h)
 		e.place, l.gated = placePending, append(l.gated, h)
 		l.hurry()
@@ -211,6 +211,7 @@ func (l *leader) forgetPlaces() {
 	for _, chunk := range l.chunks {
 		for i := range chunk {
 			chunk[i].place = placeNone
+			chunk[i].flags &^= flagWasHeld
 		}
 	}
 }

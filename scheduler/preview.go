@@ -13,6 +13,9 @@ import (
 func CheckSchedule(spec *payload.Spec, now time.Time) error {
 	r, err := newRules(spec)
 	if err == nil {
+		err = spec.CheckOptions()
+	}
+	if err == nil {
 		_, err = r.firstOrRefusal(spec, now)
 	}
 	return err

@@ -19,6 +19,15 @@ func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (reply pa
 	if err != nil {
 		return reply, err
 	}
+	start := search.start(ctx)
+	late, err := search.amendments(ctx, start, never)
+	var confirmed map[string]bool
+	if err == nil && q.Unconfirmed {
+		confirmed, err = search.confirmedOnResending(ctx, start, late)
+	}
+	if err != nil {
+		return reply, cannotRead(err)
+	}
 	var gathered []historyLine
 	var gatheredBytes uint32
 	flush := func() error {
@@ -27,10 +36,11 @@ func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (reply pa
 		gathered, gatheredBytes = gathered[:0], 0
 		return err
 	}
-	err = search.scan(ctx, search.start(ctx), search.last, func(_ uint64, lines []historyLine) error {
-		for _, line := range lines {
+	err = search.scan(ctx, start, search.last, func(_ uint64, lines []historyLine) error {
+		for _, line := range amended(lines, late) {
 			switch {
 			case line.outcome != payload.OutcomeDelivered:
+			case q.Unconfirmed && (line.confirmed || confirmed[line.id(s.cfg.Name)]):
 			case q.DryRun:
 				reply.Replayed++
 			default:
@@ -56,6 +66,19 @@ func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (reply pa
 	return reply, err
 }
 
+// confirmedOnResending finds the ids of the firings that were confirmed when they went out again.
+func (h *historySearch) confirmedOnResending(ctx context.Context, from uint64, late map[location]amendment) (map[string]bool, error) {
+	ids := map[string]bool{}
+	return ids, h.scan(ctx, from, h.last, func(_ uint64, lines []historyLine) error {
+		for _, line := range amended(lines, late) {
+			if line.confirmed && line.ownID != "" {
+				ids[line.ownID] = true
+			}
+		}
+		return nil
+	})
+}
+
 func (s *Scheduler) resend(ctx context.Context, search *historySearch, lines []historyLine) (int, error) {
 	drafts, wanted := make([]Draft, len(lines)), make([]wantedRecord, len(lines))
 	for i, line := range lines {
@@ -78,7 +101,7 @@ func (s *Scheduler) resend(ctx context.Context, search *historySearch, lines []h
 		n, err := change(ctx, s, func(l *leader) (n int, _ error) {
 			for ; n < len(chunk) && refusal == nil; n++ {
 				// One that is waiting already, from an earlier replay, goes out once.
-				if h := l.find(chunk[n].record.key); h != 0 && !l.at(h).is(flagDead) {
+				if h := l.find(chunk[n].record.key); h != 0 && !l.at(h).is(flagDead|flagKept) {
 					continue
 				}
 				if refusal = l.addAll(chunk[n:n+1], make([]Result, 1), nil); refusal != nil {

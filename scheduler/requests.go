@@ -21,34 +21,47 @@ func requestIDOf(msgID string) requestID {
 	return requestID(sum[:16])
 }
 
-// requestLog remembers which job each recent request made. It forgets a
-// generation at a time, and holds no pointer for each request.
+// requestLog remembers what each recent request did. It forgets a generation at
+// a time, and holds no pointer for each request.
 type requestLog struct {
 	generations []*generation
 	bytes       int64 // in the journal
+
+	// The log's time is the wall clock's plus every step back, so that requests expire through one.
+	now, steps int64
 }
 
 type generation struct {
 	began, newest int64
 	seen          map[requestID]uint32 // offsets in details
-	details       writer               // for each request, its time and job id
+	details       writer               // for each request, its time, status and job id
 	bytes         int64
 }
 
-func (l *requestLog) find(id requestID, now int64) (jobID string, ok bool) {
+// seenRequest is what the log knows of one request.
+type seenRequest struct {
+	at     int64 // by the wall clock as it runs now
+	status payload.Status
+	jobID  string
+}
+
+func (l *requestLog) find(id requestID) (seenRequest, bool) {
 	for _, g := range l.generations {
 		if offset, ok := g.seen[id]; ok {
-			if r := (reader{data: g.details[offset:]}); now < r.int()+duplicateWindow {
-				return r.text(), true
+			r := reader{data: g.details[offset:]}
+			if at := r.int(); l.now < at+duplicateWindow {
+				return seenRequest{at - l.steps, statuses[r.byte()], r.text()}, true
 			}
 		}
 	}
-	return "", false
+	return seenRequest{}, false
 }
 
-func (l *requestLog) add(id requestID, seenAt int64, jobID []byte, size uint32) {
-	if _, carriedForward := l.find(id, seenAt); carriedForward {
-		return
+// add returns the log's time at which the request expires.
+func (l *requestLog) add(id requestID, seenAt int64, status byte, jobID []byte, size uint32) int64 {
+	seenAt += l.steps
+	if _, carriedForward := l.find(id); carriedForward {
+		return seenAt + duplicateWindow
 	}
 	const mostDetails = 1 << 30
 	last := len(l.generations) - 1
@@ -57,14 +70,18 @@ func (l *requestLog) add(id requestID, seenAt int64, jobID []byte, size uint32) 
 	}
 	g := l.generations[last]
 	g.seen[id] = uint32(len(g.details))
-	g.details = g.details.int(seenAt).bytes(jobID)
+	g.details = g.details.int(seenAt).byte(status).bytes(jobID)
 	g.newest = max(g.newest, seenAt)
 	g.bytes += int64(size)
 	l.bytes += int64(size)
+	return seenAt + duplicateWindow
 }
 
-func (l *requestLog) expire(now int64) {
-	for len(l.generations) > 0 && now >= l.generations[0].newest+duplicateWindow {
+// advance takes a reading of the wall clock, and forgets what has expired.
+func (l *requestLog) advance(wall int64) {
+	l.steps = max(l.steps, l.now-wall)
+	l.now = wall + l.steps
+	for len(l.generations) > 0 && l.now >= l.generations[0].newest+duplicateWindow {
 		l.bytes -= l.generations[0].bytes
 		l.generations = slices.Delete(l.generations, 0, 1)
 	}

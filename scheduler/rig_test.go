@@ -225,7 +225,7 @@ type snapshot struct {
 	Entries          map[string]string
 	Settings         string
 	Records          map[uint64]int32
-	Counts           [6]int
+	Counts           [12]int
 	LiveBytes, Bytes int64
 	Floor, Applied   uint64
 }
@@ -233,7 +233,10 @@ type snapshot struct {
 func snapshotOf(x *index) snapshot {
 	s := snapshot{
 		Entries: map[string]string{}, Settings: string(writer(nil).settings(x.settings)), Records: map[uint64]int32{},
-		Counts:    [6]int{x.byDue.Len(), x.dead.Len(), x.paused, x.retrying, len(x.alone), len(x.profiles.ids)},
+		Counts: [12]int{
+			x.byDue.Len(), x.dead.Len(), x.paused, x.retrying, len(x.alone), len(x.profiles.ids),
+			x.kept.Len(), x.keptUntil.Len(), int(x.keptBytes), int(x.deadBytes), x.learned.bytes, len(x.learned.bySubject),
+		},
 		LiveBytes: x.liveBytes, Bytes: x.ledger.bytes, Floor: x.ledger.floor, Applied: x.applied,
 	}
 	for h := handle(1); h <= x.used; h++ {
@@ -271,7 +274,7 @@ func (r *rig) checkEmpty() {
 	equal(r.t, "what is left", look(r, func(l *leader) []int {
 		return []int{
 			l.cache.size, len(l.cache.bodies), len(l.lanes), l.inLanes, l.heldJobs, l.heldLanes, l.inFlight, l.flightBytes, len(l.flights),
-			len(l.orphans), l.alarms.Len(), len(l.alarmAt), len(l.progress), len(l.byHash), len(l.longKeys), len(l.profiles.ids), int(l.liveBytes),
+			len(l.orphans), l.alarms.Len(), len(l.alarmAt), len(l.progress), len(l.byHash), len(l.longKeys), len(l.profiles.ids), int(l.liveBytes + l.deadBytes + l.keptBytes),
 		}
 	}), make([]int, 17))
 }

@@ -25,14 +25,31 @@ func (l *leader) checkRoom(jobs int, growth, written int64) error {
 	if have := l.byDue.Len() + l.dead.Len(); jobs > 0 && have+jobs > l.cfg.MaxJobs {
 		return payload.Errorf(payload.CodeFull, "the tenant holds %d jobs and dead firings, and may hold %d: remove some, or raise --max-jobs", have, l.cfg.MaxJobs)
 	}
-	if growth > 0 && l.liveBytes+growth > l.cfg.MaxBytes {
+	if growth > 0 && l.budgetBytes()+growth > l.cfg.MaxBytes {
 		return payload.Errorf(payload.CodeFull, "the tenant's jobs take %d bytes, and %d more would pass its budget of %d: remove some, or raise --max-bytes",
-			l.liveBytes, growth, l.cfg.MaxBytes)
+			l.budgetBytes(), growth, l.cfg.MaxBytes)
 	}
 	if _, free, headroom := l.cfg.Journal.Room(); headroom > 0 && free-l.queuedBytes()-written < headroom {
 		return errStoreFull
 	}
 	return nil
+}
+
+// hasRoomForDead reports whether a job's firing can become a dead record. If not, it goes on being
+// retried. Those of recurring jobs leave half of the budgets, or one failing job could shut out all adds.
+func (l *leader) hasRoomForDead(h handle) bool {
+	e := l.at(h)
+	size := int64(e.record.size)
+	switch {
+	case e.is(flagAlone):
+		return true
+	case !l.fitsCommit(int(size)):
+		return false
+	case !l.rulesOf(h).recurs():
+		return true
+	}
+	size += int64(len(l.stateOf(h).lastError)) + 256
+	return l.deadBytes+size <= l.cfg.MaxBytes/2 && l.dead.Len() <= l.cfg.MaxJobs/2 && l.checkRoom(1, size, size) == nil
 }
 
 // checkRoomForEach refuses to write a command for each job of a selection if
@@ -52,15 +69,17 @@ func (l *leader) checkRoomForEach(sel payload.Selection) error {
 	return nil
 }
 
-// shortOfRoom reports whether the store is so full that adds are refused, or nearly so.
-func (l *leader) shortOfRoom() bool {
-	_, free, headroom := l.cfg.Journal.Room()
+// ShortOfRoom reports whether the store is so full that adds are refused, or nearly so.
+func (s *Scheduler) ShortOfRoom() bool {
+	_, free, headroom := s.cfg.Journal.Room()
 	return free < headroom+headroom/4
 }
 
+func (l *leader) shortOfRoom() bool { return l.scheduler.ShortOfRoom() }
+
 func (l *leader) wasteIsWorthCleaning() bool {
 	_, _, headroom := l.cfg.Journal.Room()
-	return l.ledger.bytes-l.liveBytes-l.requests.bytes > max(headroom/8, 16<<10)
+	return l.ledger.bytes-l.neededBytes() > max(headroom/8, 16<<10)
 }
 
 // waitsForRoom holds firing back while its records would use up the room that
@@ -113,11 +132,15 @@ func (l *leader) trim() {
 		share := min(float64(excess)/float64(max(stored-l.ledger.bytes, 1))+0.05, 1)
 		before = max(before, first+1+uint64(share*float64(c.durableFloor-first)))
 	}
-	before = min(before, c.durableFloor)
+	if before = min(before, c.durableFloor); !short {
+		before = min(before, l.receipts.oldestRecord())
+	}
 	c.trimming, c.trimmedFloor = true, c.durableFloor
 	l.workers.Go(func() {
 		if first, err := l.cfg.Journal.Trim(l.ctx, before); err == nil {
 			l.firstKept.Store(first)
+		} else if IsUnreadable(err) {
+			l.mail.Post(func() { l.fail(err) })
 		} else if l.ctx.Err() == nil {
 			l.cfg.Logger.Debug("cannot trim the journal just now", "error", err)
 		}

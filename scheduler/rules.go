@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"time"
 
@@ -96,14 +97,19 @@ func decodeRules(encoded []byte) (*rules, error) {
 	var spec payload.Spec
 	r := reader{data: encoded}
 	for len(r.data) > 0 {
-		if err := spec.Set(payload.Field(r.text()), r.text()); err != nil {
-			return nil, err
+		name, text := r.text(), r.text()
+		if r.failed {
+			return nil, errMalformed
+		}
+		if err := spec.Set(payload.Field(name), text); err != nil {
+			return nil, fmt.Errorf("%w the option %s with the value %s (%w)", errNewer, payload.Quote(name), payload.Quote(text), err)
 		}
 	}
-	if err := r.end(); err != nil {
-		return nil, err
+	decoded, err := newRules(&spec)
+	if err != nil {
+		return nil, fmt.Errorf("%w a job's schedule (%w)", errNewer, err)
 	}
-	return newRules(&spec)
+	return decoded, nil
 }
 
 // hasOptions is false for a job that takes plainRules. It spares the commonest

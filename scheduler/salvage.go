@@ -69,7 +69,7 @@ func (sv *Survey) Export(ctx context.Context, visit func(payload.Exported) error
 	x := sv.index
 	var wanted []wantedRecord
 	for h := handle(1); h <= x.used; h++ {
-		if x.live(h) {
+		if x.live(h) && !x.at(h).is(flagKept) {
 			wanted = append(wanted, wantedRecord{int(h), x.at(h).record})
 		}
 	}

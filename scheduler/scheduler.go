@@ -96,6 +96,8 @@ type Scheduler struct {
 	leader    atomic.Pointer[leader]
 	stopped   atomic.Bool // dispatching, on this instance alone
 	listeners listeners
+	readable  readableRules
+	reads     *trouble
 }
 
 // New returns a Scheduler that has yet to read its journal.
@@ -107,9 +109,12 @@ func New(cfg Config) (*Scheduler, error) {
 		return nil, errors.New("scheduler: a budget is negative: give zero for the default, or more")
 	}
 	s := &Scheduler{cfg: cfg.withDefaults()}
-	s.listeners.log = s.cfg.Logger
+	s.listeners.log, s.reads = s.cfg.Logger, newTrouble("the journal cannot be read", s.cfg.Logger)
 	return s, nil
 }
+
+// maxMessage follows the journal down, since the server's limit can be lowered.
+func (s *Scheduler) maxMessage() int { return min(s.cfg.MaxMessage, s.cfg.Journal.MaxBody()+512) }
 
 // Now reads the scheduler's clock.
 func (s *Scheduler) Now() time.Time { return s.cfg.Now() }
@@ -137,6 +142,13 @@ type unreadable interface {
 
 // IsUnreadable reports whether err says that the journal is damaged or too new.
 func IsUnreadable(err error) bool {
-	_, ok := errors.AsType[unreadable](err)
+	_, ok := unreadableCommit(err)
 	return ok
+}
+
+func unreadableCommit(err error) (uint64, bool) {
+	if bad, ok := errors.AsType[unreadable](err); ok {
+		return bad.Unreadable(), true
+	}
+	return 0, false
 }

@@ -8,6 +8,11 @@ import (
 
 // Remove removes a selection. No firing of those jobs starts after its answer.
 func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pending[payload.Removed] {
+	return s.RemoveThrough(ctx, removal, IntakePosition{})
+}
+
+// RemoveThrough is [Scheduler.Remove], and also covers the submissions up to one that have yet to be taken.
+func (s *Scheduler) RemoveThrough(ctx context.Context, removal payload.Removal, lastSubmitted IntakePosition) *Pending[payload.Removed] {
 	if err := removal.Validate(); err != nil {
 		return Refused[payload.Removed](err)
 	}
@@ -25,8 +30,20 @@ func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pendin
 				return
 			}
 		}
+		if !removal.DryRun {
+			reply.Waiting = l.withdraw(removal.Selection, lastSubmitted)
+			l.removeReceipts(removal.Selection)
+		}
+		var recurring []string
 		l.forSelected(removal.Selection, func(h handle) {
-			reply.Removed++
+			if e := l.at(h); !e.is(flagKept) {
+				reply.Removed++
+			}
+			if !removal.DryRun && removal.ID == "" && !l.at(h).is(flagAlone) && l.rulesOf(h).recurs() && (l.kept.Len() > 0 || len(l.receipts.pages) > 0) {
+				// Its earlier firings may lie outside the range.
+				recurring = append(recurring, l.jobID(h))
+				l.receipts.removeJob(l.jobID(h), everything)
+			}
 			if f := l.flights[h]; f != nil && (removal.DryRun || f.recall()) {
 				reply.InFlight++
 			}
@@ -37,6 +54,9 @@ func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pendin
 				l.write(l.commands().drop(l.key(h), l.at(h).serial))
 			}
 		}, func() {
+			for _, jobID := range recurring {
+				l.dropKeptOf(jobID)
+			}
 			if !removal.DryRun {
 				l.announceChange(payload.EventRemoved, id, reply.Removed)
 			}
@@ -47,6 +67,16 @@ func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pendin
 			l.sweep.spared = map[handle]bool{}
 		}
 	})
+}
+
+func (l *leader) removeReceipts(sel payload.Selection) {
+	switch s := spanOfSelection(sel); {
+	case sel.State != "" || sel.Firing != "":
+	case sel.ID != "":
+		l.receipts.removeJob(sel.ID, s)
+	default:
+		l.receipts.removeSpan(s)
+	}
 }
 
 // Pause stops jobs from firing, and keeps their due times.
@@ -67,6 +97,9 @@ func (s *Scheduler) setPaused(ctx context.Context, sel payload.Selection, paused
 		return Refused[payload.Changed](payload.Invalid(payload.FieldState, `"dead" selects dead firings, which can only be retried or removed`))
 	}
 	return s.restate(ctx, sel, func(st *state) bool {
+		if st.is(flagKept) {
+			return false
+		}
 		was := st.is(flagPaused)
 		if st.flags &^= flagPaused; paused {
 			st.flags |= flagPaused
@@ -87,7 +120,8 @@ func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[p
 	return s.restate(ctx, sel, func(st *state) bool {
 		st.flags &^= flagDead
 		st.forgetFailures()
-		return true
+		// Nobody can tell when a rejected submission was meant to fire.
+		return !st.is(flagRejected)
 	})
 }
 
@@ -96,6 +130,10 @@ func (s *Scheduler) restate(ctx context.Context, sel payload.Selection, edit fun
 		var reply payload.Changed
 		if err := l.checkRoomForEach(sel); err != nil {
 			answer(reply, err)
+			return
+		}
+		if h := l.findFiring(sel.Firing); h != 0 && l.at(h).is(flagRejected) {
+			answer(reply, payload.Invalid(payload.FieldState, "of %s is that of a rejected submission, which was never a job: put it right and add it again", payload.Quote(sel.Firing)))
 			return
 		}
 		id := l.namedID(sel)

@@ -11,7 +11,7 @@ func ceilMillis(d time.Duration) int64 { return int64((d + time.Millisecond - 1)
 
 func ceilUnixMilli(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
 
-type flags uint8
+type flags uint16
 
 const (
 	flagPaused   flags = 1 << iota
@@ -20,12 +20,23 @@ const (
 	flagDead           // with flagAlone
 	flagReplay         // with flagAlone
 	flagProgress       // progress is not zero; set by the encoder
+	flagMore           // further flags and progress follow; set by the encoder
+	_
+	flagGivenUp  // The firing dies as soon as its body is at hand and there is room.
+	flagKept     // With flagAlone: it was held, went out to silence, and waits unseen for a worker until retryAt.
+	flagRejected // With flagDead: it is a submission that could not become a job.
+
+	storedFlags = flagPaused | flagToStream | flagAlone | flagDead | flagReplay | flagProgress | flagGivenUp | flagKept | flagRejected
+
+	// These are an entry's, and are not stored.
+	flagCopied  flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
+	flagWasHeld flags = 1 << 15 // Its firing was due while its target was held.
 )
 
 // state is all of a job that changes as it fires.
 type state struct {
-	// serial is the job's incarnation: new on replace, so that the end of an old
-	// firing cannot touch the new job. It also gives the order of acceptance.
+	// serial gives the order of acceptance. With the generation it is the job's incarnation,
+	// which is new on replace, so that the end of an old firing cannot touch the new job.
 	serial uint64
 	due    int64
 	flags  flags
@@ -50,19 +61,35 @@ type progress struct {
 	lastError string
 
 	jobID string // of a firing that stands alone
+
+	generation int64 // This counts the replacements that kept the serial.
+	sent       sentTimes
 }
 
-func (p *progress) forgetFailures() { p.failures, p.firstTry, p.retryAt, p.lastError = 0, 0, 0, "" }
+func (s *state) forgetFailures() {
+	s.failures, s.firstTry, s.retryAt, s.lastError, s.flags = 0, 0, 0, "", s.flags&^flagGivenUp
+}
 
 func (w writer) state(s *state) writer {
 	w = w.fixed(s.serial).int(s.due)
-	p := &s.progress
-	if *p == (progress{}) {
-		return w.byte(byte(s.flags &^ flagProgress))
+	p, f := &s.progress, s.flags&^flagProgress
+	if *p != (progress{}) {
+		f |= flagProgress
 	}
-	w = w.byte(byte(s.flags | flagProgress)).fixed(p.digest)
-	w = w.int(p.runs).int(p.step).int(p.missed).int(p.deadFirings).int(p.runningAt).int(p.resume)
-	return w.int(int64(p.failures)).int(p.firstTry).int(p.retryAt).text(p.lastError).text(p.jobID)
+	if f>>8 != 0 || p.generation != 0 || p.sent != (sentTimes{}) {
+		f |= flagMore
+	}
+	if w = w.byte(byte(f)); f&flagProgress != 0 {
+		w = w.fixed(p.digest).int(p.runs).int(p.step).int(p.missed).int(p.deadFirings).int(p.runningAt).int(p.resume)
+		w = w.int(int64(p.failures)).int(p.firstTry).int(p.retryAt).text(p.lastError).text(p.jobID)
+	}
+	if f&flagMore != 0 {
+		w = w.byte(byte(f >> 8)).int(p.generation)
+		for _, sent := range p.sent {
+			w = w.int(sent.From).int(sent.Through - sent.From)
+		}
+	}
+	return w
 }
 
 func (r *reader) state(s *state) {
@@ -73,6 +100,13 @@ func (r *reader) state(s *state) {
 			failures: int(r.int()), firstTry: r.int(), retryAt: r.int(), lastError: r.text(), jobID: r.text(),
 		}
 	}
+	if s.is(flagMore) {
+		s.flags, s.generation = s.flags&^flagMore|flags(r.byte())<<8, r.int()
+		for i := range s.sent {
+			s.sent[i].From = r.int()
+			s.sent[i].Through = s.sent[i].From + r.int()
+		}
+	}
 }
 
 // firingKeyMark begins the key of a firing that stands alone. No job's id can hold it.
@@ -80,10 +114,25 @@ const firingKeyMark = 0
 
 func firingKey(firingID string) []byte { return append([]byte{firingKeyMark}, firingID...) }
 
-// firingID names the due time too: after a skip, one run number serves two due times.
-func firingID(tenant string, serial uint64, run, due int64) string {
-	id := append(append(make([]byte, 0, 112), tenant...), '-')
-	id = append(strconv.AppendUint(id, serial, 32), '-')
-	id = append(strconv.AppendInt(id, run, 10), '-')
-	return string(strconv.AppendInt(id, due, 32))
+// identity tells a firing from every other.
+type identity struct {
+	ownID           string // A firing that stands alone keeps the id that it had.
+	serial          uint64
+	generation, run int64
+	due             int64 // After a skip, one run number serves two due times.
 }
+
+func (f *identity) id(tenant string) string {
+	if f.ownID != "" {
+		return f.ownID
+	}
+	id := append(append(make([]byte, 0, 128), tenant...), '-')
+	if id = strconv.AppendUint(id, f.serial, 32); f.generation != 0 {
+		id = strconv.AppendInt(append(id, '_'), f.generation, 32)
+	}
+	id = append(strconv.AppendInt(append(id, '-'), f.run, 10), '-')
+	return string(strconv.AppendInt(id, f.due, 32))
+}
+
+// isOf reports whether the firing belongs to a job's present incarnation.
+func (f *identity) isOf(s *state) bool { return f.serial == s.serial && f.generation == s.generation }

@@ -18,10 +18,14 @@ func (l *leader) stats() payload.Stats {
 	stored, _, _ := l.cfg.Journal.Room()
 	stats := payload.Stats{
 		State: payload.ModeStarted, Jobs: l.byDue.Len(), Held: min(l.heldJobs, l.byDue.Len()), Retrying: l.retrying, Paused: l.paused, Dead: l.dead.Len(),
-		InFlight: l.inFlight, Bytes: l.liveBytes, JournalBytes: stored, Full: l.checkRoom(1, l.meanRecord(), 0) != nil, Tenant: l.cfg.Name,
+		InFlight: l.inFlight, Confirmed: l.settings.Confirmed, Unconfirmed: l.settings.Unconfirmed,
+		Bytes: l.budgetBytes(), JournalBytes: stored, Full: l.checkRoom(1, l.meanRecord(), 0) != nil, Tenant: l.cfg.Name,
 	}
 	if l.settings.Standby || l.scheduler.stopped.Load() {
 		stats.State = payload.ModeStandby
+	}
+	if fault := l.scheduler.Fault(); fault != nil {
+		stats.Fault = fault.Error()
 	}
 	if due := l.nextDue(); due != never {
 		stats.Next = payload.UnixMilli(due)
@@ -117,7 +121,7 @@ func (s *Scheduler) Deliveries(ctx context.Context) ([]Delivery, error) {
 	deliveries, err := read(ctx, s, func(l *leader) (deliveries []Delivery, err error) {
 		add := func(f *Firing) {
 			deliveries = append(deliveries, Delivery{
-				JobID: f.JobID, FiringID: f.ID(), Target: f.shown, Due: time.UnixMilli(f.due).UTC(), Sent: time.UnixMilli(f.sent).UTC(), Run: f.run, Attempt: f.attempt,
+				JobID: f.JobID, FiringID: f.ID(), Target: f.profile.shown, Due: time.UnixMilli(f.due).UTC(), Sent: time.UnixMilli(f.sent).UTC(), Run: f.run, Attempt: f.attempt,
 			})
 		}
 		for _, f := range l.flights {
@@ -147,7 +151,7 @@ func (s *Scheduler) WaitIdle(ctx context.Context) error {
 }
 
 func (l *leader) releaseIdleWaiters() {
-	if len(l.idleWaiters) == 0 || l.inFlight > 0 || l.sweep != nil || l.steppedBack {
+	if len(l.idleWaiters) == 0 || l.inFlight > 0 || l.sweep != nil || l.steppedBack || l.reopening || len(l.lateFailures) > 0 || l.busy {
 		return
 	}
 	waiting := len(l.unplaced) + len(l.gated) + len(l.runnable) + len(l.cache.stalled) + l.cache.loaders + len(l.crowded)

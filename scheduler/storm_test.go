@@ -41,7 +41,7 @@ func TestStorm(t *testing.T) {
 				}
 				r.journal.with(func() { r.journal.latency = s.upTo(20 * ms) })
 				r.script(func(a *arrival) { go s.receive(a) })
-				must(r.Register(r.ctx, payload.Runner{Target: "wild.1", MaxInFlight: 2, Rate: 50}).Wait(r.ctx))
+				must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "wild.1", MaxInFlight: 2, Rate: 50}}).Wait(r.ctx))
 				var clients sync.WaitGroup
 				for client := range 4 {
 					clients.Go(func() { s.client(client) })
@@ -91,7 +91,12 @@ func (s *storm) wildSpec() payload.Spec {
 		{Cron: "* * * * * *"}, {Cron: "*/2 * * * * *", Period: s.upTo(sec), Repeat: new(2)},
 	}[s.intN(6)]
 	spec.Target, spec.Misfire = fmt.Sprint("wild.", s.intN(3)), []payload.Misfire{payload.MisfireOnce, payload.MisfireAll, payload.MisfireSkip}[s.intN(3)]
-	spec.Grace, spec.Backoff, spec.Jitter = s.upTo(sec/4), s.upTo(sec/4), time.Duration(s.intN(2))*s.upTo(sec/4)
+	if spec.Misfire == payload.MisfireSkip {
+		spec.Grace = s.upTo(sec / 4)
+	} else if spec.Period == 0 && spec.Cron == "" {
+		spec.Misfire = ""
+	}
+	spec.Backoff, spec.Jitter = s.upTo(sec/4), time.Duration(s.intN(2))*s.upTo(sec/4)
 	return spec
 }
 
@@ -149,6 +154,7 @@ func (s *storm) calm() {
 	must(s.SetStandby(s.ctx, false).Wait(s.ctx))
 	s.jump(time.Hour)
 	s.wait(2 * time.Minute)
+	equal(s.t, "jobs left beside kept firings", s.remove(payload.All()).Removed, 0)
 	s.checkEmpty()
 	s.mu.Lock()
 	defer s.mu.Unlock()

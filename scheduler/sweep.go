@@ -9,10 +9,11 @@ import (
 // sweep visits the entries of a span a slice at a time, so that jobs go on
 // firing. Requests wait until it is done.
 type sweep struct {
-	span  span
-	from  slot
-	visit func(handle)
-	done  func()
+	span   span
+	orders []order // Those that are still to be gone through.
+	from   slot
+	visit  func(handle)
+	done   func()
 
 	// spared is set for a removal that was journalled as one command. That took
 	// effect when it was written: an entry that it covers is removed when first
@@ -27,14 +28,17 @@ func (l *leader) advanceSweep() {
 		return
 	}
 	l.busy = true
-	batch := l.orderFor(sw.span.state).slice(l.slots[:0], sw.from, sw.span.to, sliceSize)
+	batch := sw.orders[0].slice(l.slots[:0], sw.from, sw.span.to, sliceSize)
 	for _, at := range batch {
 		sw.from = at.successor()
 		if l.live(at.handle) && !sw.spared[at.handle] && l.selects(sw.span, at.handle) {
 			sw.visit(at.handle)
 		}
 	}
-	if l.slots = batch; len(batch) < sliceSize {
+	if l.slots = batch; len(batch) == sliceSize {
+		return
+	}
+	if sw.orders, sw.from = sw.orders[1:], sw.span.start(); len(sw.orders) == 0 {
 		l.sweep = nil
 		sw.done()
 	}
@@ -51,11 +55,11 @@ func (l *leader) doomed(h handle) bool {
 }
 
 func (l *leader) selects(s span, h handle) bool {
-	if s.journalled() {
+	if s.hasStoredState() {
 		return l.inSpan(s, l.at(h))
 	}
 	e := l.at(h)
-	return s.covers(e.due, l.profileOf(e).target) && l.stateNamed(h) == s.state
+	return !e.is(flagKept) && s.covers(e.due, l.profileOf(e).target) && l.stateNamed(h) == s.state
 }
 
 func spanOfSelection(sel payload.Selection) span {
@@ -75,11 +79,11 @@ func (l *leader) forSelected(sel payload.Selection, visit func(handle), done fun
 	case sel.Firing != "":
 		named = []handle{l.findFiring(sel.Firing)}
 	default:
-		l.sweep = &sweep{span: s, from: s.start(), visit: visit, done: done}
+		l.sweep = &sweep{span: s, orders: l.removableBy(s.state), from: s.start(), visit: visit, done: done}
 		return
 	}
 	for _, h := range named {
-		if h != 0 && l.selects(s, h) {
+		if h != 0 && l.live(h) && l.selects(s, h) {
 			visit(h)
 		}
 	}

@@ -18,7 +18,6 @@ type entry struct {
 	next    handle // with the same hash, or on the free list
 	flags   flags
 	place   place // the leader's business
-	copied  bool  // its record is cleaning's copy of one that has been written
 	keyLen  uint8 // zero when free; longKey when the key is kept aside
 	key     [inlineKey]byte
 }

@@ -36,6 +36,8 @@ func (r *rules) firstOrRefusal(spec *payload.Spec, now time.Time) (int64, error)
 	case due > r.until:
 		return 0, payload.Invalid(payload.FieldUntil, "%s is before the first firing, at %s, so the job never fires: give a later time",
 			payload.FormatTime(spec.Until), payload.UnixMilli(due))
+	case r.cron == nil && r.recurs() && r.hasEnded(due, now):
+		return 0, payload.Invalid(payload.FieldUntil, "%s leaves no firing from now on, so the job never fires: give a later time", payload.FormatTime(spec.Until))
 	case due > ceilUnixMilli(now.Add(payload.MaxAhead)):
 		field := payload.FieldAt
 		if spec.At.IsZero() {
@@ -44,6 +46,19 @@ func (r *rules) firstOrRefusal(spec *payload.Spec, now time.Time) (int64, error)
 		return 0, payload.Invalid(field, "puts the first firing at %s, over 100 years ahead: give an earlier one", payload.UnixMilli(due))
 	}
 	return due, nil
+}
+
+// hasEnded reports whether all the due times of a period that starts at first have gone by.
+// The last may have done so a moment ago, on the way here.
+func (r *rules) hasEnded(first int64, now time.Time) bool {
+	if r.until == math.MaxInt64 {
+		return false
+	}
+	last := first
+	if r.period > 0 {
+		last += (r.until - first) / r.period * r.period
+	}
+	return r.until < now.UnixMilli() || last < now.Add(-payload.DefaultGrace).UnixMilli()
 }
 
 // runningFrom is the time from which a job that is declared at now follows a
@@ -62,6 +77,16 @@ func (r *rules) tickAfter(t int64) int64 {
 		return never
 	}
 	return tick.UnixMilli() + r.shift
+}
+
+// unsentTick is a tick or, if the job sent that before the clock stepped back, the next that it has not.
+func (r *rules) unsentTick(s *state, tick int64) int64 {
+	for _, sent := range s.sent {
+		if sent.From <= tick && tick <= sent.Through {
+			tick = r.tickAfter(sent.Through)
+		}
+	}
+	return tick
 }
 
 // firingsIn counts the firings of the cron ticks later than after, up to through.
@@ -123,7 +148,7 @@ func (r *rules) after(s *state, sent, ended int64) successor {
 		next.passed = max(min(cutoff, r.until)-s.due, 0) / r.period
 		next.due = s.due + (next.passed+1)*r.period
 	case r.cron != nil:
-		next.due, next.step = r.tickAfter(cutoff), 0
+		next.due, next.step = r.unsentTick(s, r.tickAfter(cutoff)), 0
 	}
 	// A late burst is put off and not cut short, so only whole ticks are lost.
 	if r.cron != nil && (r.period > 0 || next.step == 0) {
@@ -142,12 +167,15 @@ func (r *rules) tooLateAt(s *state) int64 {
 }
 
 // skip passes over the firing that s is at, and those after it that are past the grace too.
-func (r *rules) skip(s *state, now int64) successor {
-	oldest := max(now-r.grace-r.jitter, s.due+1)
+func (r *rules) skip(s *state, now int64) successor { return r.skipBefore(s, now-r.grace-r.jitter) }
+
+// skipBefore passes over the firing that s is at, and all that are due before a time.
+func (r *rules) skipBefore(s *state, oldest int64) successor {
+	oldest = max(oldest, s.due+1)
 	left := max(r.repeat+1-s.step, 1) // an update may have cut the burst short
 	switch {
 	case r.cron != nil && (r.period == 0 || left-1 <= (oldest-1-s.due)/r.period):
-		return successor{due: r.bounded(r.tickAfter(oldest - 1)), passed: left + r.firingsIn(s.due, oldest-1)}
+		return successor{due: r.bounded(r.unsentTick(s, r.tickAfter(oldest-1))), passed: left + r.firingsIn(s.due, oldest-1)}
 	case r.period == 0 || !r.recurs():
 		return successor{due: never, passed: left}
 	}
@@ -173,9 +201,9 @@ func (r *rules) overtakenAt(s *state) int64 {
 const clockStep = 10_000
 
 // rewind keeps a job from falling silent after the wall clock has stepped back,
-// and reports whether it changed s. The job returns to its second grid point from
-// now, since the first may be the one just sent. A cron entry with a fixed time
-// of day keeps its place: it has had its turn for that day.
+// and reports whether it changed s. A period returns to its second grid point from
+// now, since the first may be the one just sent. A cron entry returns to its first
+// tick that it has not sent, unless it has a fixed time of day.
 func (r *rules) rewind(s *state, now int64) bool {
 	if s.failures > 0 {
 		if s.firstTry <= now+clockStep {
@@ -189,11 +217,11 @@ func (r *rules) rewind(s *state, now int64) bool {
 	}
 	due := s.due
 	switch {
-	case r.period > 0 && (r.cron == nil || s.step > 0):
+	case r.period > 0 && r.cron == nil:
 		due -= max(s.due-now-r.period, 0) / r.period * r.period
-	case r.cron != nil && r.cron.FollowsRealTime():
-		if tick := r.tickAfter(now); tick != never {
-			due = min(due, r.tickAfter(tick))
+	case r.cron != nil && r.cron.FollowsRealTime() && (s.runs == 0 || s.sent.latest() != 0):
+		if tick := r.unsentTick(s, r.tickAfter(now)); tick < due {
+			due, s.step = tick, 0
 		}
 	}
 	moved := due != s.due

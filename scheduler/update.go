@@ -22,6 +22,9 @@ func (s *Scheduler) Update(ctx context.Context, u payload.Update) *Pending[paylo
 			if err == nil {
 				d, err = s.draft(&spec)
 			}
+			if err == nil {
+				err = u.CheckOptions(&spec)
+			}
 			return func(h handle) (payload.Job, error) {
 				if err != nil {
 					return payload.Job{}, err
@@ -38,7 +41,7 @@ func (s *Scheduler) Update(ctx context.Context, u payload.Update) *Pending[paylo
 func (l *leader) withDeclaration(id string, answer func(payload.Job, error), prepare func(payload.Spec) func(handle) (payload.Job, error)) {
 	h := l.find([]byte(id))
 	if h == 0 {
-		answer(payload.Job{}, notFound(payload.Ref{ID: id}))
+		answer(payload.Job{}, l.notFound(payload.Ref{ID: id}))
 		return
 	}
 	l.updating = true
@@ -60,7 +63,7 @@ func (l *leader) withDeclaration(id string, answer func(payload.Job, error), pre
 			l.updating = false
 			switch h := l.find([]byte(id)); {
 			case h == 0:
-				answer(payload.Job{}, notFound(payload.Ref{ID: id}))
+				answer(payload.Job{}, l.notFound(payload.Ref{ID: id}))
 			case err == nil:
 				answer(finish(h))
 			case l.at(h).record != at:
@@ -73,13 +76,13 @@ func (l *leader) withDeclaration(id string, answer func(payload.Job, error), pre
 }
 
 func (l *leader) update(h handle, u *payload.Update, old, spec *payload.Spec, d *Draft) (payload.Job, error) {
-	s, r := l.stateOf(h), d.rules
-	if spec.Target != old.Target {
-		s.flags = s.flags&^flagToStream | d.record.state.flags
-		s.retryAt = min(s.retryAt, l.now)
-	}
-	s.digest = d.record.state.digest
-	if timing, moves := newTiming(u, old, spec, s.runs > 0); moves || r.dialect() != l.rulesOf(h).dialect() {
+	s, r := l.carriedOver(h, d), d.rules
+	timing, moves := newTiming(u, old, spec, s.runs > 0)
+	var passed int64
+	if moves = moves || r.dialect() != l.rulesOf(h).dialect(); moves {
+		if l.rulesOf(h).recurs() {
+			passed = l.overdue(h, &s)
+		}
 		if err := l.retime(h, &s, &timing, r); err != nil {
 			return payload.Job{}, err
 		}
@@ -95,8 +98,13 @@ func (l *leader) update(h handle, u *payload.Update, old, spec *payload.Spec, d 
 	if err := l.checkRoom(0, int64(len(w))-int64(l.at(h).record.size), int64(len(w))); err != nil {
 		return payload.Job{}, err
 	}
+	var skipped []payload.Event
+	if moves {
+		w, skipped = l.linePassingOver(w, h, passed), l.passOver(h, passed)
+	}
 	l.write(w)
-	l.keepBody(d)
+	l.keepBody(d, s.due)
+	l.emit(skipped...)
 	l.emit(payload.Event{Kind: payload.EventUpdated, ID: d.id, Target: d.shown, Due: payload.UnixMilli(s.due)})
 	return l.describeWhole(h, *spec), nil
 }
@@ -131,7 +139,16 @@ func (l *leader) retime(h handle, s *state, timing *payload.Spec, r *rules) erro
 	if err != nil {
 		return err
 	}
-	if f := l.flights[h]; f != nil && f.serial == s.serial && !f.Probe && f.recall() {
+	old := *s
+	if l.rulesOf(h).recurs() {
+		s.sent = l.sentBy(h, s)
+	}
+	if r.cron != nil {
+		if due = r.unsentTick(s, due); due == never {
+			return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
+		}
+	}
+	if f := l.flights[h]; f != nil && f.isOf(s) && !f.Probe && f.recall() {
 		if s.runs++; s.resume == 0 && r.recurs() {
 			s.step++
 		}
@@ -140,7 +157,10 @@ func (l *leader) retime(h handle, s *state, timing *payload.Spec, r *rules) erro
 		s.step = 0
 	}
 	s.forgetFailures()
-	s.serial, s.due, s.resume, s.missed, s.runningAt = l.newSerial(), due, 0, 0, r.runningFrom(timing, l.clock)
+	s.due, s.resume, s.missed, s.runningAt = due, 0, 0, r.runningFrom(timing, l.clock)
+	if s.serial, s.generation = l.incarnationAfter(h, &old, due); s.serial == 0 {
+		s.serial = l.newSerial()
+	}
 	return nil
 }
 
@@ -167,7 +187,7 @@ func (s *Scheduler) Run(ctx context.Context, ref payload.Ref) *Pending[payload.J
 	return change(ctx, s, func(l *leader) (payload.Job, error) {
 		h := l.find([]byte(ref.ID))
 		if h == 0 {
-			return payload.Job{}, notFound(ref)
+			return payload.Job{}, l.notFound(ref)
 		}
 		st := l.stateOf(h)
 		if !l.dispatching() {

@@ -17,7 +17,7 @@ import (
 // Add schedules a job, and returns once it is in the journal.
 //
 // The status is "duplicate" only if spec has a RequestID. Otherwise an add whose
-// first reply was lost reports "created", whether or not it replaced a job.
+// first reply was lost reports what that reply would have.
 func (c *Client) Add(ctx context.Context, spec Spec) (Added, error) {
 	if err := checkSpec(&spec); err != nil {
 		return Added{}, err
@@ -67,7 +67,7 @@ type Submitted struct {
 // Submit stores a job in the tenant's intake stream, which works while no
 // scheduler runs. It is not a job until a scheduler takes it from there, and
 // what only a scheduler can refuse, such as a wrong cron entry, shows later as a
-// rejected event.
+// rejected event and a dead record.
 func (c *Client) Submit(ctx context.Context, spec Spec) (Submitted, error) {
 	if err := checkSpec(&spec); err != nil {
 		return Submitted{}, err
@@ -95,7 +95,10 @@ func checkSpec(spec *Spec) error {
 	if spec.RequestID = strings.TrimSpace(spec.RequestID); strings.ContainsFunc(spec.RequestID, unicode.IsControl) {
 		return payload.Errorf(payload.CodeInvalidRequest, "request id %s is not plain text: leave out control characters", payload.Quote(spec.RequestID))
 	}
-	return spec.Validate()
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	return spec.CheckOptions()
 }
 
 // checkJSONHeaders refuses values that JSON would change on the way.

@@ -40,6 +40,7 @@ type (
 type Client struct {
 	nc      *nats.Conn
 	tenant  string
+	domain  string
 	timeout time.Duration
 	log     *slog.Logger
 
@@ -57,6 +58,10 @@ func WithTimeout(d time.Duration) Option { return func(c *Client) { c.timeout = 
 // WithLogger sets where workers and listeners report trouble that has no caller
 // to return to. The default is slog.Default().
 func WithLogger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
+
+// WithJSDomain names the JetStream domain that keeps the locks of workers with a
+// LockKey. The default is that of the server, which on a leaf node may be its own.
+func WithJSDomain(domain string) Option { return func(c *Client) { c.domain = domain } }
 
 // New returns a client for a tenant, such as "default". It sends nothing.
 func New(nc *nats.Conn, tenant string, opts ...Option) (*Client, error) {

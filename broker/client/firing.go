@@ -19,7 +19,7 @@ type Firing struct {
 	Attempt int       // from 1
 	Missed  int64     // firings passed over since the last one
 	// Ack is how long the scheduler waits for a confirmation. Zero means that it
-	// awaits none, and will not send the firing again.
+	// awaits none, and will send the firing again only if it hears of a failure.
 	Ack     time.Duration
 	Header  Header // the job's own headers
 	Payload []byte

@@ -10,8 +10,8 @@ import (
 	"unicode"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/payload"
 )
@@ -97,7 +97,7 @@ func (w *Worker) handleLocked(t *task, key string) (err error) {
 }
 
 func (c *Client) openLocker(ctx context.Context) (*lock.Locker, error) {
-	js, err := jetstream.New(c.nc)
+	js, err := jsapi.New(c.nc, c.domain)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (w *Worker) finish(t *task, err error) {
 	delete(w.tasks, t.firing.ID)
 	w.mu.Unlock()
 	if reply == "" && err != nil {
-		w.log.Error("a firing that awaits no confirmation was not done, and will not be retried", "job", t.firing.Job, "error", err)
+		w.log.Error("a firing that takes no reply was not done, and will not be retried", "job", t.firing.Job, "error", err)
 	}
 }
 
@@ -176,7 +176,7 @@ func (w *Worker) keepAlive() {
 		now := time.Now()
 		w.mu.Lock()
 		for _, t := range w.tasks {
-			if t.reply != "" && now.Sub(t.heard) >= t.ack/signsPerAck {
+			if t.ack > 0 && now.Sub(t.heard) >= t.ack/signsPerAck {
 				t.heard = now
 				w.reply(t.reply, working)
 			}

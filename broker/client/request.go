@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,13 +39,15 @@ func (c *Client) newRequest(op payload.Op, header Header, body []byte) request {
 	return r
 }
 
+// resent matches the reply to a duplicate. Quotes inside JSON strings are escaped, so no id can be mistaken for a field.
+var resent = regexp.MustCompile(`"status":"duplicate"((?:,"(?:next|dialect)":"[^"]*")*),"first_status":("\w+")`)
+
 // hideResend makes the reply to our own resend read like the one that was lost.
-// Quotes inside JSON strings are escaped, so no id can be mistaken for the field.
 func (r *request) hideResend(reply []byte) []byte {
-	if !r.ownID {
+	if !r.ownID || !bytes.Contains(reply, []byte(`"status":"duplicate"`)) {
 		return reply
 	}
-	return bytes.ReplaceAll(reply, []byte(`"status":"duplicate"`), []byte(`"status":"created"`))
+	return resent.ReplaceAll(reply, []byte(`"status":$2$1`))
 }
 
 // Request sends one operation as it is and returns the reply's body. It rides

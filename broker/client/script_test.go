@@ -98,7 +98,7 @@ func bothWays(t *testing.T, name string, test func(t *testing.T, adderOf func(*c
 
 func TestAddIsResentUnderOneID(t *testing.T) {
 	t.Parallel()
-	const created, duplicate = `{"id":"a","status":"created"}`, `{"id":"a","status":"duplicate"}`
+	const created, duplicate = `{"id":"a","status":"created"}`, `{"id":"a","status":"duplicate","next":"2030-01-01T00:00:00Z","first_status":"replaced"}`
 	for name, test := range map[string]struct {
 		answers   []string
 		requestID string
@@ -106,8 +106,8 @@ func TestAddIsResentUnderOneID(t *testing.T) {
 		err       error
 	}{
 		"failover":            {answers: []string{"unavailable", "overloaded", created}, status: payload.StatusCreated},
-		"lost reply":          {answers: []string{silence, duplicate}, status: payload.StatusCreated},
-		"unknown outcome":     {answers: []string{"outcome_unknown", duplicate}, status: payload.StatusCreated},
+		"lost reply":          {answers: []string{silence, duplicate}, status: payload.StatusReplaced},
+		"unknown outcome":     {answers: []string{"outcome_unknown", duplicate}, status: payload.StatusReplaced},
 		"caller's own id":     {answers: []string{duplicate}, requestID: "mine", status: payload.StatusDuplicate},
 		"refusal":             {answers: []string{"unavailable", "full"}, err: client.ErrFull},
 		"refusal after doubt": {answers: []string{"outcome_unknown", "unavailable", "full"}, err: client.ErrOutcomeUnknown},
@@ -293,7 +293,7 @@ func TestClientDoesNotLinkTheServer(t *testing.T) {
 	if !strings.Contains(deps, "nats-io/nats.go\n") {
 		t.Fatalf("go list printed %q", deps)
 	}
-	for _, heavy := range []string{"nats-server", "natsched/scheduler", "natsched/broker\n"} {
+	for _, heavy := range []string{"nats-server", "natsched/scheduler\n", "natsched/scheduler/cron", "natsched/broker\n"} {
 		if strings.Contains(deps, heavy) {
 			t.Errorf("the client depends on %s", heavy)
 		}

@@ -3,33 +3,15 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 )
-
-// Subscribe calls handle, one at a time, with each firing on a subject, which may
-// have wildcards. It never confirms, so a firing is lost if this process crashes
-// or falls far behind; [Client.Work] loses none.
-//
-// ctx bounds only the start. The subscription lasts until it is unsubscribed or drained.
-func (c *Client) Subscribe(ctx context.Context, subject string, handle func(Firing)) (*nats.Subscription, error) {
-	subject = strings.TrimSpace(subject)
-	if err := payload.CheckPattern(subject); err != nil {
-		return nil, err
-	}
-	return c.subscribe(ctx, subject, func(msg *nats.Msg) {
-		if firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data); ok {
-			handle(firing)
-		}
-	})
-}
 
 // Listen calls handle, one at a time, with the tenant's events of the given
 // kinds, or of all kinds. Events are not stored: a listener that is away or far
@@ -77,8 +59,7 @@ func (c *Client) awaitSubscribed(ctx context.Context, sub *nats.Subscription, be
 	err := c.flush(ctx)
 	if err != nil {
 		err = because(payload.Errorf(payload.CodeUnavailable, "NATS did not confirm the subscription to %s: %v", sub.Subject, err), err)
-	} else if last := c.nc.LastError(); errors.Is(last, nats.ErrPermissionViolation) && !errors.Is(last, before) &&
-		strings.Contains(last.Error(), "Subscription to "+strconv.Quote(sub.Subject)) {
+	} else if jsapi.DeniedSince(c.nc, before) == (jsapi.Denial{Subject: sub.Subject}) {
 		err = payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to subscribe to %s: allow it, or use other credentials", sub.Subject)
 	}
 	if err != nil {

@@ -6,21 +6,24 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Register has the firings on a runner's subjects wait for confirmation. It
-// replaces the runner of the same target, and returns it with its defaults.
-func (c *Client) Register(ctx context.Context, runner payload.Runner) (payload.Runner, error) {
-	if err := runner.Validate(); err != nil {
+// Register has the firings on a runner's subjects wait for confirmation, and
+// returns the runner as it then is. Of one that exists it changes the settings that
+// are not zero, and puts those named by reset back to their defaults.
+func (c *Client) Register(ctx context.Context, runner payload.Runner, reset ...payload.Field) (payload.Runner, error) {
+	request := payload.Registration{Runner: runner, Clear: reset}
+	if err := request.Validate(); err != nil {
 		return payload.Runner{}, err
 	}
-	return ask[payload.Runner](ctx, c, payload.OpRegister, runner)
+	return ask[payload.Runner](ctx, c, payload.OpRegister, request)
 }
 
 // Unregister removes the runner that was registered with this target, and returns it.
+// The subjects that the target matches need no longer confirm just because they have before.
 func (c *Client) Unregister(ctx context.Context, target string) (payload.Runner, error) {
 	return ask[payload.Runner](ctx, c, payload.OpUnregister, payload.Runner{Target: target})
 }
 
-// Runners lists the registered runners.
+// Runners lists the registered runners, and the subjects that have been learned to confirm.
 func (c *Client) Runners(ctx context.Context) ([]payload.Runner, error) {
 	reply, err := call[payload.Runners](ctx, c, c.newRequest(payload.OpRunners, nil, nil))
 	return reply.Runners, err

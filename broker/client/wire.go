@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -101,15 +101,11 @@ func (c *Client) noReply(subject string) error {
 // denial finds a permissions error about a request. NATS reports one only as the
 // connection's last error, which stays set; before is what it was ahead of the request.
 func (c *Client) denial(before error, subject, reply string) error {
-	last := c.nc.LastError()
-	if !errors.Is(last, nats.ErrPermissionViolation) {
-		return nil
-	}
-	if !errors.Is(last, before) && strings.Contains(last.Error(), "Publish to "+strconv.Quote(subject)) {
+	if jsapi.DeniedSince(c.nc, before) == (jsapi.Denial{Publish: true, Subject: subject}) {
 		return payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to publish to %s: allow it, or use other credentials", subject)
 	}
 	inboxes := reply[:strings.LastIndexByte(reply, '.')] + ".*"
-	if strings.Contains(last.Error(), "Subscription to "+strconv.Quote(inboxes)) {
+	if jsapi.DenialIn(c.nc.LastError()) == (jsapi.Denial{Subject: inboxes}) {
 		return because(payload.Errorf(payload.CodeOutcomeUnknown,
 			"NATS permissions forbid this user to subscribe to %s, where replies come: allow it, or set an allowed inbox prefix", inboxes), errRepliesForbidden)
 	}
@@ -147,15 +143,6 @@ func (c *Client) refusalIn(op payload.Op, reply *nats.Msg) error {
 	return body.Error
 }
 
-// Errors with which JetStream refuses to store a message.
-const (
-	jsMessageTooLarge jetstream.ErrorCode = 10054
-	jsHeaderTooLarge  jetstream.ErrorCode = 10097
-	jsStoreFailed     jetstream.ErrorCode = 10077 // with a stream's limit as the reason, or a fault
-	jsAccountFull     jetstream.ErrorCode = 10002
-	jsServerFull      jetstream.ErrorCode = 10023
-)
-
 func intakeRefusal(reply []byte) error {
 	var ack struct {
 		Error *jetstream.APIError `json:"error"`
@@ -165,10 +152,9 @@ func intakeRefusal(reply []byte) error {
 	}
 	code := payload.CodeOutcomeUnknown
 	switch refusal := ack.Error; {
-	case refusal.ErrorCode == jsMessageTooLarge, refusal.ErrorCode == jsHeaderTooLarge:
+	case jsapi.IsTooLarge(refusal):
 		code = payload.CodeTooLarge
-	case refusal.ErrorCode == jsAccountFull, refusal.ErrorCode == jsServerFull,
-		refusal.ErrorCode == jsStoreFailed && strings.HasPrefix(refusal.Description, "maximum"):
+	case jsapi.IsFull(refusal), jsapi.IsStreamFull(refusal):
 		code = payload.CodeFull
 	case refusal.Code == payload.CodeInvalidRequest.Status():
 		code = payload.CodeInvalidRequest

@@ -104,7 +104,7 @@ type Worker struct {
 // task is a firing in the worker's hands. The fields after firing are guarded by Worker.mu.
 type task struct {
 	firing  Firing
-	reply   string // empty if no confirmation is awaited
+	reply   string // empty if the message takes no reply
 	ack     time.Duration
 	heard   time.Time // when the scheduler last had a sign of life
 	started time.Time
@@ -114,9 +114,9 @@ type task struct {
 // worker on it. A firing that the worker does not confirm is sent again, so none
 // is lost, and a handler may see the same [Firing.ID] twice.
 //
-// Runners do not apply to a subject that a stream captures: the stream confirms.
-// There the handler gets a copy, its failure is only logged, and the worker warns
-// of this once. Read such a subject with a JetStream consumer.
+// On a subject that a stream captures, the stream confirms and the handler gets a
+// copy. Its failure is retried but its crash is not, and the worker warns of this
+// once. Read such a subject with a JetStream consumer.
 //
 // ctx bounds only the start. The worker runs until [Worker.Drain], or until the
 // connection is closed.
@@ -159,12 +159,7 @@ func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerCon
 	if err != nil {
 		return err
 	}
-	var current payload.Runner
-	for _, runner := range runners {
-		if payload.Covers(runner.Target, subject) && (current.Target == "" || payload.Covers(current.Target, runner.Target)) {
-			current = runner
-		}
-	}
+	current, _ := payload.NarrowestRunner(slices.DeleteFunc(runners, func(r payload.Runner) bool { return r.Learned }), subject)
 	wanted := payload.Runner{
 		Target:      current.Target,
 		Ack:         cmp.Or(payload.Duration(cfg.Ack), current.Ack),
@@ -174,7 +169,9 @@ func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerCon
 	if wanted == current {
 		return nil
 	}
-	wanted.Target = subject
+	if wanted.Target = subject; current.Target == subject {
+		wanted = payload.Runner{Target: subject, Ack: payload.Duration(cfg.Ack), MaxInFlight: cfg.MaxInFlight, Rate: cfg.Rate}
+	}
 	_, err = c.Register(ctx, wanted)
 	return err
 }
@@ -223,12 +220,10 @@ func (w *Worker) receive(msg *nats.Msg) {
 		w.warnForeign.Do(func() { w.log.Warn("ignoring messages that no job sent", "subject", msg.Subject) })
 		return
 	}
-	t := &task{firing: firing, ack: firing.Ack, heard: time.Now()}
-	if firing.Ack > 0 {
-		t.reply = msg.Reply
-	} else {
+	t := &task{firing: firing, reply: msg.Reply, ack: firing.Ack, heard: time.Now()}
+	if firing.Ack == 0 {
 		w.warnUnconfirmed.Do(func() {
-			w.log.Warn("firings arrive that await no confirmation, so a failure or a crash will not be retried: "+
+			w.log.Warn("firings arrive that await no confirmation, so those that a crash cuts short will not be retried: "+
 				"a stream captures the subject, or its runner was unregistered", "subject", msg.Subject)
 		})
 	}

@@ -233,19 +233,31 @@ func (l logLines) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestWorkerOnAStreamsSubjectSaysThatItCannotRetry(t *testing.T) {
+func TestFailureOnAStreamsSubjectIsRetried(t *testing.T) {
 	t.Parallel()
 	b, ctx := brokertest.Start(t), t.Context()
 	stream := must(must(jetstream.New(b.Conn)).CreateStream(ctx, jetstream.StreamConfig{Name: "WORK", Subjects: []string{"work"}}))
 	lines := make(logLines, 10)
 	c := must(client.New(b.Conn, "default", client.WithLogger(slog.New(slog.NewTextHandler(lines, nil)))))
-	must(c.Work(ctx, "work", func(context.Context, client.Firing) error { return errors.New("no luck") }, client.WorkerConfig{}))
-	must(c.Add(ctx, dueNow("a")))
-	b.Advance(time.Hour)
-	for _, want := range []string{"a stream captures the subject", "no luck"} {
-		if line := receive(t, lines); !strings.Contains(line, want) {
-			t.Errorf("logged %q, want %q", line, want)
+	attempts, stored1 := make(chan int, 10), make(chan struct{})
+	must(c.Work(ctx, "work", func(_ context.Context, f client.Firing) error {
+		if attempts <- f.Attempt; f.Attempt > 1 {
+			return nil
 		}
+		<-stored1
+		return errors.New("no luck")
+	}, client.WorkerConfig{}))
+	failed := make(chan client.Event, 1)
+	must(c.Listen(ctx, func(e client.Event) { failed <- e }, payload.EventFailed))
+	must(c.Add(ctx, dueNow("a")))
+	equal(t, "attempt", receive(t, attempts), 1)
+	b.Advance(0)
+	close(stored1)
+	equal(t, "the error", receive(t, failed).Error, "no luck")
+	b.Advance(time.Hour)
+	equal(t, "attempt", receive(t, attempts), 2)
+	if line := receive(t, lines); !strings.Contains(line, "a stream captures the subject") {
+		t.Errorf("logged %q", line)
 	}
 	stored := must(stream.GetLastMsgForSubject(ctx, "work"))
 	firing, ok := client.ParseFiring(stored.Subject, stored.Header, stored.Data)

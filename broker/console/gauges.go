@@ -14,6 +14,7 @@ const statusTimeout = 5 * time.Second
 
 var (
 	leaderGauge   = gauge("natsched_leader", "1 if this instance leads the tenant, else 0.")
+	faultGauge    = gauge("natsched_fault", "1 if the tenant has stopped on this instance or its journal keeps failing, else 0.")
 	jobsGauge     = gauge("natsched_jobs", "Jobs by state; for the state dead, dead firings that are kept.", "state")
 	inFlightGauge = gauge("natsched_firings_in_flight", "Firings sent and not yet finished.")
 	jobBytesGauge = gauge("natsched_job_bytes", "Size of the live jobs, as counted against the tenant's budget.")
@@ -31,7 +32,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 type statusCollector struct{ svc *service.Service }
 
 func (statusCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leaderGauge, jobsGauge, inFlightGauge, jobBytesGauge, journalGauge, fullGauge, standbyGauge} {
+	for _, desc := range []*prometheus.Desc{leaderGauge, faultGauge, jobsGauge, inFlightGauge, jobBytesGauge, journalGauge, fullGauge, standbyGauge} {
 		out <- desc
 	}
 }
@@ -44,6 +45,7 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{tenant.Name}, labels...)...)
 		}
 		report(leaderGauge, oneIf(tenant.Leading))
+		report(faultGauge, oneIf(tenant.Fault != nil))
 		if !tenant.Leading {
 			continue
 		}

@@ -27,27 +27,29 @@ var eventCounters = [...]struct {
 	{payload.EventRemoved, "natsched_jobs_removed_total", "Jobs and dead firings removed on request."},
 	{payload.EventFailed, "natsched_attempts_failed_total", "Attempts at a delivery that failed."},
 	{payload.EventDead, "natsched_firings_dead_total", "Firings given up on."},
-	{payload.EventSkipped, "natsched_firings_skipped_total", "Firings dropped for being later than their grace."},
+	{payload.EventSkipped, "natsched_firings_skipped_total", "Firings dropped: past their grace, or passed over by a change of timing."},
 	{payload.EventRejected, "natsched_jobs_rejected_total", "Refusals announced by a rejected event, since the sender awaited no reply."},
 }
 
 // Metrics counts what a service does. Give it to the service as its Observer,
 // and to [Server.Serve]. It has its own registry, so a process can hold several.
 type Metrics struct {
-	registry    *prometheus.Registry
-	events      [len(eventCounters)]*prometheus.CounterVec
-	lateness    *prometheus.HistogramVec
-	commits     *prometheus.HistogramVec
-	commitBytes *prometheus.CounterVec
-	tenants     sync.Map // name → *tenantMetrics
+	registry               *prometheus.Registry
+	events                 [len(eventCounters)]*prometheus.CounterVec
+	confirmed, unconfirmed *prometheus.CounterVec
+	lateness               *prometheus.HistogramVec
+	commits                *prometheus.HistogramVec
+	commitBytes            *prometheus.CounterVec
+	tenants                sync.Map // name → *tenantMetrics
 }
 
 // tenantMetrics spares the hot path a look-up by label.
 type tenantMetrics struct {
-	events      [len(eventCounters)]prometheus.Counter
-	lateness    prometheus.Observer
-	commits     prometheus.Observer
-	commitBytes prometheus.Counter
+	events                 [len(eventCounters)]prometheus.Counter
+	confirmed, unconfirmed prometheus.Counter
+	lateness               prometheus.Observer
+	commits                prometheus.Observer
+	commitBytes            prometheus.Counter
 }
 
 var _ service.Observer = (*Metrics)(nil)
@@ -59,6 +61,8 @@ func NewMetrics() *Metrics {
 	for i, counter := range eventCounters {
 		m.events[i] = factory.NewCounterVec(prometheus.CounterOpts{Name: counter.name, Help: counter.help}, labels)
 	}
+	m.confirmed = factory.NewCounterVec(prometheus.CounterOpts{Name: "natsched_firings_confirmed_total", Help: "Firings delivered that a receiver confirmed."}, labels)
+	m.unconfirmed = factory.NewCounterVec(prometheus.CounterOpts{Name: "natsched_firings_unconfirmed_total", Help: "Firings delivered that went out to silence."}, labels)
 	m.lateness = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "natsched_lateness_seconds", Help: "Time from when a firing was due to when it was delivered.",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 3600},
@@ -76,6 +80,8 @@ func (m *Metrics) of(tenant string) *tenantMetrics {
 		return known.(*tenantMetrics)
 	}
 	t := &tenantMetrics{
+		confirmed:   m.confirmed.WithLabelValues(tenant),
+		unconfirmed: m.unconfirmed.WithLabelValues(tenant),
 		lateness:    m.lateness.WithLabelValues(tenant),
 		commits:     m.commits.WithLabelValues(tenant),
 		commitBytes: m.commitBytes.WithLabelValues(tenant),
@@ -101,6 +107,11 @@ func (m *Metrics) Events(tenant string, events []payload.Event) {
 		}
 		if event.Kind == payload.EventFired {
 			t.lateness.Observe(max(event.Time.Sub(event.Due.Time), 0).Seconds())
+			if event.Confirmed {
+				t.confirmed.Inc()
+			} else {
+				t.unconfirmed.Inc()
+			}
 		}
 	}
 	for n, count := range counts {

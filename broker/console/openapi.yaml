@@ -283,7 +283,7 @@ paths:
     post:
       operationId: register
       summary: Have the subscribers of some subjects confirm their firings
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Registration"}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runner"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -487,6 +487,7 @@ components:
         last_error: {type: string}
         retry_at: {$ref: "#/components/schemas/Time"}
         dead_firings: {type: integer}
+        rejected: {type: boolean, description: "A dead record of a submission that could not become a job."}
         payload_omitted: {type: boolean, description: Too large for JSON; use the payload operation.}
     Job:
       description: In a list it has no headers or payload. A callback's credentials are hidden.
@@ -545,6 +546,7 @@ components:
         status: {type: string, enum: [created, replaced, unchanged, duplicate]}
         next: {$ref: "#/components/schemas/Time"}
         dialect: {$ref: "#/components/schemas/Dialect"}
+        first_status: {type: string, enum: [created, replaced, unchanged], description: "For a duplicate, what the first request did."}
     PubAck:
       type: object
       required: [stream, seq]
@@ -602,6 +604,7 @@ components:
       properties:
         removed: {type: integer}
         in_flight: {type: integer}
+        waiting: {type: integer, description: "Submissions that are not jobs yet. Those that the selection matches never will be."}
     Changed:
       type: object
       required: [changed]
@@ -621,6 +624,17 @@ components:
         ack: {$ref: "#/components/schemas/Duration"}
         max_in_flight: {type: integer}
         rate: {type: number}
+        learned: {type: boolean, description: "Nobody registered it; it must confirm because it has before."}
+        stream: {type: string, description: "The stream that confirmed, if one did."}
+    Registration:
+      type: object
+      description: Only the settings given are changed, and null resets one.
+      required: [target]
+      properties:
+        target: {$ref: "#/components/schemas/Pattern"}
+        ack: {type: string, nullable: true}
+        max_in_flight: {type: integer, nullable: true}
+        rate: {type: number, nullable: true}
     Runners:
       type: object
       required: [runners]
@@ -638,7 +652,7 @@ components:
         cursor: {$ref: "#/components/schemas/Cursor"}
     Firing:
       type: object
-      required: [id, firing, target, run, due, attempts, outcome]
+      required: [id, firing, target, run, due, attempts, outcome, confirmed]
       properties:
         id: {type: string}
         firing: {type: string}
@@ -648,6 +662,7 @@ components:
         sent: {$ref: "#/components/schemas/Time"}
         attempts: {type: integer}
         outcome: {type: string, enum: [delivered, replayed, skipped, dead]}
+        confirmed: {type: boolean, description: False for a delivered firing that went out to silence.}
         error: {type: string}
     HistoryPage:
       type: object
@@ -664,6 +679,7 @@ components:
         to: {$ref: "#/components/schemas/Time"}
         id: {type: string}
         target: {$ref: "#/components/schemas/Pattern"}
+        unconfirmed: {type: boolean, description: Only those that nobody has confirmed.}
         dry_run: {type: boolean}
     Replayed:
       type: object
@@ -695,7 +711,7 @@ components:
         imported: {type: integer}
     Stats:
       type: object
-      required: [state, jobs, held, retrying, paused, dead, in_flight, bytes, journal_bytes, lateness_p50_ms, lateness_p99_ms, tenant, leader]
+      required: [state, jobs, held, retrying, paused, dead, in_flight, confirmed, unconfirmed, bytes, journal_bytes, lateness_p50_ms, lateness_p99_ms, tenant, leader]
       properties:
         state: {type: string, enum: [started, standby]}
         jobs: {type: integer}
@@ -704,10 +720,13 @@ components:
         paused: {type: integer}
         dead: {type: integer}
         in_flight: {type: integer}
+        confirmed: {type: integer}
+        unconfirmed: {type: integer}
         next: {$ref: "#/components/schemas/Time"}
         bytes: {type: integer}
         journal_bytes: {type: integer}
         full: {type: boolean}
+        fault: {type: string, description: Why the journal cannot be read or written just now.}
         lateness_p50_ms: {type: number}
         lateness_p99_ms: {type: number}
         tenant: {type: string}

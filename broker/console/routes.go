@@ -146,13 +146,11 @@ func (a *api) admit(route route, r *http.Request) (c *call, err error) {
 }
 
 func (a *api) health(w http.ResponseWriter, _ *call) error {
-	select {
-	case <-a.svc.Done():
-		return payload.Errorf(payload.CodeUnavailable, "the scheduler has stopped: its log says why")
-	default:
-		writeJSON(w, http.StatusOK, []byte(`{"status":"ok"}`))
-		return nil
+	if !a.svc.Healthy() {
+		return payload.Errorf(payload.CodeUnavailable, "the scheduler has stopped, or cannot use a journal: its log says why")
 	}
+	writeJSON(w, http.StatusOK, []byte(`{"status":"ok"}`))
+	return nil
 }
 
 // readiness names no tenant, since anyone may ask.

@@ -163,6 +163,9 @@ func (s *Server) hostPort() string {
 // Identity returns the name of the server's store; see [Store.Identity].
 func (s *Server) Identity() string { return s.store.Identity() }
 
+// Dir returns the directory of the server's store.
+func (s *Server) Dir() string { return s.store.dir }
+
 // Disk returns the free bytes and the size of the disk that holds the store.
 func (s *Server) Disk() (free, size int64, err error) {
 	usage, err := disk.Usage(s.store.dir)

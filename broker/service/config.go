@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 type Config struct {
 	Tenants  []Tenant // none means the default tenant
 	Replicas int      // of new buckets; zero means 3 on a cluster, else 1
+	JSDomain string   // the JetStream domain that keeps the jobs; empty means that of the server
 
 	// These apply to each tenant that does not set its own.
 	MaxBytes       int64    // budget for live jobs; zero means 10 GiB
@@ -36,6 +38,10 @@ type Config struct {
 	// Disk measures the disk under the NATS store, as embedded.Server.Disk does, so
 	// that adds are refused before it fills. Nil means that it cannot be seen.
 	Disk func() (free, size int64, err error)
+	// WitnessDir is a directory that lasts as long as the NATS store, such as an embedded server's
+	// own. It keeps the number of each journal's last commit, so that a loss is noticed. Empty
+	// means that the bucket of leases does, at the cost of more writes.
+	WitnessDir string
 
 	Logger   *slog.Logger     // nil means slog.Default()
 	Now      func() time.Time // nil means time.Now
@@ -46,8 +52,9 @@ type Config struct {
 type Tenant struct {
 	Name string
 	// Targets are the subjects that its jobs may go to, wildcards allowed. Nil
-	// means any for the default tenant, and those under its name for any other.
-	Targets []string
+	// means those under its name or, for the default tenant, all that are not another's.
+	Targets  []string
+	excluded []string
 
 	// Each of these is the Config's if it is zero or nil.
 	MaxBytes       int64
@@ -101,6 +108,15 @@ func (c Config) withDefaults() (Config, error) {
 			return c, fmt.Errorf("tenant %q is named twice, letter case aside: keep one", t.Name)
 		}
 		seen[strings.ToLower(t.Name)] = true
+	}
+	if i := slices.IndexFunc(given, func(t Tenant) bool { return t.Name == payload.DefaultTenant && t.Targets == nil }); i >= 0 {
+		for _, other := range c.Tenants {
+			if other.Name != payload.DefaultTenant {
+				// A tenant that may go anywhere has no subjects of its own but those under its name.
+				theirs := slices.DeleteFunc(slices.Clone(other.Targets), func(pattern string) bool { return pattern == ">" })
+				c.Tenants[i].excluded = append(append(c.Tenants[i].excluded, theirs...), other.Name+".>", "_INBOX_"+other.Name+".>")
+			}
+		}
 	}
 	return c, nil
 }

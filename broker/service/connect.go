@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +11,23 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // connections opens connections like the program's own, and closes them.
 type connections struct {
-	like *nats.Conn
-	log  *slog.Logger
-	all  []*nats.Conn
+	like   *nats.Conn
+	domain string
+	log    *slog.Logger
+	warns  bool // An outage ends them all, so one warning will do.
+	// ended is called if the server closes one for good, as for a message over its max_payload.
+	ended func(error)
+	all   []*nats.Conn
+}
+
+func (c *connections) sibling() *connections {
+	return &connections{like: c.like, domain: c.domain, log: c.log, ended: c.ended}
 }
 
 func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, error) {
@@ -33,13 +43,17 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB, opts.ReconnectedCB = nil, nil, nil, nil
 	opts.DiscoveredServersCB, opts.LameDuckModeHandler, opts.ReconnectErrCB = nil, nil, nil
 	level := slog.LevelDebug
-	if len(c.all) == 0 { // an outage ends them all, and one warning will do
+	if c.warns {
 		level = slog.LevelWarn
 	}
 	opts.DisconnectedErrCB = func(_ *nats.Conn, err error) {
 		if err != nil {
 			c.log.Log(context.Background(), level, "lost a connection to NATS; reconnecting", "connection", purpose, "error", err)
 		}
+	}
+	opts.NoCallbacksAfterClientClose = true
+	opts.ClosedCB = func(nc *nats.Conn) {
+		c.ended(fmt.Errorf("NATS has closed the %s connection for good: %w", purpose, cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))
 	}
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		c.log.Warn("NATS reported an error", "connection", purpose, "error", err)
@@ -49,7 +63,7 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 		return nil, nil, fmt.Errorf("connect to NATS: %w", err)
 	}
 	c.all = append(c.all, nc)
-	js, err := jetstream.New(nc)
+	js, err := jsapi.New(nc, c.domain)
 	return nc, js, err
 }
 
@@ -73,6 +87,9 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	defer cancel()
 	// Other errors may pass, as on a cluster that is still electing.
 	_, err := js.AccountInfo(ctx)
+	if domain := js.Options().Domain; domain != "" && errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == "" {
+		return fmt.Errorf("no JetStream answers in the domain %q: check its name, and the leaf node's link", domain)
+	}
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == "" {
 		return errors.New("JetStream is not enabled on this NATS server or account: enable it, as with nats-server -js")
 	}
@@ -82,41 +99,26 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	return nil
 }
 
-func defaultReplicas(nc *nats.Conn) int {
-	if nc.ConnectedClusterName() != "" {
-		return 3
-	}
-	return 1
-}
-
-func explainReplicas(err error, replicas int) error {
-	switch jserror.Code(err) {
-	case jserror.NotClustered:
-		return fmt.Errorf("%d replicas need a cluster, and this NATS server stands alone: leave the replicas out, or give 1", replicas)
-	case jserror.NoPeers:
-		return fmt.Errorf("%d replicas need as many JetStream servers that are up and have room: start them, or ask for fewer replicas: %w", replicas, err)
-	}
-	return err
-}
-
 // patiently tries again, for a while, what fails because a cluster is forming or electing.
-func patiently(ctx context.Context, log *slog.Logger, try func(context.Context) error) error {
+func patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(context.Context) error) error {
 	const patience, eachTry = 30 * time.Second, 3 * time.Second
 	for began, told := time.Now(), false; ; {
+		before := nc.LastError()
 		tryCtx, cancel := context.WithTimeout(ctx, eachTry)
 		err := try(tryCtx)
 		cancel()
-		if err == nil || !jserror.MayPass(err) || time.Since(began) > patience {
+		if err != nil && jsapi.DeniedSince(nc, before).Publish {
+			return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", nc.LastError())
+		}
+		if err == nil || !jsapi.MayPass(err) || time.Since(began) > patience {
 			return err
 		}
 		if !told && time.Since(began) > time.Second {
 			told = true
 			log.Info("waiting for JetStream", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 200*time.Millisecond) {
 			return err
-		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

@@ -21,10 +21,11 @@ const (
 
 // member is an instance as it describes itself.
 type member struct {
-	Instance string   `json:"instance"`
-	State    State    `json:"state"`
-	Leads    []string `json:"leads"`
-	Follows  []string `json:"follows"` // and has caught up with
+	Instance string               `json:"instance"`
+	State    State                `json:"state"`
+	Leads    []string             `json:"leads"`
+	Follows  []string             `json:"follows"`  // and has caught up with
+	Journals map[string]journalID `json:"journals"` // by tenant
 
 	heard time.Time
 }
@@ -42,13 +43,14 @@ type peers struct {
 	gaveAway map[string]time.Time // tenants on their way to another instance, and since when
 }
 
-func joinPeers(nc *nats.Conn, instance string, describe func() member) (*peers, error) {
+func joinPeers(nc *nats.Conn, instance string, describe func() member, heard func(member)) (*peers, error) {
 	p := &peers{nc: nc, describe: describe, soon: make(chan struct{}, 1), others: map[string]member{}, gaveAway: map[string]time.Time{}}
 	_, err := nc.Subscribe(peerSubject, func(msg *nats.Msg) {
 		m := member{heard: time.Now()}
 		if json.Unmarshal(msg.Data, &m) != nil || m.Instance == instance {
 			return
 		}
+		heard(m)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if _, known := p.others[m.Instance]; !known {
@@ -70,12 +72,16 @@ func (p *peers) announceSoon() {
 	}
 }
 
+func (p *peers) announce() {
+	body, _ := json.Marshal(p.describe()) // strings always encode
+	_ = p.nc.Publish(peerSubject, body)   // the next one makes up for it
+}
+
 func (p *peers) run(ctx context.Context) {
 	tick := time.NewTicker(announceEvery)
 	defer tick.Stop()
 	for {
-		body, _ := json.Marshal(p.describe()) // strings always encode
-		_ = p.nc.Publish(peerSubject, body)   // the next one makes up for it
+		p.announce()
 		select {
 		case <-ctx.Done():
 			return

@@ -8,13 +8,11 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/micro"
 	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/scheduler"
@@ -36,7 +34,9 @@ var ErrShutDown = errors.New("the service has been shut down")
 // Service is one instance of natsched.
 type Service struct {
 	cfg     Config
-	conns   connections
+	conns   *connections
+	domain  string // This is what JetStream calls itself.
+	leases  string // This is their bucket.
 	locker  *lock.Locker
 	streams *broker.Streams
 	peers   *peers
@@ -51,7 +51,8 @@ type Service struct {
 }
 
 // Open binds the tenants' buckets, creating those that are missing, and starts
-// serving. Journals are replayed in the background: see [Service.WaitReady].
+// serving. A tenant that cannot be served, as with a damaged journal, stops alone:
+// see [Service.Status]. Journals are replayed in the background: see [Service.WaitReady].
 //
 // The Service connects as nc did, with its servers and credentials, but on
 // connections of its own: it needs some with no reconnect buffer, and its traffic
@@ -64,53 +65,27 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, conns: connections{like: nc, log: cfg.Logger}, done: make(chan struct{}), state: StateStarted}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop}
+	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
+	for _, tenant := range cfg.Tenants {
+		t, err := s.newTenant(tenant)
+		if err != nil {
+			stop()
+			return nil, err
+		}
+		s.tenants = append(s.tenants, t)
+	}
 	if err := s.bind(ctx); err != nil {
+		stop()
 		s.release()
 		return nil, err
 	}
 	if cfg.Standby {
 		_ = s.Standby() // it cannot have been shut down yet
 	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stop = stop
 	go s.run(running)
 	return s, nil
-}
-
-func (s *Service) bind(ctx context.Context) error {
-	control, js, err := s.conns.open("control")
-	if err != nil {
-		return err
-	}
-	if err := checkServer(ctx, control, js); err != nil {
-		return err
-	}
-	if s.cfg.Replicas == 0 {
-		s.cfg.Replicas = defaultReplicas(control)
-	}
-	err = patiently(ctx, s.cfg.Logger, func(ctx context.Context) (err error) {
-		s.locker, err = lock.Open(ctx, js, lock.Config{Bucket: leaderBucket, Replicas: s.cfg.Replicas, Owner: s.cfg.Instance, TTL: leaseTTL})
-		return err
-	})
-	if err != nil {
-		return explainReplicas(err, s.cfg.Replicas)
-	}
-	if s.streams, err = broker.WatchStreams(control, s.cfg.Logger); err != nil {
-		return err
-	}
-	for _, cfg := range s.cfg.Tenants {
-		t, err := s.openTenant(ctx, cfg)
-		if err != nil {
-			return fmt.Errorf("tenant %s: %w", cfg.Name, explainReplicas(err, s.cfg.Replicas))
-		}
-		s.tenants = append(s.tenants, t)
-	}
-	if s.peers, err = joinPeers(control, s.cfg.Instance, s.describe); err != nil {
-		return err
-	}
-	_, err = micro.AddService(control, s.identity().MicroConfig("tenants", strings.Join(s.Tenants(), ",")))
-	return err
 }
 
 func (s *Service) identity() broker.Identity {
@@ -123,15 +98,15 @@ func (s *Service) run(ctx context.Context) {
 	var support, tenants sync.WaitGroup
 	support.Go(func() { s.streams.Run(supporting) })
 	support.Go(func() { s.peers.run(supporting) })
-	for _, t := range s.tenants {
-		support.Go(func() { t.commits.KeepReserve(supporting) })
-		tenants.Go(func() {
-			if err := t.run(ctx); err != nil {
-				s.shutDown(fmt.Errorf("tenant %s: %w", t.Name, err), time.Time{})
-			}
-		})
+	defer context.AfterFunc(ctx, s.peers.announceSoon)()
+	faults := make([]error, len(s.tenants))
+	for i, t := range s.tenants {
+		if t.isOpen.Load() {
+			tenants.Go(func() { faults[i] = t.serve(ctx) })
+		}
 	}
 	tenants.Wait()
+	s.shutDown(errors.Join(faults...), time.Time{})
 	stopSupport()
 	support.Wait()
 	s.release()
@@ -141,6 +116,7 @@ func (s *Service) run(ctx context.Context) {
 func (s *Service) release() {
 	for _, t := range s.tenants {
 		t.Policy.Callbacks.Close()
+		t.release()
 	}
 	s.conns.close()
 }
@@ -151,7 +127,6 @@ func (s *Service) shutDown(cause error, deadline time.Time) {
 		s.state, s.err, s.deadline = StateShutDown, cause, deadline
 	}
 	s.mu.Unlock()
-	s.peers.announceSoon()
 	s.stop()
 }
 
@@ -173,7 +148,7 @@ func (s *Service) Shutdown(ctx context.Context) error {
 // Done is closed once the Service has stopped, by Shutdown or by itself.
 func (s *Service) Done() <-chan struct{} { return s.done }
 
-// Err says why the Service stopped by itself, as for a damaged journal.
+// Err says why the Service stopped by itself, as when no tenant is left that it can serve.
 func (s *Service) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -205,11 +180,16 @@ func (s *Service) enter(state State, tell func(*scheduler.Scheduler)) error {
 		return ErrShutDown
 	}
 	s.state = state
-	for _, t := range s.tenants {
+	for _, t := range s.opened() {
 		tell(t.Scheduler)
 	}
 	s.peers.announceSoon()
 	return nil
+}
+
+// opened lists the tenants that are served here.
+func (s *Service) opened() []*tenant {
+	return slices.DeleteFunc(slices.Clone(s.tenants), func(t *tenant) bool { return !t.isOpen.Load() || t.halted.Err() != nil })
 }
 
 // Instance is this instance's name.

@@ -4,20 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
-// Ready reports whether every tenant is led here, or led elsewhere and followed here.
+// Ready reports whether every tenant that has not stopped is led here, or led elsewhere and followed here.
 func (s *Service) Ready() bool {
-	for _, t := range s.tenants {
+	tenants := s.opened()
+	for _, t := range tenants {
 		if !t.serving() && (!t.following() || !s.peers.otherLeads(t.Name)) {
 			return false
 		}
 	}
-	return s.State() != StateShutDown
+	return len(tenants) > 0 && s.State() != StateShutDown
+}
+
+// Healthy is false once the Service has stopped, and while the journal of a tenant that it serves keeps failing.
+func (s *Service) Healthy() bool {
+	select {
+	case <-s.done:
+		return false
+	default:
+		return !slices.ContainsFunc(s.opened(), func(t *tenant) bool { return t.fault() != nil })
+	}
 }
 
 // WaitReady waits until the Service is [Service.Ready], or has stopped.
@@ -41,13 +53,15 @@ type TenantStatus struct {
 	Name    string
 	Leading bool
 	Stats   payload.Stats // when Leading
+	// Fault says why the tenant has stopped on this instance, or why its journal keeps failing.
+	Fault error
 }
 
 // Status describes each tenant.
 func (s *Service) Status(ctx context.Context) []TenantStatus {
 	statuses := make([]TenantStatus, len(s.tenants))
 	for i, t := range s.tenants {
-		statuses[i].Name = t.Name
+		statuses[i].Name, statuses[i].Fault = t.Name, t.fault()
 		if !t.serving() {
 			continue
 		}
@@ -80,7 +94,7 @@ func (s *Service) WaitIdle(ctx context.Context) error {
 
 // eachLed passes over the tenants that another instance leads.
 func (s *Service) eachLed(ctx context.Context, ask func(*scheduler.Scheduler) error) error {
-	for _, t := range s.tenants {
+	for _, t := range s.opened() {
 		if err := ask(t.Scheduler); err != nil && !errors.Is(err, payload.ErrUnavailable) {
 			return err
 		}

@@ -1,23 +1,22 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/natsched/natsched/broker"
-	"github.com/natsched/natsched/broker/webhook"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/lock"
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
 const (
-	leaderBucket = "natsched-leaders"
-	leaseTTL     = 3 * time.Second
+	leaseTTL = 3 * time.Second
 
 	// How long stopping waits for deliveries: alone, and with a successor waiting.
 	loneGrace     = 10 * time.Second
@@ -28,70 +27,23 @@ const (
 type tenant struct {
 	broker.Tenant
 	service *Service
-	commits *journal.Journal
+	cfg     Tenant
+	conns   *connections
+
+	// These are set by the time isOpen is.
+	commits   *journal.Journal
+	witness   journal.Witness
+	journalID journalID
+	isOpen    atomic.Bool
+
+	// halted ends, with the cause, when the tenant cannot be served here any more.
+	halted context.Context
+	halt   context.CancelCauseFunc
 
 	lease      atomic.Pointer[lock.Lease] // while it has one
 	replayed   atomic.Bool                // in this term
 	caughtUpAt atomic.Int64               // as a follower, since started
 	started    time.Time
-}
-
-func (s *Service) openTenant(ctx context.Context, cfg Tenant) (*tenant, error) {
-	log := s.cfg.Logger.With("tenant", cfg.Name)
-	callbacks, err := webhook.New(webhook.Config{Allow: cfg.CallbackHosts, Secret: cfg.CallbackSecret})
-	if err != nil {
-		return nil, err
-	}
-	t := &tenant{service: s, started: time.Now(), Tenant: broker.Tenant{
-		Name: cfg.Name, Identity: s.identity(), Logger: log,
-		Policy:   &broker.Policy{Tenant: cfg.Name, Targets: cfg.Targets, Callbacks: callbacks, Streams: s.streams},
-		OnEvents: func(events []payload.Event) { s.cfg.Observer.Events(cfg.Name, events) },
-	}}
-	storage, js, err := s.conns.open(cfg.Name + " journal")
-	if err != nil {
-		return nil, err
-	}
-	err = patiently(ctx, log, func(ctx context.Context) (err error) {
-		if t.commits, err = journal.Open(ctx, storage, journal.Config{Name: cfg.Name, Replicas: s.cfg.Replicas, Logger: log, Disk: s.cfg.Disk}); err == nil {
-			t.Intake, err = broker.OpenIntake(ctx, js, cfg.Name, s.cfg.Replicas)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	t.Scheduler, err = scheduler.New(scheduler.Config{
-		Journal: t.commits, Name: cfg.Name, MaxBytes: cfg.MaxBytes, MaxJobs: cfg.MaxJobs, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
-		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: log,
-		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(cfg.Name, took, bytes) },
-	})
-	if err != nil {
-		return nil, err
-	}
-	if t.Requests, _, err = s.conns.open(cfg.Name + " requests"); err != nil {
-		return nil, err
-	}
-	if t.Deliveries, _, err = s.conns.open(cfg.Name + " deliveries"); err != nil {
-		return nil, err
-	}
-	log.Info(durability(t.commits.Replicas(), s.cfg.Synced), "replicas", t.commits.Replicas())
-	if t.commits.Replicas() < s.cfg.Replicas {
-		log.Warn("the journal has fewer replicas than asked for, and is left as it is: raise them with nats stream edit",
-			"stream", "KV_"+journal.Bucket(cfg.Name), "asked", s.cfg.Replicas)
-	}
-	return t, t.AnswerPings()
-}
-
-// durability says what an acknowledgement means. A client cannot read a server's sync setting.
-func durability(replicas int, synced bool) string {
-	const unsynced = "; it is on disk only if the server has sync_interval: always, which natsched cannot see"
-	switch {
-	case replicas > 1:
-		return fmt.Sprintf("an acknowledged job is held by at least %d of %d NATS servers", replicas/2+1, replicas) + unsynced
-	case synced:
-		return "an acknowledged job is on disk (fsync on every commit)"
-	}
-	return "an acknowledged job is held by one NATS server" + unsynced
 }
 
 func (t *tenant) serving() bool {
@@ -102,6 +54,49 @@ func (t *tenant) serving() bool {
 func (t *tenant) following() bool {
 	at := t.caughtUpAt.Load()
 	return at != 0 && time.Since(t.started)-time.Duration(at) < leaseTTL
+}
+
+// fault says why the tenant has stopped or is in trouble, or is nil.
+func (t *tenant) fault() error {
+	if t.halted.Err() != nil {
+		return context.Cause(t.halted)
+	}
+	return t.Scheduler.Fault()
+}
+
+// stop leaves the other tenants running. With its connections closed, clients see that nobody serves it.
+func (t *tenant) stop(cause error) {
+	t.halt(cause)
+	t.release()
+	if len(t.service.tenants) > 1 {
+		t.Logger.Error("this tenant is not served until the instance is started again; the others go on", "error", cause)
+	}
+}
+
+func (t *tenant) release() {
+	if t.witness != nil {
+		t.witness.Close()
+	}
+	t.conns.close()
+}
+
+// serve runs the tenant until ctx ends, or until it cannot be served.
+func (t *tenant) serve(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(t.halted, cancel)()
+	// A full store must still be dealt with while the last commits are written.
+	reserving, stopReserving := context.WithCancel(context.WithoutCancel(ctx))
+	var reserve sync.WaitGroup
+	reserve.Go(func() { t.commits.KeepReserve(reserving) })
+	err := t.run(ctx)
+	stopReserving()
+	reserve.Wait()
+	if err = cmp.Or(err, context.Cause(t.halted)); err != nil {
+		err = fmt.Errorf("tenant %s: %w", t.Name, err)
+		t.stop(err)
+	}
+	return err
 }
 
 // run returns nil when ctx ends, and an error if the tenant cannot be served.
@@ -119,7 +114,7 @@ func (t *tenant) run(ctx context.Context) error {
 		_ = lease.Release(releaseCtx) // if not, it expires
 		cancel()
 		t.service.peers.announceSoon()
-		if scheduler.IsUnreadable(err) {
+		if scheduler.IsUnreadable(err) || errors.As(err, new(*broker.DeniedError)) {
 			return err
 		}
 		if err != nil {
@@ -157,6 +152,10 @@ func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
 func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 	peers := t.service.peers
 	peers.announceSoon()
+	// A follower may not have seen the last commits before they were lost.
+	if err := t.commits.Verify(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	ctx, stepDown := context.WithCancel(ctx)
 	var balancer sync.WaitGroup
 	defer balancer.Wait()
@@ -184,6 +183,9 @@ func (t *tenant) grace() time.Duration {
 	shuttingDown, deadline := s.state == StateShutDown, s.deadline
 	s.mu.Unlock()
 	grace := loneGrace
+	if t.halted.Err() != nil {
+		return 0
+	}
 	if shuttingDown && s.peers.otherFollows(t.Name) {
 		grace = handOverGrace
 	}
@@ -195,8 +197,9 @@ func (t *tenant) grace() time.Duration {
 
 // describe is what this instance tells the others.
 func (s *Service) describe() member {
-	m := member{Instance: s.cfg.Instance, State: s.State()}
-	for _, t := range s.tenants {
+	m := member{Instance: s.cfg.Instance, State: s.State(), Journals: map[string]journalID{}}
+	for _, t := range s.opened() {
+		m.Journals[t.Name] = t.journalID
 		if lease := t.lease.Load(); lease != nil && lease.Context().Err() == nil {
 			m.Leads = append(m.Leads, t.Name)
 		} else if t.following() {

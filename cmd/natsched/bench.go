@@ -44,7 +44,7 @@ its own, removes its jobs afterwards, and touches no others.`,
 			}
 			// A variable that happens to be set is no reason to load a server.
 			if cmd.Flags().Changed("server") || cmd.Flags().Changed("context") {
-				if cfg.Server, err = connect(cmd, settings); err != nil {
+				if cfg.Server, err = connect(cmd, &settings); err != nil {
 					return err
 				}
 				defer cfg.Server.Close()

@@ -34,6 +34,7 @@ func bindConnection(cmd *cobra.Command, s *dial.Settings) {
 		{&s.TLSKey, "tlskey", "", "NATS_KEY", "TLS private key `file`"},
 		{&s.TLSCA, "tlsca", "", "NATS_CA", "TLS certificate authority `file`"},
 		{&s.InboxPrefix, "inbox-prefix", "", "", "`prefix` of reply subjects, in place of _INBOX"},
+		{&s.JSDomain, "js-domain", "", "", "`name` of the JetStream domain that keeps jobs and locks (default: the server's own)"},
 	} {
 		cmd.Flags().StringVarP(flag.value, flag.name, flag.short, "", flag.usage)
 		must(cmd.Flags().SetAnnotation(flag.name, noteConnection, []string{}))
@@ -44,7 +45,7 @@ func bindConnection(cmd *cobra.Command, s *dial.Settings) {
 }
 
 // connect opens the connection of any verb but serve.
-func connect(cmd *cobra.Command, s dial.Settings) (*nats.Conn, error) {
+func connect(cmd *cobra.Command, s *dial.Settings) (*nats.Conn, error) {
 	nc, err := s.Connect(nats.Name("natsched "+cmd.Name()), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		cmd.PrintErrln("natsched:", show.Text(err.Error()))
 	}))
@@ -78,12 +79,12 @@ func withSession(cmd *cobra.Command, verb func(ctx context.Context, s *session, 
 	s.bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s.tenant = strings.TrimSpace(s.tenant)
-		if s.nc, err = connect(cmd, settings); err != nil {
+		if s.nc, err = connect(cmd, &settings); err != nil {
 			return err
 		}
 		defer s.nc.Close()
 		s.log = newLogger(cmd.ErrOrStderr(), s.json, slog.LevelInfo)
-		if s.client, err = client.New(s.nc, s.tenant, client.WithLogger(s.log)); err != nil {
+		if s.client, err = client.New(s.nc, s.tenant, client.WithLogger(s.log), client.WithJSDomain(settings.JSDomain)); err != nil {
 			return err
 		}
 		ctx, stop := untilSignal(cmd.Context())

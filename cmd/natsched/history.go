@@ -50,6 +50,8 @@ func historyCommand() *cobra.Command {
 			outcome := string(firing.Outcome)
 			if firing.Error != "" {
 				outcome += ": " + firing.Error
+			} else if !firing.Confirmed && (firing.Outcome == payload.OutcomeDelivered || firing.Outcome == payload.OutcomeReplayed) {
+				outcome += ", unconfirmed"
 			}
 			err := s.row(table, firing, firing.ID, firing.Target, strconv.FormatInt(firing.Run, 10),
 				show.Time(firing.Due.Time, zone), show.Time(firing.Sent.Time, zone), strconv.Itoa(firing.Attempts), outcome)
@@ -74,9 +76,10 @@ func replayCommand() *cobra.Command {
 	var filter filterFlags
 	filter.bind(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only count what would be sent")
+	unconfirmed := cmd.Flags().Bool("unconfirmed", false, "only the firings that nobody has confirmed")
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
-		query := payload.ReplayQuery{Target: filter.target, DryRun: *dryRun}
+		query := payload.ReplayQuery{Target: filter.target, Unconfirmed: *unconfirmed, DryRun: *dryRun}
 		if query.ID, err = optionalID(args); err != nil {
 			return err
 		}

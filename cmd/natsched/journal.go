@@ -22,14 +22,15 @@ func journalCommand() *cobra.Command {
 Name a NATS server with --server, --context or NATS_URL. Otherwise, and always
 with --store, the journal is read from the store of a serve that has stopped.
 
-To recover from a damaged commit: salvage, delete, start serve, and import.`,
+To recover from a damaged commit: salvage, delete, start serve, and import.
+If only its end is lost, accept lets it start as it stands.`,
 		Example: `  natsched journal inspect
   natsched journal salvage jobs.jsonl
   natsched journal delete`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(inspectCommand(), salvageCommand(), deleteJournalCommand())
+	cmd.AddCommand(inspectCommand(), salvageCommand(), acceptCommand(), deleteJournalCommand())
 	return cmd
 }
 
@@ -69,6 +70,8 @@ func (j *journalSession) findings() findings {
 		text := fault.Err.Error()
 		if damaged, ok := errors.AsType[*journal.DamageError](fault.Err); ok {
 			text = damaged.Fault // without the advice to run this command
+		} else if errors.As(fault.Err, new(*journal.LostError)) {
+			text = "acknowledged, and lost from the journal's end"
 		}
 		found.Damage = append(found.Damage, damage{fault.From, fault.Through, text})
 	}

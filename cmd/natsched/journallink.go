@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,9 @@ type journalSession struct {
 	connection        dial.Settings
 	store, natsConfig string
 
-	journal *journal.Journal
+	js      jetstream.JetStream
+	witness journal.Witness
+	journal *journal.Journal // This is nil if it is gone.
 	survey  *scheduler.Survey
 }
 
@@ -51,7 +54,12 @@ func withJournal(cmd *cobra.Command, verb func(ctx context.Context, j *journalSe
 			return err
 		}
 		defer disconnect()
-		if err = j.read(ctx); err == nil {
+		if err = j.findWitness(ctx); err != nil {
+			return err
+		}
+		defer j.witness.Close()
+		// A journal that is gone can only be accepted as such.
+		if err = j.read(ctx); err == nil || cmd.Name() == "accept" && errors.As(err, new(*journal.GoneError)) {
 			err = verb(ctx, &j, args)
 		}
 		if err != nil && ctx.Err() != nil {
@@ -71,7 +79,7 @@ func (j *journalSession) connect() (disconnect func(), err error) {
 	case own || !named && j.connection.Server == "":
 		return j.openStore()
 	}
-	if j.nc, err = connect(j.cmd, j.connection); err != nil {
+	if j.nc, err = connect(j.cmd, &j.connection); err != nil {
 		return nil, err
 	}
 	return j.nc.Close, nil
@@ -111,13 +119,35 @@ func hasLoginFlag(cmd *cobra.Command) bool {
 	return flags.Changed("user") || flags.Changed("token") || flags.Changed("creds") || flags.Changed("nkey")
 }
 
-func (j *journalSession) read(ctx context.Context) (err error) {
-	j.journal, err = journal.OpenExisting(ctx, j.nc, journal.Config{Name: j.tenant, Logger: j.log})
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant)
+// findWitness looks where serve would have kept the number of the last commit.
+func (j *journalSession) findWitness(ctx context.Context) (err error) {
+	if j.js, err = j.connection.JetStream(j.nc); err != nil {
+		return err
 	}
+	if j.store != "" {
+		j.witness = journal.FileWitness(j.store, j.tenant, j.log)
+		return nil
+	}
+	leases, err := journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0)
 	if err == nil {
-		j.survey, err = scheduler.Inspect(ctx, j.journal)
+		j.witness = journal.KeyWitness(j.js, leases, j.tenant)
+	}
+	return err
+}
+
+func (j *journalSession) read(ctx context.Context) (err error) {
+	cfg := journal.Config{Name: j.tenant, Logger: j.log, Witness: j.witness}
+	if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
+		return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))
+	} else if err != nil {
+		return err
+	}
+	if j.survey, err = scheduler.Inspect(ctx, j.journal); err != nil {
+		return err
+	}
+	err = j.journal.Verify(ctx)
+	if lost, ok := errors.AsType[*journal.LostError](err); ok {
+		j.survey.Faults, err = append(j.survey.Faults, scheduler.Fault{From: lost.From, Through: lost.Through, Err: lost}), nil
 	}
 	return err
 }

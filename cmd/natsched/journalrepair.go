@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/natsched/natsched/broker"
@@ -112,24 +112,59 @@ do not become jobs twice. Those still waiting are kept.`,
 	})
 }
 
-func (j *journalSession) destroy(ctx context.Context) error {
-	// A leader goes on from memory, unaware of damage behind it.
+func acceptCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "accept",
+		Short: "Let a journal that has lost its end start as it stands",
+		Long: `Let a journal start although commits are missing from its end, or all of it is gone.
+It is then as after a restore: jobs that those commits added are missing, and jobs
+that they removed or recorded as fired are back. Stop every instance first.`,
+		Example: "  natsched journal accept --tenant shop --yes",
+		Args:    takes(0, 0),
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	return withJournal(cmd, func(ctx context.Context, j *journalSession, _ []string) error {
+		bucket := journal.Bucket(j.tenant)
+		switch {
+		case j.journal != nil && len(j.survey.Faults) == 0:
+			return fmt.Errorf("%s has lost nothing, so there is nothing to accept", bucket)
+		case j.journal != nil && !errors.As(j.survey.Faults[0].Err, new(*journal.LostError)):
+			return fmt.Errorf("%s is damaged before its end, so it cannot start: restore a backup, or salvage it", bucket)
+		case *yes:
+		case !show.IsTerminal(cmd.InOrStdin()):
+			return errors.New("this would give up the lost commits, and there is no terminal to ask on: add --yes to go ahead")
+		case !j.confirm(ctx, fmt.Sprintf("Give up what %s has lost?", bucket)):
+			return errors.New("nothing was changed")
+		}
+		if err := cmp.Or(j.checkUnserved(), ctx.Err()); err != nil {
+			return err
+		}
+		if err := j.witness.Forget(ctx); err != nil {
+			return err
+		}
+		return j.result(struct {
+			Accepted string `json:"accepted"`
+		}{bucket}, "Accepted %s as it stands. To look before anything fires, start serve with --standby.", bucket)
+	})
+}
+
+// checkUnserved is needed because a leader goes on from memory, unaware of damage behind it.
+func (j *journalSession) checkUnserved() error {
 	switch _, err := j.nc.Request(payload.PingSubject(j.tenant), nil, 2*time.Second); {
 	case err == nil:
 		return fmt.Errorf("an instance still serves tenant %s: if it leads, try 'natsched export' on it; then stop it", j.tenant)
 	case !errors.Is(err, nats.ErrNoResponders):
 		return fmt.Errorf("cannot tell whether an instance still serves tenant %s (%w): stop them all, and try again", j.tenant, err)
 	}
-	js, err := jetstream.New(j.nc)
-	if err != nil {
+	return nil
+}
+
+func (j *journalSession) destroy(ctx context.Context) error {
+	if err := j.checkUnserved(); err != nil {
 		return err
 	}
 	// The intake goes first, since only the journal knows how far it was read.
-	intake, err := broker.OpenIntake(ctx, js, j.tenant, j.journal.Replicas())
-	if err == nil {
-		err = intake.Forget(ctx, j.survey.Intake)
-	}
-	if err != nil {
+	if err := broker.ForgetSubmissions(ctx, j.js, j.tenant, j.survey.Intake); err != nil {
 		return fmt.Errorf("nothing was deleted: drop the submissions that were taken: %w", err)
 	}
 	return j.journal.Destroy(ctx)

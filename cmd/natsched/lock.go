@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/natsched/natsched/cmd/internal/child"
@@ -40,7 +39,7 @@ type lockFlags struct {
 }
 
 func lockCommand() *cobra.Command {
-	f := lockFlags{ttl: duration(5 * time.Second)}
+	var f lockFlags
 	cmd := &cobra.Command{
 		Use:   "lock KEY [flags] -- COMMAND [ARG...]",
 		Short: "Run a command while holding a distributed lock",
@@ -58,7 +57,7 @@ stopped and the exit code is 76. If the lock cannot be had, it is 75.`,
 	bindConnection(cmd, &f.connection)
 	bindTenant(cmd, &f.tenant)
 	cmd.Flags().StringVar(&f.bucket, "bucket", "", "`name` of the key-value bucket (default natsched-locks)")
-	cmd.Flags().Var(&f.ttl, "ttl", "how long the lock outlives a holder that has crashed")
+	cmd.Flags().Var(&f.ttl, "ttl", "how long the lock outlives a holder that has crashed (default 5s, or 20s on a cluster)")
 	cmd.Flags().Var(&f.timeout, "timeout", "give up after waiting this long (default: never)")
 	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "give up at once if the lock is held")
 	cmd.MarkFlagsMutuallyExclusive("timeout", "no-wait")
@@ -73,15 +72,15 @@ func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 	if err := findProgram(program[0]); err != nil {
 		return err
 	}
-	if f.ttl == 0 {
+	if f.ttl == 0 && cmd.Flags().Changed("ttl") {
 		return errors.New("--ttl is zero: give 100ms or more")
 	}
-	nc, err := connect(cmd, f.connection)
+	nc, err := connect(cmd, &f.connection)
 	if err != nil {
 		return err
 	}
 	defer nc.Close()
-	js, err := jetstream.New(nc)
+	js, err := f.connection.JetStream(nc)
 	if err != nil {
 		return err
 	}
@@ -97,7 +96,7 @@ func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 
-	code, err := f.runUnder(cmd, lease, program)
+	code, err := runUnder(cmd, lease, locker.TTL(), program)
 	released := lease.Release(context.WithoutCancel(cmd.Context()))
 	switch {
 	case err != nil:
@@ -129,7 +128,7 @@ func (f *lockFlags) acquire(cmd *cobra.Command, locker *lock.Locker, key string)
 	return locker.Wait(ctx, scope, key)
 }
 
-func (f *lockFlags) runUnder(cmd *cobra.Command, lease *lock.Lease, program []string) (int, error) {
+func runUnder(cmd *cobra.Command, lease *lock.Lease, ttl time.Duration, program []string) (int, error) {
 	// A command that may read the terminal has to stay in the foreground group,
 	// where it gets Ctrl-C from the terminal itself.
 	interactive := show.IsTerminal(cmd.InOrStdin())
@@ -153,7 +152,7 @@ func (f *lockFlags) runUnder(cmd *cobra.Command, lease *lock.Lease, program []st
 		Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
 		OwnGroup: !interactive,
 		Signals:  signals,
-		Grace:    time.Duration(f.ttl) / 20, // a lease is given up a tenth of its TTL before another can begin
+		Grace:    ttl / 20, // a lease is given up a tenth of its TTL before another can begin
 	}.Run(lease.Context())
 }
 

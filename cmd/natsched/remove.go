@@ -65,9 +65,10 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 				failures = append(failures, err)
 				break
 			}
-			if name := cmp.Or(selection.ID, selection.Firing); name != "" && removed.Removed == 0 {
-				failures = append(failures, fmt.Errorf("no %s matches %s", noun, payload.Quote(name)))
+			if name := cmp.Or(selection.ID, selection.Firing); name != "" && removed.Removed+removed.Waiting == 0 {
+				failures = append(failures, s.explainNoMatch(ctx, selection, fmt.Errorf("no %s matches %s", noun, payload.Quote(name))))
 			}
+			total.Waiting = max(total.Waiting, removed.Waiting)
 			total.Removed += removed.Removed
 			total.InFlight += removed.InFlight
 		}
@@ -76,10 +77,25 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 			if total.InFlight > 0 {
 				text += "; " + show.Count(total.InFlight, "firing") + " had already been sent"
 			}
+			if total.Waiting > 0 {
+				text += "; any that match of " + show.Count(total.Waiting, "waiting submission") + " will be dropped"
+			}
 			failures = append(failures, s.result(total, "%s.", text))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+// explainNoMatch points to the dead firings of a job, which a removal leaves unless it names them.
+func (s *session) explainNoMatch(ctx context.Context, selection payload.Selection, noMatch error) error {
+	if selection.ID == "" || selection.State != "" {
+		return noMatch
+	}
+	selection.State = payload.StateDead
+	if dead, err := s.client.Count(ctx, selection); err == nil && dead > 0 {
+		return fmt.Errorf("job %s has ended, and left %s: add --state dead to remove that", payload.Quote(selection.ID), show.Count(dead, "dead firing"))
+	}
+	return noMatch
 }
 
 func (s *session) confirmRemoval(ctx context.Context, count string) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,16 +22,28 @@ func registerCommand() *cobra.Command {
 		Use:   "register SUBJECT",
 		Short: "Require subscribers of a subject to confirm firings",
 		Long: `Register a runner: firings on the subject, wildcards allowed, are retried until a
-subscriber replies. It lasts until unregistered.`,
+subscriber replies. It lasts until unregistered. Of a runner that exists, only the
+settings given are changed.`,
 		Example:           "  natsched register 'mail.>' --ack 1m --rate 50",
 		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var wanted payload.Runner
 	bindRunner(cmd, &wanted)
+	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate")
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
 		wanted.Target = args[0]
-		runner, err := s.client.Register(ctx, wanted)
+		var reset []payload.Field
+		for _, name := range *cleared {
+			reset = append(reset, payload.Field(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")))
+		}
+		// So a zero, such as --rate 0, resets its setting too.
+		for _, name := range []payload.Field{payload.FieldAck, payload.FieldMaxInFlight, payload.FieldRate} {
+			if cmd.Flags().Changed(flagName(name)) {
+				reset = append(reset, name)
+			}
+		}
+		runner, err := s.client.Register(ctx, wanted, reset...)
 		if err != nil {
 			return err
 		}
@@ -41,7 +54,7 @@ subscriber replies. It lasts until unregistered.`,
 func unregisterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "unregister SUBJECT",
-		Short:             "Remove a runner",
+		Short:             "Remove a runner, and forget that its subjects have confirmed",
 		Example:           "  natsched unregister 'mail.>'",
 		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -58,7 +71,7 @@ func unregisterCommand() *cobra.Command {
 func runnersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "runners",
-		Short:             "List the registered runners",
+		Short:             "List the subjects that must confirm",
 		Example:           "  natsched runners",
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -73,13 +86,19 @@ func runnersCommand() *cobra.Command {
 }
 
 func (p *printer) runners(runners ...payload.Runner) error {
-	table := p.table("SUBJECT", "ACK", "MAX IN FLIGHT", "RATE")
+	table := p.table("SUBJECT", "ACK", "MAX IN FLIGHT", "RATE", "SOURCE")
 	for _, runner := range runners {
 		rate := ""
 		if runner.Rate != 0 {
 			rate = strconv.FormatFloat(runner.Rate, 'f', -1, 64) + "/s"
 		}
-		if err := p.row(table, runner, runner.Target, runner.Ack.String(), strconv.Itoa(runner.MaxInFlight), rate); err != nil {
+		source := "registered"
+		if runner.Stream != "" {
+			source = "learned from stream " + runner.Stream
+		} else if runner.Learned {
+			source = "learned from a reply"
+		}
+		if err := p.row(table, runner, runner.Target, runner.Ack.String(), strconv.Itoa(runner.MaxInFlight), rate, source); err != nil {
 			return err
 		}
 	}

@@ -80,8 +80,13 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) (err error) {
 	}
 	defer link.close()
 	cfg.Instance, cfg.Reclaim = link.identity, link.identity != ""
+	if cfg.JSDomain = f.connection.JSDomain; cfg.JSDomain == "" && f.connection.JSAPIPrefix != "" {
+		return errors.New("the context reaches JetStream through another account's API prefix, where streams cannot take this account's subjects: log in to that account")
+	}
 	if link.server != nil {
-		cfg.Synced, cfg.Disk = true, link.server.Disk
+		if cfg.JSDomain == "" {
+			cfg.Synced, cfg.Disk, cfg.WitnessDir = true, link.server.Disk, link.server.Dir()
+		}
 		// Only a new start mends a store that has failed, so exit for the supervisor to see.
 		writable := link.server.Writable()
 		defer context.AfterFunc(writable, giveUp)()

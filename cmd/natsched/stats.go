@@ -71,10 +71,14 @@ func withStats(operation func(*client.Client, context.Context) (payload.Stats, e
 		table.Field("paused", strconv.Itoa(stats.Paused))
 		table.Field("in flight", strconv.Itoa(stats.InFlight))
 		table.Field("dead firings", strconv.Itoa(stats.Dead))
+		table.Field("delivered", fmt.Sprintf("%d confirmed, %d unconfirmed", stats.Confirmed, stats.Unconfirmed))
 		table.Field("next", show.Time(stats.Next.Time, nil))
 		table.Field("lateness", fmt.Sprintf("p50 %.1f ms, p99 %.1f ms", stats.LatenessP50, stats.LatenessP99))
 		table.Field("live size", size)
 		table.Field("journal size", humanize.IBytes(uint64(stats.JournalBytes)))
+		if stats.Fault != "" {
+			table.Field("fault", stats.Fault)
+		}
 		return table.Flush()
 	})
 }

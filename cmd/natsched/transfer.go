@@ -76,18 +76,23 @@ as a new job.`,
 		}
 		defer input.Close()
 		importer := jobfile.Importer{Client: s.client, Progress: show.NewProgress(cmd.ErrOrStderr()), IfExists: defaults.IfExists}
-		verb, step := "Imported", importer.Import
+		var stored, read int
+		verb := "Imported"
 		if *dryRun {
-			verb, step = "Would import", importer.Check
+			read, err = importer.Check(ctx, input)
+			verb, stored = "Would import", read
+		} else {
+			stored, read, err = importer.Import(ctx, input)
 		}
-		count, err := step(ctx, input)
 		importer.Progress.Done()
 		if err != nil {
 			return err
 		}
-		if count == 0 {
+		if read == 0 {
 			s.remark("The input is empty. If an export wrote it, check that the export succeeded.")
+		} else if stored < read {
+			s.remark("Left %s as already there.", show.Count(read-stored, "job"))
 		}
-		return s.result(payload.Imported{Imported: count}, "%s %s.", verb, show.Count(count, "job"))
+		return s.result(payload.Imported{Imported: stored}, "%s %s.", verb, show.Count(stored, "job"))
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // A waiter looks again quickly at first, since most locks are held briefly.
@@ -76,7 +77,7 @@ func (l *Locker) contend(scope, key string) *contender {
 	return &contender{
 		locker: l,
 		name:   newName(scope, key),
-		record: record{Owner: l.owner, Locker: l.id, ID: uuid.NewString(), TTL: l.ttl},
+		record: record{Owner: l.owner, Locker: l.id, ID: uuid.NewString(), TTL: l.TTL()},
 		poll:   firstPoll,
 	}
 }
@@ -97,7 +98,7 @@ func (c *contender) run(ctx context.Context) (*Lease, error) {
 		case ctx.Err() == nil:
 			failure, pause = err, retryPause
 		}
-		sleep(ctx, pause)
+		sleep.For(ctx, pause)
 	}
 	err := fmt.Errorf("take %v: %w", c.name, ctx.Err())
 	if c.held != nil {
@@ -121,7 +122,7 @@ func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
 			return nil, min(c.nextPoll(), remaining), c.noteHolder(e)
 		}
 		c.held = nil
-		if c.opts.Defer != nil && !sleep(ctx, c.opts.Defer()) {
+		if c.opts.Defer != nil && !sleep.For(ctx, c.opts.Defer()) {
 			return nil, 0, ctx.Err()
 		}
 	}

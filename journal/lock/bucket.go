@@ -5,14 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 var (
@@ -45,7 +43,8 @@ type bucket struct {
 	js       jetstream.JetStream
 	stream   string
 	subjects string // what comes before a key in its subject
-	api      string
+	replicas int
+	ttl      time.Duration // of the leases taken through it
 
 	// A request sent during an election gets no answer, so these are short.
 	readTimeout, writeTimeout time.Duration
@@ -53,36 +52,18 @@ type bucket struct {
 	markerTTL time.Duration
 }
 
-// read asks the stream's leader. KeyValue.Get would ask any replica, and one
-// that is cut off can give the same old answer for a long time.
 func (b *bucket) read(ctx context.Context, n name) (entry, error) {
 	if err := b.connected(); err != nil {
 		return entry{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, b.readTimeout)
 	defer cancel()
-	request := fmt.Appendf(nil, `{"last_by_subj":%q}`, b.subjects+n.stored)
-	subject := b.api + "STREAM.MSG.GET." + b.stream
-	msg, err := b.js.Conn().RequestWithContext(ctx, subject, request)
-	if err != nil {
-		return entry{}, b.unanswered(err, subject)
+	msg, err := jsapi.ReadFromLeader(ctx, b.js, b.stream, jsapi.Query{LastSubject: b.subjects + n.stored})
+	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+		return entry{}, b.unanswered(err, jsapi.Subject(b.js, "STREAM.MSG.GET."+b.stream))
 	}
-	var reply struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message struct {
-			Seq  uint64    `json:"seq"`
-			Data []byte    `json:"data"`
-			Time time.Time `json:"time"`
-		} `json:"message"`
-	}
-	if err := json.Unmarshal(msg.Data, &reply); err != nil {
-		return entry{}, fmt.Errorf("decode the server's reply: %w", err)
-	}
-	if reply.Error != nil && reply.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound {
-		return entry{}, reply.Error
-	}
-	e := entry{revision: reply.Message.Seq, held: len(reply.Message.Data) > 0, written: reply.Message.Time}
-	if e.held && (json.Unmarshal(reply.Message.Data, &e.holder) != nil || e.holder.ID == "" || e.holder.TTL <= 0) {
+	e := entry{revision: msg.Sequence, held: len(msg.Data) > 0, written: msg.Time}
+	if e.held && (json.Unmarshal(msg.Data, &e.holder) != nil || e.holder.ID == "" || e.holder.TTL <= 0) {
 		return entry{}, fmt.Errorf("key %s: %w", n.stored, errNotLease)
 	}
 	return e, nil
@@ -116,14 +97,11 @@ func (b *bucket) write(ctx context.Context, n name, msg *nats.Msg, revision uint
 	}
 	ctx, cancel := context.WithTimeout(ctx, b.writeTimeout)
 	defer cancel()
-	msg.Subject = b.subjects + n.stored
-	if b.api != jetstream.DefaultAPIPrefix {
-		msg.Subject = b.api + msg.Subject
-	}
+	msg.Subject = jsapi.KeySubject(b.js, b.subjects+n.stored)
 	ack, err := b.js.PublishMsg(ctx, msg,
 		jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithRetryAttempts(0))
 	switch {
-	case jserror.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence:
+	case jsapi.Code(err) == jetstream.JSErrCodeStreamWrongLastSequence:
 		return 0, errConflict
 	case err != nil: // includes 10164, which only says that another write is in flight
 		return 0, b.unanswered(err, msg.Subject)
@@ -151,8 +129,7 @@ func (b *bucket) unanswered(err error, subject string) error {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	last := b.js.Conn().LastError()
-	if errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(subject)) {
+	if last := b.js.Conn().LastError(); jsapi.DenialIn(last).Subject == subject {
 		return last
 	}
 	return nats.ErrTimeout

@@ -49,7 +49,7 @@ func (c *cluster) stopLeader(t testing.TB) (restart func()) {
 	var leader int
 	eventually(t, "the bucket has a leader", func() bool {
 		leader = slices.IndexFunc(c.nodes, func(s *server.Server) bool {
-			return s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, "KV_"+defaultBucket)
+			return s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, "KV_"+DefaultBucket)
 		})
 		return leader >= 0
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // observation is a lease being granted, or its Held answering true.
@@ -70,7 +71,7 @@ func (h *history) compete(ctx context.Context, l *Locker, link *link, rng *rand.
 		return l.Campaign(ctx, scope, key, CampaignOptions{})
 	}
 	ways := []func(context.Context, string, string) (*Lease, error){l.Try, l.Wait, leadership}
-	for sleep(ctx, time.Duration(rng.IntN(40))*time.Millisecond) {
+	for sleep.For(ctx, time.Duration(rng.IntN(40))*time.Millisecond) {
 		called := time.Now()
 		lease, err := ways[rng.IntN(len(ways))](ctx, "s", "k")
 		if err != nil {
@@ -78,7 +79,7 @@ func (h *history) compete(ctx context.Context, l *Locker, link *link, rng *rand.
 		}
 		h.add(called, observation{granted: true, token: lease.Token()})
 		holding()
-		for looks := 1 + rng.IntN(4); (looks > 0 || link.state.Load() != linkUp) && sleep(ctx, 5*time.Millisecond); looks-- {
+		for looks := 1 + rng.IntN(4); (looks > 0 || link.state.Load() != linkUp) && sleep.For(ctx, 5*time.Millisecond); looks-- {
 			h.observe(lease)
 		}
 		_ = lease.Release(ctx) // faults make it fail; the history is what is judged
@@ -161,7 +162,7 @@ func TestTheCheckCatchesRealViolations(t *testing.T) {
 		},
 		"deleting the bucket": func(t *testing.T, addr string, h *history, first *Lease) {
 			check(t, first.Release(t.Context()))
-			check(t, connect(t, addr).DeleteKeyValue(t.Context(), defaultBucket))
+			check(t, connect(t, addr).DeleteKeyValue(t.Context(), DefaultBucket))
 			called := time.Now()
 			h.add(called, observation{granted: true, token: hold(t, open(t, addr, "b", longTTL)).Token()})
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
@@ -47,7 +48,7 @@ func within(t testing.TB, d time.Duration) context.Context {
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for ctx := within(t, generous); !done(); {
-		if !sleep(ctx, 5*time.Millisecond) {
+		if !sleep.For(ctx, 5*time.Millisecond) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
@@ -93,14 +94,14 @@ func (l *Lease) keep() {
 	defer expiry.Stop()
 	interval := l.record.TTL / renewalsPerTTL
 	var err error
-	for pause := interval - time.Since(l.start); sleep(l.ctx, pause); {
+	for pause := interval - time.Since(l.start); sleep.For(l.ctx, pause); {
 		pause = retryPause
 		if err != nil {
 			err = l.settle(l.ctx, err)
 		}
 		// Reading first keeps the time-out short during an election. But reads
 		// are also refused while only the cluster's metadata has no leader.
-		if err == nil || jserror.Code(err) == jserror.ClusterUnavailable {
+		if err == nil || jsapi.Code(err) == jsapi.ClusterUnavailable {
 			sent := time.Now()
 			if err = l.renew(sent); err == nil {
 				expiry.Reset(l.left())
@@ -193,7 +194,7 @@ func (l *Lease) free(ctx context.Context) error {
 		case hopeless(err):
 			return err
 		}
-		if !sleep(ctx, pause) {
+		if !sleep.For(ctx, pause) {
 			return fmt.Errorf("%w (last failure: %w)", ctx.Err(), failure)
 		}
 	}

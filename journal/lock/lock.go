@@ -19,11 +19,17 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
+// DefaultBucket holds the locks unless a [Config] names another.
+const DefaultBucket = "natsched-locks"
+
 const (
-	defaultBucket = "natsched-locks"
-	defaultTTL    = 5 * time.Second
+	defaultTTL = 5 * time.Second
+	// A lease rides out an outage of 0.65 of its TTL, and an election takes 4 to 7 s or, after a node is cut off, more.
+	defaultReplicatedTTL = 20 * time.Second
+
 	minTTL        = 100 * time.Millisecond
 	maxTTL        = 24 * time.Hour
 	maxOwnerBytes = 1024
@@ -44,13 +50,13 @@ type Config struct {
 	Replicas int
 	// Owner is the name that others see as the holder; empty means a fresh unique name.
 	Owner string
-	// TTL is how long a lease outlives its last renewal, from 100 ms to 24 h; zero means 5 s.
+	// TTL is how long a lease outlives its last renewal, from 100 ms to 24 h; zero means
+	// 5 s, or 20 s in a replicated bucket, so that a lease outlasts an election.
 	TTL time.Duration
 }
 
 func (c Config) withDefaults() Config {
-	c.Bucket = cmp.Or(c.Bucket, defaultBucket)
-	c.TTL = cmp.Or(c.TTL, defaultTTL)
+	c.Bucket = cmp.Or(c.Bucket, DefaultBucket)
 	if c.Owner == "" {
 		host, _ := os.Hostname() // only a help to readers; the UUID makes the name unique
 		c.Owner = fmt.Sprintf("%s/%d/%s", host, os.Getpid(), uuid.NewString())
@@ -64,7 +70,7 @@ func (c Config) validate() error {
 		return fmt.Errorf("lock: Bucket is %q: use only letters, digits, - and _", c.Bucket)
 	case c.Replicas < 0 || c.Replicas > maxReplicas:
 		return fmt.Errorf("lock: Replicas is %d: use 1 to %d, or 0 for the default", c.Replicas, maxReplicas)
-	case c.TTL < minTTL || c.TTL > maxTTL:
+	case c.TTL != 0 && (c.TTL < minTTL || c.TTL > maxTTL):
 		return fmt.Errorf("lock: TTL is %v: use %v to %v, or 0 for the default", c.TTL, minTTL, maxTTL)
 	case len(c.Owner) > maxOwnerBytes || !utf8.ValidString(c.Owner):
 		return fmt.Errorf("lock: Owner must be UTF-8 text of at most %d bytes", maxOwnerBytes)
@@ -78,7 +84,6 @@ type Locker struct {
 	bucket *bucket
 	id     string // tells this Locker from an earlier one with the same owner
 	owner  string
-	ttl    time.Duration
 	seen   sightings
 }
 
@@ -94,11 +99,17 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Locker, err
 	if err != nil {
 		return nil, fmt.Errorf("open lock bucket %q: %w", cfg.Bucket, err)
 	}
-	return &Locker{bucket: b, id: uuid.NewString(), owner: cfg.Owner, ttl: cfg.TTL}, nil
+	return &Locker{bucket: b, id: uuid.NewString(), owner: cfg.Owner}, nil
 }
 
 // Owner returns the name under which this Locker holds locks.
 func (l *Locker) Owner() string { return l.owner }
+
+// TTL returns how long this Locker's leases outlive their last renewal.
+func (l *Locker) TTL() time.Duration { return l.bucket.ttl }
+
+// Replicas returns how many copies of the bucket the cluster keeps.
+func (l *Locker) Replicas() int { return l.bucket.replicas }
 
 // Holder returns the owner of a lock, or "" when it is free. A holder that
 // crashed is named until the lock is taken over, or until this Locker has seen
@@ -115,7 +126,7 @@ func (l *Locker) Holder(ctx context.Context, scope, key string) (owner string, e
 			}
 			return e.holder.Owner, nil
 		}
-		if hopeless(err) || !sleep(ctx, retryPause) {
+		if hopeless(err) || !sleep.For(ctx, retryPause) {
 			return "", fmt.Errorf("read %v: %w", n, errors.Join(err, ctx.Err()))
 		}
 	}
@@ -142,13 +153,4 @@ func (l *Locker) Do(ctx context.Context, scope, key string, fn func(ctx context.
 		}
 	}()
 	return fn(work, lease.token)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -124,7 +124,7 @@ func TestDoReportsTheResultAndReleases(t *testing.T) {
 func TestDoReportsALockDeletedUnderIt(t *testing.T) {
 	t.Parallel()
 	l := open(t, startServer(t), "a", longTTL)
-	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	kv := must(l.bucket.js.KeyValue(t.Context(), DefaultBucket))(t)
 	stream := must(l.bucket.js.Stream(t.Context(), l.bucket.stream))(t)
 	for how, remove := range map[string]func(context.Context, uint64) error{
 		"deleted": func(ctx context.Context, _ uint64) error { return kv.Delete(ctx, "s.k") },
@@ -160,7 +160,7 @@ func TestAnyTextNamesItsOwnLock(t *testing.T) {
 		}
 	}
 	t.Cleanup(must(l.Try(t.Context(), "orders", "order-7_b"))(t).lose)
-	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	kv := must(l.bucket.js.KeyValue(t.Context(), DefaultBucket))(t)
 	must(kv.Get(t.Context(), "orders.order-7_b"))(t)
 	for _, text := range texts {
 		must(kv.Get(t.Context(), newName(text, text).stored))(t)
@@ -170,7 +170,7 @@ func TestAnyTextNamesItsOwnLock(t *testing.T) {
 func TestWaitStopsWhenWaitingCannotHelp(t *testing.T) {
 	t.Parallel()
 	l := open(t, startServer(t), "a", longTTL)
-	kv := must(l.bucket.js.KeyValue(t.Context(), defaultBucket))(t)
+	kv := must(l.bucket.js.KeyValue(t.Context(), DefaultBucket))(t)
 	must(kv.PutString(t.Context(), "s.k", `{"colour":"red"}`))(t)
 	if _, err := l.Wait(within(t, generous), "s", "k"); !errors.Is(err, errNotLease) || errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Wait on other data = %v", err)

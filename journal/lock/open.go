@@ -6,33 +6,33 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/journal/jserror"
+	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
 	openTimeout = 3 * time.Second
 	openPause   = 250 * time.Millisecond
+
+	// Where the account requires a byte limit, a bucket takes up to this much, and this share of what is free.
+	bucketBytes, bucketShare = 64 << 20, 16
 )
 
 func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) (*bucket, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	b := &bucket{
-		js:           js,
-		stream:       "KV_" + cfg.Bucket,
-		subjects:     "$KV." + cfg.Bucket + ".",
-		api:          apiPrefix(js.Options()),
-		readTimeout:  min(max(cfg.TTL/6, 250*time.Millisecond), time.Second),
-		writeTimeout: min(max(cfg.TTL/3, 500*time.Millisecond), 2*time.Second),
+		js:       js,
+		stream:   "KV_" + cfg.Bucket,
+		subjects: "$KV." + cfg.Bucket + ".",
 	}
 	stream, err := b.bindOrCreate(ctx, cfg.Replicas)
 	for err != nil {
-		if !jserror.MayPass(err) || !sleep(ctx, openPause) {
+		if !jsapi.MayPass(err) || !sleep.For(ctx, openPause) {
 			return nil, errors.Join(err, ctx.Err())
 		}
 		stream, err = b.bindOrCreate(ctx, cfg.Replicas)
@@ -41,29 +41,21 @@ func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) (*bucke
 	if fault := b.unsafeSetting(settings); fault != "" {
 		return nil, fmt.Errorf("%s: change that setting, or name a new bucket", fault)
 	}
+	b.replicas = settings.Replicas
+	if b.ttl = cmp.Or(cfg.TTL, defaultTTL); cfg.TTL == 0 && settings.Replicas > 1 {
+		b.ttl = defaultReplicatedTTL
+	}
+	b.readTimeout = min(max(b.ttl/6, 250*time.Millisecond), time.Second)
+	b.writeTimeout = min(max(b.ttl/3, 500*time.Millisecond), 2*time.Second)
 	if settings.AllowMsgTTL {
 		b.markerTTL = time.Minute
 	}
 	return b, nil
 }
 
-func apiPrefix(opts jetstream.JetStreamOptions) string {
-	switch {
-	case opts.Domain != "":
-		return "$JS." + opts.Domain + ".API."
-	case opts.APIPrefix != "":
-		return strings.TrimSuffix(opts.APIPrefix, ".") + "."
-	}
-	return jetstream.DefaultAPIPrefix
-}
-
 func (b *bucket) bindOrCreate(ctx context.Context, replicas int) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	stream, err := b.js.Stream(ctx, b.stream)
-	if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return stream, err
-	}
 	// The stream is spelled out because CreateKeyValue may update one that
 	// exists, and allows message TTLs only together with extra markers.
 	settings := jetstream.StreamConfig{
@@ -71,7 +63,7 @@ func (b *bucket) bindOrCreate(ctx context.Context, replicas int) (jetstream.Stre
 		Description:       "natsched leases",
 		Subjects:          []string{b.subjects + ">"},
 		Storage:           jetstream.FileStorage,
-		Replicas:          cmp.Or(replicas, 3),
+		Replicas:          replicas,
 		MaxMsgsPerSubject: 1,
 		Discard:           jetstream.DiscardNew,
 		AllowRollup:       true,
@@ -79,14 +71,7 @@ func (b *bucket) bindOrCreate(ctx context.Context, replicas int) (jetstream.Stre
 		AllowMsgTTL:       true,
 		DenyDelete:        true,
 	}
-	stream, err = b.js.CreateStream(ctx, settings)
-	// The server that we are connected to may be a leaf, so only JetStream
-	// itself can say whether it is a cluster.
-	if replicas == 0 && jserror.Code(err) == jserror.NotClustered {
-		settings.Replicas = 1
-		return b.js.CreateStream(ctx, settings)
-	}
-	return stream, err
+	return jsapi.Bind(ctx, b.js, settings, jsapi.Size{Want: bucketBytes, Share: bucketShare})
 }
 
 // unsafeSetting describes the first setting that locks cannot live with, if any.

@@ -82,9 +82,9 @@ func TestOpenKeepsAnExistingBucketAsItIs(t *testing.T) {
 	t.Parallel()
 	addr := startServer(t)
 	js := connect(t, addr)
-	must(js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: defaultBucket, MaxBytes: 1 << 20}))(t)
+	must(js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: DefaultBucket, MaxBytes: 1 << 20}))(t)
 	check(t, hold(t, open(t, addr, "a", longTTL)).Release(t.Context()))
-	if c := must(js.Stream(t.Context(), "KV_"+defaultBucket))(t).CachedInfo().Config; c.MaxBytes != 1<<20 || c.AllowMsgTTL {
+	if c := must(js.Stream(t.Context(), "KV_"+DefaultBucket))(t).CachedInfo().Config; c.MaxBytes != 1<<20 || c.AllowMsgTTL {
 		t.Errorf("settings changed to %+v", c)
 	}
 }

@@ -54,7 +54,7 @@ export function jobActions(api, job, look = "", ended = () => {}) {
   }
 
   return [
-    job.state === "dead" && button("Retry", change("retry", "Retrying")),
+    job.state === "dead" && !job.rejected && button("Retry", change("retry", "Retrying")),
     !firing && button("Run now", run),
     !firing && (job.state === "paused" ? button("Resume", change("resume", "Resumed")) : button("Pause", change("pause", "Paused"))),
     button("Remove", remove, ".danger"),

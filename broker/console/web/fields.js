@@ -30,7 +30,7 @@ const fields = {
 export const fieldLabels = Object.fromEntries(Object.entries(fields).map(([name, { label }]) => [name, label]));
 
 export const timings = {
-  once: { label: "Once", main: ["delay", "at"], more: ["zone", "until", "limit"] },
+  once: { label: "Once", main: ["delay", "at"], more: ["zone", "until"] },
   period: { label: "Repeating", main: ["period", "repeat"], more: ["delay", "at", "until", "limit", "spacing", "zone", "back_to_back"] },
   cron: {
     label: "Cron", main: ["cron", "zone"], more: ["dialect", "until", "limit", "at", "delay", "period", "repeat", "spacing", "back_to_back"],

@@ -19,8 +19,10 @@ const firingColumns = [
   { title: "Run", kind: "tight", labelled: true, cell: (firing) => firing.run },
   { title: "Late by", kind: "tight", labelled: true, cell: (firing) => firing.sent && millis(Math.max(Date.parse(firing.sent) - Date.parse(firing.due), 0)) },
   { title: "Attempts", kind: "tight", labelled: true, cell: (firing) => firing.attempts },
-  { title: "Outcome", cell: (firing) => [badge(firing.outcome), firing.error && h("span.muted", " ", firing.error)] },
+  { title: "Outcome", cell: (firing) => [badge(firing.outcome), remarkOn(firing) && h("span.muted", " ", remarkOn(firing))] },
 ];
+
+const remarkOn = (firing) => firing.error ?? (!firing.confirmed && "unconfirmed");
 
 function firingList(api, signal, query, columns) {
   const body = h("div.list", loading());

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/synadia-io/orbit.go/natscontext"
 )
 
@@ -29,6 +31,9 @@ type Settings struct {
 	Creds, NKey            string // files
 	TLSCert, TLSKey, TLSCA string // files
 	InboxPrefix            string
+
+	// JSDomain names a JetStream domain. Connect fills it in from a context, and JSAPIPrefix too.
+	JSDomain, JSAPIPrefix string
 }
 
 // Options turns the credentials and TLS settings into connection options.
@@ -79,7 +84,7 @@ func forgetLogin(o *nats.Options) error {
 
 // Connect fails if no server answers now. Once made, the connection reconnects
 // for ever. No error holds a credential from a URL.
-func (s Settings) Connect(extra ...nats.Option) (*nats.Conn, error) {
+func (s *Settings) Connect(extra ...nats.Option) (*nats.Conn, error) {
 	options, err := s.Options()
 	if err != nil {
 		return nil, err
@@ -109,12 +114,23 @@ func (s Settings) Connect(extra ...nats.Option) (*nats.Conn, error) {
 		// The selected context's credentials are not for this server.
 		nc, err = nats.Connect("", options...)
 	} else {
-		nc, _, err = natscontext.Connect(s.Context, options...)
+		var context natscontext.Settings
+		if nc, context, err = natscontext.Connect(s.Context, options...); s.JSDomain == "" {
+			s.JSDomain, s.JSAPIPrefix = context.JSDomain, context.JSAPIPrefix
+		}
 	}
 	if err != nil {
 		return nil, explain(err, tried)
 	}
 	return nc, nil
+}
+
+// JetStream reaches the JetStream that the settings name.
+func (s *Settings) JetStream(nc *nats.Conn) (jetstream.JetStream, error) {
+	if s.JSDomain == "" && s.JSAPIPrefix != "" {
+		return jetstream.NewWithAPIPrefix(nc, s.JSAPIPrefix)
+	}
+	return jsapi.New(nc, s.JSDomain)
 }
 
 func explain(err error, tried string) error {

@@ -62,10 +62,10 @@ func TestSettingsOverrideContexts(t *testing.T) {
 		nc.Close()
 	}
 
-	if _, err := (Settings{Server: second}).Connect(); err == nil || !strings.Contains(err.Error(), "refused the login") {
+	if _, err := (&Settings{Server: second}).Connect(); err == nil || !strings.Contains(err.Error(), "refused the login") {
 		t.Errorf("the selected context's login went to another server: %v", err)
 	}
-	if _, err := (Settings{Context: "three"}).Connect(); err == nil || !strings.Contains(err.Error(), `unknown context "three"`) {
+	if _, err := (&Settings{Context: "three"}).Connect(); err == nil || !strings.Contains(err.Error(), `unknown context "three"`) {
 		t.Errorf("got %v for a context that does not exist", err)
 	}
 }
@@ -80,7 +80,7 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 		with("ann:hunter2%zz", stopped.URL()): "URL is malformed",
 		with("ann:hunter2/x", stopped.URL()):  "URL is malformed",
 	} {
-		_, err := Settings{Server: server}.Connect()
+		_, err := (&Settings{Server: server}).Connect()
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %s", server, err, want)
 		}

@@ -44,26 +44,27 @@ func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 }
 
 // Import stores nothing until all of r has passed [Importer.Check]. Input that
-// cannot be read twice is kept in a temporary file meanwhile.
-func (m Importer) Import(ctx context.Context, r io.Reader) (int, error) {
+// cannot be read twice is kept in a temporary file meanwhile. It counts the jobs
+// that were stored, and those that were read.
+func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, err error) {
 	again, isFile := r.(*os.File)
 	if !isFile || !isRegular(again) {
 		spool, discard, err := newSpool()
 		if err != nil {
-			return 0, fmt.Errorf("keep the input while it is checked: %w", err)
+			return 0, 0, fmt.Errorf("keep the input while it is checked: %w", err)
 		}
 		defer discard()
 		r, again = io.TeeReader(r, spool), spool
 	}
-	total, err := m.Check(ctx, r)
+	total, err = m.Check(ctx, r)
 	if err == nil {
 		_, err = again.Seek(0, io.SeekStart)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("nothing was imported: %w", err)
+		return 0, 0, fmt.Errorf("nothing was imported: %w", err)
 	}
 
-	stored, sent := 0, 0
+	sent := 0
 	err = m.eachChunk(again, func(jobs []payload.Exported, lines []int) error {
 		count, err := m.Client.Import(ctx, jobs)
 		stored += count
@@ -75,7 +76,7 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (int, error) {
 		m.Progress.Report("Imported", sent, total)
 		return nil
 	})
-	return stored, err
+	return stored, total, err
 }
 
 func (m Importer) eachChunk(r io.Reader, visit func(jobs []payload.Exported, lines []int) error) error {

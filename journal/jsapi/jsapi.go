@@ -1,0 +1,94 @@
+// Package jsapi holds what natsched needs of NATS and nats.go does not offer:
+// reads from a stream's leader, streams that fit an account's limits, and the
+// meaning of errors. It is not meant for other programs.
+package jsapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// New reaches the JetStream of a domain or, with none, that of the server.
+func New(nc *nats.Conn, domain string) (jetstream.JetStream, error) {
+	if domain = strings.TrimSpace(domain); domain == "" {
+		return jetstream.New(nc)
+	}
+	if strings.ContainsAny(domain, ".*> \t\r\n") {
+		return nil, fmt.Errorf("JetStream domain %q is not a name: leave out dots, wildcards and spaces", domain)
+	}
+	return jetstream.NewWithDomain(nc, domain)
+}
+
+// Subject is that of an API call, such as "DIRECT.GET.name", in the domain of js.
+func Subject(js jetstream.JetStream, call string) string {
+	switch opts := js.Options(); {
+	case opts.Domain != "":
+		return "$JS." + opts.Domain + ".API." + call
+	case opts.APIPrefix != "":
+		return strings.TrimSuffix(opts.APIPrefix, ".") + "." + call
+	}
+	return jetstream.DefaultAPIPrefix + call
+}
+
+// KeySubject is where to publish so that a bucket stores a message under a
+// subject. A subject that begins with $KV does not leave its own domain.
+func KeySubject(js jetstream.JetStream, subject string) string {
+	if prefix := Subject(js, ""); prefix != jetstream.DefaultAPIPrefix {
+		return prefix + subject
+	}
+	return subject
+}
+
+// Query names a stored message by exactly one of its fields.
+type Query struct {
+	Sequence    uint64 `json:"seq,omitempty"`
+	LastSubject string `json:"last_by_subj,omitempty"`
+}
+
+// Message is a stored message.
+type Message struct {
+	Sequence uint64    `json:"seq"`
+	Data     []byte    `json:"data"`
+	Time     time.Time `json:"time"`
+}
+
+// ReadFromLeader returns [jetstream.ErrMsgNotFound] if the stream's leader has
+// no such message. The jetstream package would ask any replica, and one that is
+// cut off can give the same old answer for a long time.
+func ReadFromLeader(ctx context.Context, js jetstream.JetStream, stream string, query Query) (Message, error) {
+	request, _ := json.Marshal(query) // A number and a string always encode.
+	msg, err := js.Conn().RequestWithContext(ctx, Subject(js, "STREAM.MSG.GET."+stream), request)
+	if err != nil {
+		return Message{}, err
+	}
+	var reply struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message *Message            `json:"message"`
+	}
+	switch err := json.Unmarshal(msg.Data, &reply); {
+	case err != nil:
+		return Message{}, fmt.Errorf("decode the server's reply: %w", err)
+	case reply.Error != nil && reply.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
+		return Message{}, jetstream.ErrMsgNotFound
+	case reply.Error != nil:
+		return Message{}, reply.Error
+	case reply.Message == nil:
+		return Message{}, errors.New("the reply is not from JetStream")
+	}
+	return *reply.Message, nil
+}
+
+// CheckLeader refuses a stream's state as a replica gave it, since that may lag.
+func CheckLeader(info *jetstream.StreamInfo) error {
+	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
+		return fmt.Errorf("read the state of %s: %w", info.Config.Name, ErrNoLeader)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/scheduler/sleep"
+)
+
+// LostError reports that the journal ends before a commit that was acknowledged.
+// After a crash, nats-server cuts a stream at its first bad record, and starts.
+type LostError struct {
+	Bucket        string
+	From, Through uint64
+}
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("journal %s is damaged: it has lost its end, commits %d to %d, which were acknowledged; restore a backup, or see natsched journal --help",
+		e.Bucket, e.From, e.Through)
+}
+
+// Unreadable says that no retry will bring those commits back.
+func (*LostError) Unreadable() uint64 { return math.MaxUint64 }
+
+// GoneError reports that a journal which had commits is not there at all.
+type GoneError struct {
+	Bucket  string
+	Commits uint64
+}
+
+func (e *GoneError) Error() string {
+	return fmt.Sprintf("journal %s is gone, and it had %d commits: restore a backup, or to start with no jobs run natsched journal accept", e.Bucket, e.Commits)
+}
+
+// CheckNeverWritten returns a [*GoneError] if the witness knows of a journal that does not exist.
+func CheckNeverWritten(ctx context.Context, js jetstream.JetStream, cfg Config) error {
+	if cfg.Witness == nil {
+		return nil
+	}
+	known, err := cfg.Witness.load(ctx)
+	if err != nil || known.Last == 0 {
+		return err
+	}
+	// Another instance may have created and written it just now.
+	for range 10 {
+		sleep.For(ctx, retryPause)
+		if _, err := js.Stream(ctx, "KV_"+Bucket(cfg.Name)); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+	}
+	return &GoneError{Bucket(cfg.Name), known.Last}
+}
+
+// Verify returns a [*LostError] if the journal ends before the last commit that
+// its witness knows of. From then on, so does [Journal.Bounds].
+func (j *Journal) Verify(ctx context.Context) error {
+	known, err := j.cfg.Witness.load(ctx)
+	if err != nil {
+		return err
+	}
+	if ours := j.markAt(known.Last); known.Created == ours.Created {
+		j.written.raise(known.Last)
+	}
+	for {
+		if _, err = j.info(ctx); !errors.Is(err, errBehind) {
+			return err
+		}
+		if !sleep.For(ctx, retryPause) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+func (j *Journal) markAt(last uint64) mark {
+	_, created := j.written.mark()
+	return mark{Created: created.UnixNano(), Last: last}
+}
