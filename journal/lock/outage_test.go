@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // behindLink opens a Locker named "a" whose link the test controls, and a direct one named "b".
@@ -161,4 +165,21 @@ func TestDeferLetsAPeerGoFirst(t *testing.T) {
 		t.Errorf("Campaign = %v, want it to wait behind the peer", err)
 	}
 	check(t, peer.Release(t.Context()))
+}
+
+func TestDefaultLeaseOutlastsAnElection(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	nc := must(nats.Connect(strings.Join(c.addrs, ","), nats.ReconnectWait(100*time.Millisecond)))(t)
+	t.Cleanup(nc.Close)
+	locker := must(Open(t.Context(), must(jetstream.New(nc))(t), Config{}))(t)
+	lease := hold(t, locker)
+	c.stopLeader(t)
+	eventually(t, "the lease is renewed or lost", func() bool {
+		e, err := locker.bucket.read(t.Context(), lease.name)
+		return err == nil && e.revision > lease.Token() || lease.Context().Err() != nil
+	})
+	if !lease.Held() || locker.TTL() != 20*time.Second {
+		t.Errorf("with a TTL of %v, held is %v", locker.TTL(), lease.Held())
+	}
 }
