@@ -101,26 +101,34 @@ func (w *fileWitness) Close() {
 	}
 }
 
-// markInterval spaces the writes to a bucket, which would otherwise double the server's syncs.
-const markInterval = 5 * time.Millisecond
+// Writes to a bucket are spaced, or they would double the server's syncs. A journal
+// with replicas loses its end only if most of them do, and its syncs cost more.
+const (
+	markInterval           = 5 * time.Millisecond
+	replicatedMarkInterval = 250 * time.Millisecond
+)
 
 // keyWitness writes beside the commits, and no acknowledgement waits for it.
 type keyWitness struct {
 	js              jetstream.JetStream
 	stream, subject string
+	interval        time.Duration
 	unsaved         atomic.Pointer[mark]
 	noted           chan struct{}
 	stop            context.CancelFunc
 	stopped         chan struct{}
 }
 
-// KeyWitness keeps the number under a key of another bucket.
-func KeyWitness(js jetstream.JetStream, bucket, name string) Witness {
+// KeyWitness keeps the number under a key of another bucket, which has so many replicas.
+func KeyWitness(js jetstream.JetStream, bucket, name string, replicas int) Witness {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &keyWitness{
 		// A lock's key has two tokens, so none can be this one.
 		js: js, stream: "KV_" + bucket, subject: "$KV." + bucket + ".journal.last." + name,
 		noted: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
+	}
+	if w.interval = markInterval; replicas > 1 {
+		w.interval = replicatedMarkInterval
 	}
 	go w.run(ctx)
 	return w
@@ -155,7 +163,7 @@ func (w *keyWitness) run(ctx context.Context) {
 			}
 		} else if pause = requestTimeout; w.save(ctx, *m) == nil {
 			w.unsaved.CompareAndSwap(m, nil)
-			pause = markInterval
+			pause = w.interval
 		}
 	}
 }

@@ -101,7 +101,7 @@ func (t *tenant) open(ctx context.Context) error {
 	if s.cfg.WitnessDir != "" {
 		t.witness = journal.FileWitness(s.cfg.WitnessDir, t.Name, t.Logger)
 	} else {
-		t.witness = journal.KeyWitness(js, s.leases, t.Name)
+		t.witness = journal.KeyWitness(js, s.leases, t.Name, s.locker.Replicas())
 	}
 	if err := patiently(ctx, storage, t.Logger, func(ctx context.Context) error { return t.openStreams(ctx, js) }); err != nil {
 		return err

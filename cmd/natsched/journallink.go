@@ -130,7 +130,7 @@ func (j *journalSession) findWitness(ctx context.Context) (err error) {
 	}
 	leases, err := journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0)
 	if err == nil {
-		j.witness = journal.KeyWitness(j.js, leases, j.tenant)
+		j.witness = journal.KeyWitness(j.js, leases, j.tenant, 1)
 	}
 	return err
 }
