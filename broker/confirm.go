@@ -67,7 +67,7 @@ func (p *publisher) judge(a *attempt, r *reply) {
 func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 	o := r.outcome()
 	if o.Confirmed && (a.wait == 0 || a.learned) {
-		p.habits.confirmed(a.firing.Target, p.now)
+		p.habits.confirmed(a.firing.Target, p.nextToken())
 	}
 	if r.verdict != scheduler.Taken {
 		if r.observer && a.firing.HasRunner {
@@ -89,7 +89,7 @@ func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
 	ack, o := r.ack, r.outcome()
 	if a.captured && ack.Stream != a.stream.name && !p.policy.Streams.exists(ack.Stream) {
-		a.otherAck = r
+		a.otherAck = new(*r)
 		return
 	}
 	health := a.stream
@@ -112,7 +112,7 @@ func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
 
 func (p *publisher) acceptAck(a *attempt, ack *pubAck, o scheduler.Outcome) {
 	if !a.captured {
-		p.habits.confirmed(a.firing.Target, p.now)
+		p.habits.confirmed(a.firing.Target, p.nextToken())
 	}
 	if o.Verdict == scheduler.Delivered && ack.Duplicate && a.firing.Replay {
 		o.Verdict, o.Error = scheduler.Dropped, fmt.Sprintf(
@@ -158,7 +158,7 @@ func (p *publisher) extend(a *attempt, now time.Time) bool {
 			return false
 		}
 	case a.wait == 0:
-		if !p.habits.confirmedSince(a.firing.Target, a.sent) {
+		if !p.habits.confirmedSince(a.firing.Target, a.token) {
 			return false
 		}
 		a.wait, a.learned = payload.DefaultAck, true

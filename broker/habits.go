@@ -24,9 +24,11 @@ type habits struct {
 	spellBegan time.Time
 }
 
+// habit has one of its fields set.
 type habit struct {
-	silent bool
-	at     time.Time
+	silentAt time.Time
+	// The subject last confirmed when the firings before this one had been sent.
+	confirmedBefore uint64
 }
 
 func (h *habits) set(subject string, to habit) {
@@ -36,17 +38,16 @@ func (h *habits) set(subject string, to habit) {
 	h.bySubject[subject] = to
 }
 
-func (h *habits) confirmed(subject string, now time.Time)  { h.set(subject, habit{at: now}) }
-func (h *habits) keptSilent(subject string, now time.Time) { h.set(subject, habit{true, now}) }
+func (h *habits) confirmed(subject string, next uint64)    { h.set(subject, habit{confirmedBefore: next}) }
+func (h *habits) keptSilent(subject string, now time.Time) { h.set(subject, habit{silentAt: now}) }
 
 func (h *habits) isSilent(subject string, now time.Time) bool {
-	known := h.bySubject[subject]
-	return known.silent && now.Sub(known.at) < silentFor
+	return now.Sub(h.bySubject[subject].silentAt) < silentFor
 }
 
-func (h *habits) confirmedSince(subject string, since time.Time) bool {
-	known := h.bySubject[subject]
-	return !known.silent && !known.at.Before(since)
+// confirmedSince reports whether a subject has confirmed anything since a firing was sent.
+func (h *habits) confirmedSince(subject string, token uint64) bool {
+	return token < h.bySubject[subject].confirmedBefore
 }
 
 func (h *habits) answered(token uint64, now time.Time) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,15 +31,15 @@ type parcel struct {
 
 // attempt is a firing that has been published.
 type attempt struct {
-	firing         *scheduler.Firing
-	token          uint64
-	stream         *streamHealth // that must acknowledge it
-	captured       bool          // That stream is known to capture the target. Otherwise it has confirmed for it before.
-	otherAck       *reply        // A stream that is not known has answered.
-	wait           time.Duration // for the stream, or for a worker's reply; zero if none is asked for
-	learned        bool          // A reply is awaited only because the target has given them.
-	sent, deadline time.Time
-	ended          bool
+	firing   *scheduler.Firing
+	token    uint64
+	stream   *streamHealth // that must acknowledge it
+	captured bool          // That stream is known to capture the target. Otherwise it has confirmed for it before.
+	otherAck *reply        // A stream that is not known has answered.
+	wait     time.Duration // for the stream, or for a worker's reply; zero if none is asked for
+	learned  bool          // A reply is awaited only because the target has given them.
+	deadline time.Time
+	ended    bool
 
 	together []*scheduler.Firing // the atomic batch that it ends, itself included
 }
@@ -125,7 +126,7 @@ func (p *publisher) run(ctx context.Context) {
 		}
 		if len(p.outcomes) > 0 && p.report != nil {
 			p.report(p.outcomes)
-			p.outcomes = nil
+			p.outcomes = make([]scheduler.Outcome, 0, len(p.outcomes))
 		}
 		if len(p.awaited) > 0 {
 			alarm.Reset(max(time.Until(p.expiry), time.Millisecond))
@@ -155,7 +156,6 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	reconnects, lastError := p.nc.Stats().Reconnects, p.nc.LastError()
 	dropped, _ := p.sub.Dropped()
 	var way route
-	p.now = time.Now()
 	for _, parcel := range parcels {
 		p.report = parcel.report
 		for firings := parcel.firings; len(firings) > 0; {
@@ -175,6 +175,7 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	if len(p.batch) == 0 {
 		return
 	}
+	p.outcomes = slices.Grow(p.outcomes, len(p.batch))
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	err := p.nc.FlushWithContext(ctx)
@@ -256,9 +257,11 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 	p.launch(a)
 }
 
+func (p *publisher) nextToken() uint64 { return p.batchToken + uint64(len(p.batch)) }
+
 // launch publishes the message in hand as an attempt's.
 func (p *publisher) launch(a attempt) {
-	a.token, a.sent = p.batchToken+uint64(len(p.batch)), p.now
+	a.token = p.nextToken()
 	p.msg.Subject, p.msg.Reply = a.firing.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
 	switch err := p.nc.PublishMsg(&p.msg); {
 	case err == nil:

@@ -22,6 +22,7 @@ const (
 // bodyCache holds the bodies of jobs that are about to fire. Reading ahead fills
 // it to its budget; lanes that are stalled for a body may take as much again.
 type bodyCache struct {
+	table        *table
 	bodies       map[handle][]byte
 	size         int // loads under way included
 	stalled      []*lane
@@ -33,13 +34,15 @@ type bodyCache struct {
 func (c *bodyCache) put(h handle, body []byte) {
 	c.drop(h)
 	c.bodies[h] = body
+	c.table.at(h).flags |= flagCached
 	c.size += len(body) + bodyOverhead
 }
 
 func (c *bodyCache) drop(h handle) {
-	if body, ok := c.bodies[h]; ok {
+	if e := c.table.at(h); e.is(flagCached) {
+		e.flags &^= flagCached
+		c.size -= len(c.bodies[h]) + bodyOverhead
 		delete(c.bodies, h)
-		c.size -= len(body) + bodyOverhead
 	}
 }
 
@@ -89,7 +92,7 @@ type load struct {
 // want adds an entry unless its body is cached or cannot be read yet.
 func (l *leader) want(ld *load, h handle) {
 	e := l.at(h)
-	if _, cached := l.cache.bodies[h]; !cached && e.record.commit <= l.durable {
+	if !e.is(flagCached) && e.record.commit <= l.durable {
 		ld.wanted = append(ld.wanted, wantedRecord{int(h), e.record})
 		ld.bytes += int(e.record.size) + bodyOverhead
 	}

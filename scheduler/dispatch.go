@@ -50,7 +50,7 @@ func (l *leader) startDispatcher() {
 		cursor: firstSlot, alarms: newOrder(), alarmAt: map[handle]int64{}, lanes: map[string]*lane{}, resting: newRestingLanes(),
 		crowded: map[*gate]bool{}, flights: map[handle]*Firing{}, orphans: map[*Firing]bool{},
 	}
-	l.cache = bodyCache{bodies: map[handle][]byte{}, aheadFrom: firstSlot}
+	l.cache = bodyCache{table: &l.table, bodies: map[handle][]byte{}, aheadFrom: firstSlot}
 	l.cleaner.durableFloor = l.ledger.floor
 	l.resetGates()
 }
@@ -135,7 +135,7 @@ func (l *leader) drain(ln *lane, now time.Time, firings []*Firing) []*Firing {
 			l.cache.stalled = append(l.cache.stalled, ln)
 			return firings
 		default:
-			firings = append(firings, l.launch(h, &s, ln, g, now))
+			firings = append(firings, l.launch(h, &s, body, ln, g, now))
 		}
 	}
 	l.unpark(ln)
@@ -161,13 +161,13 @@ func (l *leader) hasWindow(ln *lane, r *rules, g *gate, size int) bool {
 	return ln.inFlight < plainWindow
 }
 
-func (l *leader) launch(h handle, s *state, ln *lane, g *gate, now time.Time) *Firing {
+func (l *leader) launch(h handle, s *state, body []byte, ln *lane, g *gate, now time.Time) *Firing {
 	e := l.at(h)
 	p := l.profileOf(e)
 	f := &Firing{
 		JobID: l.jobID(h), Target: p.target, Method: p.rules.spec.Method, Confirm: p.rules.spec.Ack, ToStream: s.is(flagToStream), Probe: ln.held,
 		Replay: s.is(flagReplay), HasRunner: ln.gate != nil, tenant: l.cfg.Name, identity: l.identityOf(h, s), sent: l.now, attempt: s.failures + 1,
-		body: l.cache.bodies[h], latestBody: l.cache.bodies[h], record: e.record, profile: p, handle: h, lane: ln, gate: g,
+		body: body, latestBody: body, record: e.record, profile: p, handle: h, lane: ln, gate: g,
 		wasHeld: ln.held || ln.heldTill != 0 && s.due <= ln.heldTill || e.is(flagWasHeld),
 	}
 	if s.resume == 0 {

@@ -211,7 +211,7 @@ func (l *leader) forgetPlaces() {
 	for _, chunk := range l.chunks {
 		for i := range chunk {
 			chunk[i].place = placeNone
-			chunk[i].flags &^= flagWasHeld
+			chunk[i].flags &^= flagWasHeld | flagCached
 		}
 	}
 }

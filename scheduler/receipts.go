@@ -8,8 +8,8 @@ import (
 
 const (
 	// Receipts are kept in pages, and forgotten a page at a time.
-	receiptsPerPage  = 1 << 15
-	mostReceiptPages = 16
+	receiptsPerPage  = 1 << 13
+	mostReceiptPages = 64
 	receiptPageTime  = 30_000
 	// A reply counts for as long as history lasts, within these bounds.
 	leastReplyTime, mostReplyTime = 30_000, 600_000
@@ -45,7 +45,11 @@ type receiptPage struct {
 func (rs *receipts) add(r *receipt, now int64) {
 	last := len(rs.pages) - 1
 	if last < 0 || len(rs.pages[last].all) == receiptsPerPage || now >= rs.pages[last].began+receiptPageTime {
-		rs.pages = append(rs.pages, &receiptPage{began: now, oldestRecord: math.MaxUint64, byToken: map[uint64]int32{}, byJob: map[string][]int32{}})
+		page := &receiptPage{began: now, oldestRecord: math.MaxUint64, byToken: map[uint64]int32{}, byJob: map[string][]int32{}}
+		if last >= 0 {
+			page.all = make([]receipt, 0, len(rs.pages[last].all))
+		}
+		rs.pages = append(rs.pages, page)
 		rs.trim()
 	}
 	p := rs.pages[len(rs.pages)-1]

@@ -29,6 +29,7 @@ const (
 	storedFlags = flagPaused | flagToStream | flagAlone | flagDead | flagReplay | flagProgress | flagGivenUp | flagKept | flagRejected
 
 	// These are an entry's, and are not stored.
+	flagCached  flags = 1 << 13 // Its body is in the cache, which spares a look there.
 	flagCopied  flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
 	flagWasHeld flags = 1 << 15 // Its firing was due while its target was held.
 )
