@@ -19,6 +19,14 @@ groups:
           summary: "No instance leads tenant {{ $labels.tenant }}"
           description: Nothing is accepted or fired. Check NATS and the instances' logs.
 
+      - alert: NatschedFault
+        expr: natsched_fault == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the journal of tenant {{ $labels.tenant }}"
+          description: Its log gives the cause.
+
       - alert: NatschedFull
         expr: natsched_full == 1
         for: 1m
