@@ -122,7 +122,7 @@ func TestBackupInEitherOrderKeepsEachSubmissionOnce(t *testing.T) {
 			listed := func(r *rig, want string) {
 				r.eventually("the jobs "+want, func() bool {
 					var ids []string
-					for job := range r.client.List(r.ctx, payload.ListQuery{}) {
+					for _, job := range must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs {
 						ids = append(ids, job.ID)
 					}
 					return strings.Join(slices.Sorted(slices.Values(ids)), " ") == want
