@@ -256,7 +256,7 @@ func (d *desk) submit(ctx context.Context) {
 		buffer := make([]byte, 0, 256)
 		for i := range results {
 			if err := results[i].Err; err != nil {
-				d.fail(replies[i], drafts[i].ID(), payload.OpAdd, err)
+				d.fail(replies[i], drafts[i].ID, payload.OpAdd, err)
 			} else if replies[i] != "" {
 				buffer = results[i].Encode(buffer)
 				d.answer(replies[i], buffer)

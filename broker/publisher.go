@@ -285,7 +285,7 @@ func (p *publisher) settle(denied map[string]string, arrived, heardAll bool) {
 			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(denied[a.firing.Target])))
 		case !arrived, a.wait == 0 && !heardAll:
 			p.end(a, scheduler.Unsent, "")
-		case a.wait == 0 && !a.firing.IsRetry() && p.habits.isSilent(a.firing.Target, now):
+		case a.wait == 0 && a.firing.Attempt == 1 && p.habits.isSilent(a.firing.Target, now):
 			p.endUnconfirmed(a)
 		default:
 			if a.firing.Probe {

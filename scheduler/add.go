@@ -2,35 +2,39 @@ package scheduler
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
-// Result is what became of one Draft.
-type Result struct {
-	payload.Added
-	Err error
+type (
+	// Draft is a job that has been checked and encoded.
+	Draft = draft.Draft
+	// Result is what became of one Draft.
+	Result = core.Result
+)
+
+// Prepare checks a declaration, which it may tidy, on the caller's goroutine. A delay counts from since.
+func (s *Scheduler) Prepare(spec *payload.Spec, since time.Time) (Draft, error) {
+	return s.drafts.Declare(spec, since)
 }
 
 // AddEach adds jobs, each on its own, and calls done with the result for each
 // once they are in the journal. It does not wait for that. Done must be quick,
 // and drafts must be left alone until it is called.
 func (s *Scheduler) AddEach(ctx context.Context, drafts []Draft, done func([]Result)) {
-	results := make([]Result, len(drafts))
-	answer := func(err error) {
-		for i := range results {
-			if err != nil {
-				results[i].Err = err
-			}
+	r := &core.AddEach{Drafts: drafts}
+	r.Done = func() {
+		if r.Err != nil {
+			r.Reply = slices.Repeat([]Result{{Err: r.Err}}, len(drafts))
 		}
-		done(results)
+		done(r.Reply)
 	}
-	s.submit(ctx, request{refuse: answer, serve: func(l *leader) {
-		for i := range drafts {
-			results[i].Err = l.addAll(drafts[i:i+1], results[i:i+1], nil)
-		}
-		l.afterCommit(len(drafts), answer)
-	}})
+	s.submit(ctx, r)
 }
 
 // Add adds one job.
@@ -39,92 +43,44 @@ func (s *Scheduler) Add(ctx context.Context, spec payload.Spec) (payload.Added, 
 	if err != nil {
 		return payload.Added{}, err
 	}
-	return change(ctx, s, func(l *leader) (payload.Added, error) {
-		results := make([]Result, 1)
-		err := l.addAll([]Draft{d}, results, nil)
-		return results[0].Added, err
-	}).Wait(ctx)
+	r := &core.AddEach{Drafts: []Draft{d}}
+	if err := s.change(ctx, r); err != nil {
+		return payload.Added{}, err
+	}
+	return r.Reply[0].Added, r.Reply[0].Err
 }
 
-// addAll adds every draft or none, in one commit, together with any further
-// commands. On a refusal, the result of the draft at fault has the error too.
-func (l *leader) addAll(drafts []Draft, results []Result, further writer) error {
-	w := l.commands()
-	var jobs int
-	var growth int64
-	var retimed []verdict
-	for i := range drafts {
-		d := &drafts[i]
-		v, err := l.judge(d)
-		if results[i] = (Result{v.Added, err}); err != nil {
-			return err
+// Batch adds all of the jobs, or none. A requestID makes it safe to send again.
+func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID string) *Pending[payload.BatchAdded] {
+	drafts, err := s.drafts.Batch(specs, requestID, s.Now())
+	r := &core.AddTogether{Drafts: drafts}
+	return ask(ctx, s, r, err, func() (reply payload.BatchAdded) {
+		for _, result := range r.Reply {
+			reply.Jobs = append(reply.Jobs, result.Added)
 		}
-		if changes(v.Status) {
-			if v.Status == payload.StatusReplaced && l.rulesOf(v.old).recurs() && !v.state.is(flagAlone) {
-				if old := l.stateOf(v.old); v.state.serial != old.serial || v.state.generation != old.generation {
-					retimed, w = append(retimed, v), l.linePassingOver(w, v.old, v.passed)
-				}
-			}
-			if !v.state.is(flagAlone) {
-				w = l.dropKept(w, d.id)
-			}
-			rec, start := d.record, len(w)
-			if rec.state = v.state; rec.state.serial == 0 {
-				rec.state.serial = l.newSerial()
-			}
-			w = w.record(opPut, &rec)
-			if growth += int64(len(w) - start); v.Status == payload.StatusCreated {
-				jobs++
-			} else {
-				growth -= int64(l.at(v.old).record.size)
-			}
-		}
-		if d.request != (requestID{}) && v.Status != payload.StatusDuplicate {
-			w = w.request(d.request, seenRequest{l.now, v.Status, d.id})
-		}
-	}
-	if limit := l.cfg.Journal.MaxBody() - preambleSize; len(w)+len(further) > limit {
-		return payload.Errorf(payload.CodeTooLarge, "the jobs take %d bytes together, over the limit of %d for one commit: send fewer at a time", len(w), limit)
-	}
-	if len(w) > 0 {
-		if err := l.checkRoom(jobs, growth, int64(len(w))); err != nil {
-			return err
-		}
-	}
-	var skipped []payload.Event
-	for _, v := range retimed {
-		skipped = append(skipped, l.passOver(v.old, v.passed)...)
-	}
-	if w = append(w, further...); len(w) > 0 {
-		l.write(w)
-	}
-	l.emit(skipped...)
-	for i := range drafts {
-		if d := &drafts[i]; changes(results[i].Status) {
-			l.keepBody(d, results[i].Next.UnixMilli())
-			if !d.record.state.is(flagAlone) {
-				l.emit(payload.Event{Kind: payload.EventScheduled, ID: d.id, Target: d.shown, Due: results[i].Next})
-			}
-		}
-	}
-	return nil
+		return reply
+	})
 }
 
-func changes(status payload.Status) bool {
-	return status == payload.StatusCreated || status == payload.StatusReplaced
+// Import stores exported jobs with their progress: all of them, or none. They
+// are new incarnations, so their firings get new ids. Jobs that are kept are not counted.
+func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending[payload.Imported] {
+	drafts, err := s.drafts.Import(request.Jobs, s.Now())
+	r := &core.AddTogether{Drafts: drafts, DryRun: request.DryRun}
+	return ask(ctx, s, r, err, func() (reply payload.Imported) {
+		for _, result := range r.Reply {
+			if core.Stores(result.Status) {
+				reply.Imported++
+			}
+		}
+		return reply
+	})
 }
 
-// keepBody saves reading back a job that is about to fire, or whose firing under way may die.
-func (l *leader) keepBody(d *Draft, due int64) {
-	soon := due <= max(l.now+2*aheadLeast, l.cache.aheadFrom.time)
-	if !soon && l.inFlight == 0 {
-		return
-	}
-	h := l.find(d.record.key)
-	if f := l.flights[h]; f != nil {
-		f.latestBody = d.record.body
-	}
-	if soon && h != 0 && l.wantsBodySoon(h) {
-		l.cache.put(h, d.record.body)
-	}
+// CheckSchedule refuses what adding a valid spec at now would refuse for its schedule. It needs no scheduler.
+func CheckSchedule(spec *payload.Spec, now time.Time) error { return timing.CheckSchedule(spec, now) }
+
+// Preview gives the due times of a schedule that is declared at q.After, or else at now.
+func Preview(q payload.PreviewQuery, now time.Time) (payload.Preview, error) {
+	return timing.Preview(q, now)
 }

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 func TestMessageArrivesUnchanged(t *testing.T) {
@@ -23,13 +25,13 @@ func TestMessageArrivesUnchanged(t *testing.T) {
 			r.script(answer(Dead))
 			r.jump(time.Hour)
 			a := r.takeOne()
-			equal(t, "payload", a.payload, string(body))
-			equal(t, "header", a.header, payload.Header{
+			Equal(t, "payload", a.payload, string(body))
+			Equal(t, "header", a.header, payload.Header{
 				"x-Tag": {"a", "b"}, payload.HeaderMsgID: {a.ID()}, payload.HeaderFiredJob: {id},
 				payload.HeaderFiredDue: {"2000-01-01T01:00:00.000Z"}, payload.HeaderFiredRun: {"1"},
 			})
-			equal(t, "the dead firing's payload", string(must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), string(body))
-		}, cleanEagerly)
+			Equal(t, "the dead firing's payload", string(Must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), string(body))
+		}, compactEagerly)
 	}
 }
 
@@ -49,7 +51,7 @@ func TestConcurrentDeclarations(t *testing.T) {
 			}
 			wg.Wait()
 			slices.Sort(answers)
-			equal(t, "answers", answers, []string{"created", others, others, others, others})
+			Equal(t, "answers", answers, []string{"created", others, others, others, others})
 			r.wait(11 * sec)
 			r.takeOne()
 		})
@@ -63,22 +65,22 @@ func TestDeclaringAgainKeepsThePlace(t *testing.T) {
 			r.wait(4 * sec)
 			r.restart()
 		}
-		equal(t, "sent at", sentAt(r.take()), seconds(10, 20, 30))
+		Equal(t, "sent at", sentAt(r.take()), seconds(10, 20, 30))
 
-		must(r.Pause(r.ctx, payload.ByID("job")).Wait(r.ctx))
+		Must(r.Pause(r.ctx, payload.ByID("job")).Wait(r.ctx))
 		for _, same := range []payload.Spec{
 			{Period: 10 * sec, Repeat: new(-5), Misfire: payload.MisfireOnce, Attempts: payload.DefaultAttempts, Zone: "utc"},
 			{Period: 10 * sec, Headers: payload.Header{"Traceparent": {"00-ab-cd-01"}}},
 		} {
-			equal(t, "status", r.add(same).Status, payload.StatusUnchanged)
+			Equal(t, "status", r.add(same).Status, payload.StatusUnchanged)
 		}
-		equal(t, "state", r.get("job").State, payload.StatePaused)
+		Equal(t, "state", r.get("job").State, payload.StatePaused)
 		for _, other := range []payload.Spec{
 			{Period: 10 * sec, Payload: []byte("x")}, {Period: 10 * sec, Headers: payload.Header{"A": {"b"}}}, {Period: 10 * sec, Target: "other"},
 			{Period: 10 * sec, Delay: sec}, {Period: 10 * sec, Jitter: sec}, {Period: 11 * sec},
 		} {
 			r.add(payload.Spec{Period: 10 * sec})
-			equal(t, "status", r.add(other).Status, payload.StatusReplaced)
+			Equal(t, "status", r.add(other).Status, payload.StatusReplaced)
 		}
 	})
 }
@@ -90,18 +92,18 @@ func TestDeclaringAgainNearTheEnd(t *testing.T) {
 		first.RequestID = "r1"
 		r.add(first)
 		r.wait(16 * sec) // a new job would first be due after its end
-		equal(t, "again", r.add(spec), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(20 * sec)})
-		equal(t, "the same request", r.add(first).Status, payload.StatusDuplicate)
+		Equal(t, "again", r.add(spec), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(20 * sec)})
+		Equal(t, "the same request", r.add(first).Status, payload.StatusDuplicate)
 		other := spec
 		other.Payload = []byte("x")
-		equal(t, "another payload", r.add(other).Next, after(20*sec))
+		Equal(t, "another payload", r.add(other).Next, after(20*sec))
 		other.Period = 11 * sec
-		equal(t, "another period", code(r.try(other)), "invalid_until")
+		Equal(t, "another period", code(r.try(other)), "invalid_until")
 		other.IfExists = payload.IfExistsKeep
-		equal(t, "keep", r.add(other).Status, payload.StatusUnchanged)
+		Equal(t, "keep", r.add(other).Status, payload.StatusUnchanged)
 		r.wait(time.Minute)
-		equal(t, "sent at", sentAt(r.take()), seconds(10, 20))
-		equal(t, "after the end", code(r.try(spec)), "invalid_until")
+		Equal(t, "sent at", sentAt(r.take()), seconds(10, 20))
+		Equal(t, "after the end", code(r.try(spec)), "invalid_until")
 	})
 }
 
@@ -109,26 +111,26 @@ func TestOneShotJobIsReplacedUnlessKept(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{Delay: 10 * sec})
 		r.wait(4 * sec)
-		equal(t, "again", r.add(payload.Spec{Delay: 10 * sec}), payload.Added{ID: "job", Status: payload.StatusReplaced, Next: after(14 * sec)})
-		equal(t, "keep", r.add(payload.Spec{Delay: sec, IfExists: payload.IfExistsKeep}), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(14 * sec)})
+		Equal(t, "again", r.add(payload.Spec{Delay: 10 * sec}), payload.Added{ID: "job", Status: payload.StatusReplaced, Next: after(14 * sec)})
+		Equal(t, "keep", r.add(payload.Spec{Delay: sec, IfExists: payload.IfExistsKeep}), payload.Added{ID: "job", Status: payload.StatusUnchanged, Next: after(14 * sec)})
 		r.wait(time.Minute)
-		equal(t, "sent at", sentAt(r.take()), seconds(14))
+		Equal(t, "sent at", sentAt(r.take()), seconds(14))
 	})
 }
 
-func TestDuplicateOutlivesJobRestartAndCleaning(t *testing.T) {
+func TestDuplicateOutlivesJobRestartAndCompaction(t *testing.T) {
 	withRig(t, func(r *rig) {
 		spec := payload.Spec{Target: "work", Immediate: true, RequestID: "r1", IfExists: payload.IfExistsFail}
-		first, commit := must(r.Add(r.ctx, spec)), r.lastCommit()
+		first, commit := Must(r.Add(r.ctx, spec)), r.lastCommit()
 		r.churn(100)
 		if kept, _, _ := r.journal.Bounds(r.ctx); kept <= commit {
 			t.Fatal("the request's commit is still there")
 		}
 		r.restart()
-		equal(t, "the same request", must(r.Add(r.ctx, spec)), payload.Added{ID: first.ID, Status: payload.StatusDuplicate, FirstStatus: payload.StatusCreated})
+		Equal(t, "the same request", Must(r.Add(r.ctx, spec)), payload.Added{ID: first.ID, Status: payload.StatusDuplicate, FirstStatus: payload.StatusCreated})
 		r.jump(payload.DuplicateWindow)
-		equal(t, "after the window", must(r.Add(r.ctx, spec)).Status, payload.StatusCreated)
-	}, cleanEagerly, keepNoHistory)
+		Equal(t, "after the window", Must(r.Add(r.ctx, spec)).Status, payload.StatusCreated)
+	}, compactEagerly, keepNoHistory)
 }
 
 func TestBatchIsAllOrNone(t *testing.T) {
@@ -144,14 +146,14 @@ func TestBatchIsAllOrNone(t *testing.T) {
 			payload.CodeExists: {job("a"), job("taken")}, "invalid_id": {job("a"), job("a")}, "invalid_target": {job("a"), {Delay: sec}},
 			payload.CodeFull: {job("a"), job("b"), job("c")}, payload.CodeTooLarge: {large("a"), large("b")}, payload.CodeInvalidRequest: {},
 		} {
-			equal(t, "refusal", code(r.Batch(r.ctx, specs, "").Wait(r.ctx)), want)
-			equal(t, "jobs", r.stats().Jobs, 1)
+			Equal(t, "refusal", code(r.Batch(r.ctx, specs, "").Wait(r.ctx)), want)
+			Equal(t, "jobs", r.stats().Jobs, 1)
 		}
 		before := r.lastCommit()
-		first := must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs
-		equal(t, "commits", r.lastCommit(), before+1)
-		for i, added := range must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs {
-			equal(t, "sent again", added, payload.Added{ID: first[i].ID, Status: payload.StatusDuplicate, Next: first[i].Next, FirstStatus: payload.StatusCreated})
+		first := Must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs
+		Equal(t, "commits", r.lastCommit(), before+1)
+		for i, added := range Must(r.Batch(r.ctx, []payload.Spec{job(""), job("")}, "b1").Wait(r.ctx)).Jobs {
+			Equal(t, "sent again", added, payload.Added{ID: first[i].ID, Status: payload.StatusDuplicate, Next: first[i].Next, FirstStatus: payload.StatusCreated})
 		}
 	}, func(c *Config) { c.MaxJobs = 3 })
 }
@@ -159,11 +161,11 @@ func TestBatchIsAllOrNone(t *testing.T) {
 func TestAddEachJudgesEachAlone(t *testing.T) {
 	withRig(t, func(r *rig) {
 		draft := func(id string) Draft {
-			return must(r.Prepare(&payload.Spec{ID: id, Target: "work", Delay: day, IfExists: payload.IfExistsFail}, epoch))
+			return Must(r.Prepare(&payload.Spec{ID: id, Target: "work", Delay: day, IfExists: payload.IfExistsFail}, epoch))
 		}
 		done := make(chan []Result, 1)
 		r.AddEach(r.ctx, []Draft{draft("a"), draft("a"), draft("b")}, func(results []Result) { done <- results })
-		equal(t, "refusals", each(<-done, func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{"", payload.CodeExists, ""})
+		Equal(t, "refusals", Each(<-done, func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{"", payload.CodeExists, ""})
 	})
 }
 
@@ -174,17 +176,17 @@ func TestSubmissionsAreTakenOnceAndWaitForRoom(t *testing.T) {
 			submissions = append(submissions, submission(seq+1, payload.Spec{Target: "work", Delay: sec}))
 		}
 		submissions[1].Header["Sched-Delay"] = []string{"30"}
-		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 3)
+		Equal(t, "taken", len(Must(r.Take(r.ctx, submissions))), 3)
 		r.wait(2 * sec)
 		r.restart()
-		equal(t, "position", must(r.Intake(r.ctx)), IntakePosition{Stream: "s", Sequence: 3})
-		equal(t, "taken", len(must(r.Take(r.ctx, submissions))), 4)
-		equal(t, "firings", len(r.take()), 3)
+		Equal(t, "position", Must(r.Intake(r.ctx)), record.IntakePosition{Stream: "s", Sequence: 3})
+		Equal(t, "taken", len(Must(r.Take(r.ctx, submissions))), 4)
+		Equal(t, "firings", len(r.take()), 3)
 	}, func(c *Config) { c.MaxJobs = 3 })
 }
 
 func submission(seq uint64, spec payload.Spec) Submission {
-	return Submission{Position: IntakePosition{Stream: "s", Sequence: seq}, Header: spec.RequestHeader(), Payload: spec.Payload, Since: epoch}
+	return Submission{Position: record.IntakePosition{Stream: "s", Sequence: seq}, Header: spec.RequestHeader(), Payload: spec.Payload, Since: epoch}
 }
 
 func TestSubmissionThatCanNeverFitIsRejected(t *testing.T) {
@@ -193,6 +195,6 @@ func TestSubmissionThatCanNeverFitIsRejected(t *testing.T) {
 		for i, size := range []int{2000, 10} {
 			submissions = append(submissions, submission(uint64(i+1), payload.Spec{Target: "work", Delay: sec, Payload: make([]byte, size)}))
 		}
-		equal(t, "refusals", each(must(r.Take(r.ctx, submissions)), func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{payload.CodeTooLarge, ""})
+		Equal(t, "refusals", Each(Must(r.Take(r.ctx, submissions)), func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{payload.CodeTooLarge, ""})
 	}, func(c *Config) { c.MaxBytes = 1000 })
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -16,7 +17,7 @@ func (*countingSender) Captured(string) bool { return false }
 
 func (s *countingSender) Send(firings []*Firing, report func([]Outcome)) {
 	s.sent.Add(int64(len(firings)))
-	report(each(firings, func(f *Firing) Outcome { return Outcome{Firing: f, Verdict: Delivered} }))
+	report(Each(firings, func(f *Firing) Outcome { return Outcome{Firing: f, Verdict: Delivered} }))
 }
 
 // BenchmarkCronTick is one tick of 100,000 jobs: each is sent, recorded and
@@ -24,7 +25,7 @@ func (s *countingSender) Send(firings []*Firing, report func([]Outcome)) {
 func BenchmarkCronTick(b *testing.B) {
 	const jobs = 100_000
 	var minutes atomic.Int64
-	s := must(New(Config{Journal: new(memJournal), KeepFired: time.Minute, Now: func() time.Time {
+	s := Must(New(Config{Journal: new(memJournal), KeepFired: time.Minute, Now: func() time.Time {
 		return epoch.Add(time.Duration(minutes.Load()) * time.Minute)
 	}}))
 	ctx, cancel := context.WithCancel(b.Context())
@@ -36,7 +37,7 @@ func BenchmarkCronTick(b *testing.B) {
 		for i := range specs {
 			specs[i] = payload.Spec{Target: "work", Cron: "* * * * *", Zone: "Europe/Berlin", Payload: make([]byte, 256)}
 		}
-		must(s.Batch(ctx, specs, "").Wait(ctx))
+		Must(s.Batch(ctx, specs, "").Wait(ctx))
 	}
 	for b.Loop() {
 		minutes.Add(1)

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
 )
 
 func TestSmallCacheSendsEverything(t *testing.T) {
@@ -19,9 +21,9 @@ func TestSmallCacheSendsEverything(t *testing.T) {
 		}
 		r.wait(101 * sec)
 		sent := r.take()
-		equal(t, "firings", len(sent), 400)
+		Equal(t, "firings", len(sent), 400)
 		for _, a := range sent {
-			equal(t, "payload", a.payload, strings.Repeat(a.JobID, 100))
+			Equal(t, "payload", a.payload, strings.Repeat(a.JobID, 100))
 		}
 		r.checkEmpty()
 	}, func(c *Config) { c.CacheBytes = 1000 })
@@ -38,15 +40,15 @@ func passesToFire(t *testing.T, jobs int) (passes float64) {
 			specs[i] = payload.Spec{ID: fmt.Sprint(i), Target: "work", Delay: delay, Payload: make([]byte, 1000)}
 		}
 		for chunk := range slices.Chunk(specs, 200) {
-			must(r.Batch(r.ctx, chunk, "").Wait(r.ctx))
+			Must(r.Batch(r.ctx, chunk, "").Wait(r.ctx))
 		}
 		r.jump(time.Hour + sec)
 		r.wait(sec)
-		equal(t, "firings", len(r.take()), jobs)
+		Equal(t, "firings", len(r.take()), jobs)
 		r.journal.with(func() { passes = float64(r.journal.scanned) / float64(jobs*1000) })
 	}, func(c *Config) {
 		c.CacheBytes, c.jobsPerCache = 1<<20, 4000
-		c.cleaning = cleaningLimits{slackBytes: 1 << 40, slackCommits: 1 << 30, segmentBytes: 1 << 20}
+		c.compaction = core.CompactionLimits{SlackBytes: 1 << 40, SlackCommits: 1 << 30, SegmentBytes: 1 << 20}
 	})
 	return passes
 }

@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
 func TestOrderForOneTarget(t *testing.T) {
 	withRig(t, func(r *rig) {
-		must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+		Must(r.SetStandby(r.ctx, true).Wait(r.ctx))
 		var want []string
 		for i := range 300 {
 			r.add(payload.Spec{ID: fmt.Sprint(i), Delay: time.Duration(3-i%3) * sec})
@@ -19,25 +20,11 @@ func TestOrderForOneTarget(t *testing.T) {
 		}
 		r.restart()
 		r.wait(time.Minute)
-		equal(t, "firings in standby", len(r.take()), 0)
-		must(r.SetStandby(r.ctx, false).Wait(r.ctx))
+		Equal(t, "firings in standby", len(r.take()), 0)
+		Must(r.SetStandby(r.ctx, false).Wait(r.ctx))
 		r.wait(sec)
-		equal(t, "order", jobIDs(r.take()), want)
-	}, cleanEagerly)
-}
-
-func TestCopiedJobKeepsItsTurn(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.addMany("job", 2, payload.Spec{Target: "work", Delay: sec})
-		r.journal.with(func() { r.journal.latency = 2 * sec })
-		look(r, func(l *leader) bool {
-			h := l.find([]byte("job0"))
-			rec := record{key: l.key(h), state: l.stateOf(h), profile: []byte(l.profileOf(l.at(h)).encoded), body: l.cache.bodies[h]}
-			l.write(l.commands().record(opCopy, &rec))
-			return true
-		})
-		equal(t, "order", jobIDs(r.take()), []string{"job0", "job1"})
-	})
+		Equal(t, "order", jobIDs(r.take()), want)
+	}, compactEagerly)
 }
 
 func TestHeldTargetIsProbedWithOneFiring(t *testing.T) {
@@ -47,15 +34,15 @@ func TestHeldTargetIsProbedWithOneFiring(t *testing.T) {
 		r.add(payload.Spec{ID: "stale", Delay: sec, Misfire: payload.MisfireSkip, Grace: 5 * sec})
 		r.wait(2 * sec)
 		r.take()
-		equal(t, "held", len(r.list(payload.StateHeld)), 501)
+		Equal(t, "held", len(r.list(payload.StateHeld)), 501)
 		commits := r.lastCommit()
 		r.wait(3 * sec)
-		equal(t, "probes", slices.Compact(jobIDs(r.take())), []string{"job0"})
-		equal(t, "commits", r.lastCommit(), commits)
+		Equal(t, "probes", slices.Compact(jobIDs(r.take())), []string{"job0"})
+		Equal(t, "commits", r.lastCommit(), commits)
 		r.wait(2 * sec)
-		equal(t, "skipped", each(r.eventsOf(payload.EventSkipped), func(e payload.Event) string { return e.ID }), []string{"stale"})
-		equal(t, "held", r.stats().Held, 500)
-		equal(t, "idle", r.WaitIdle(r.ctx), nil)
+		Equal(t, "skipped", Each(r.eventsOf(payload.EventSkipped), func(e payload.Event) string { return e.ID }), []string{"stale"})
+		Equal(t, "held", r.stats().Held, 500)
+		Equal(t, "idle", r.WaitIdle(r.ctx), nil)
 
 		r.take()
 		r.script(func(a *arrival) {
@@ -66,9 +53,9 @@ func TestHeldTargetIsProbedWithOneFiring(t *testing.T) {
 		})
 		r.wait(2 * sec)
 		sent := r.take()
-		equal(t, "firings", len(sent), 500)
+		Equal(t, "firings", len(sent), 500)
 		for i, a := range sent {
-			equal(t, "job and attempt", fmt.Sprintln(a.JobID, a.attempt), fmt.Sprintf("job%d 1\n", i))
+			Equal(t, "job and attempt", fmt.Sprintln(a.JobID, a.Attempt), fmt.Sprintf("job%d 1\n", i))
 		}
 		r.wait(time.Minute + day)
 		r.checkEmpty()
@@ -81,22 +68,22 @@ func TestRetriesThenDeath(t *testing.T) {
 		r.add(payload.Spec{Immediate: true, Attempts: 4, Backoff: 2 * sec, Payload: []byte("p")})
 		r.wait(3 * sec)
 		r.restart()
-		equal(t, "meanwhile", r.get("job").Standing, payload.Standing{State: payload.StateRetrying, Next: after(0), Failures: 2, LastError: "it broke", RetryAt: after(6 * sec)})
+		Equal(t, "meanwhile", r.get("job").Standing, payload.Standing{State: payload.StateRetrying, Next: after(0), Failures: 2, LastError: "it broke", RetryAt: after(6 * sec)})
 		r.wait(time.Minute)
 		sent := r.take()
-		equal(t, "sent at", sentAt(sent), seconds(0, 2, 6, 14))
-		equal(t, "attempts", headers(sent, payload.HeaderFiredAttempt), []string{"", "2", "3", "4"})
-		equal(t, "ids", distinct(headers(sent, payload.HeaderMsgID)), 1)
-		equal(t, "events", []int{len(r.eventsOf(payload.EventFailed)), len(r.eventsOf(payload.EventDead))}, []int{4, 1})
+		Equal(t, "sent at", sentAt(sent), seconds(0, 2, 6, 14))
+		Equal(t, "attempts", headers(sent, payload.HeaderFiredAttempt), []string{"", "2", "3", "4"})
+		Equal(t, "ids", distinct(headers(sent, payload.HeaderMsgID)), 1)
+		Equal(t, "events", []int{len(r.eventsOf(payload.EventFailed)), len(r.eventsOf(payload.EventDead))}, []int{4, 1})
 
 		r.restart()
-		equal(t, "removed with the jobs", r.remove(payload.All()).Removed, 0)
-		equal(t, "dead", r.list(payload.StateDead)[0].Standing, payload.Standing{State: payload.StateDead, Next: after(0), Firing: sent[0].ID(), Failures: 4, LastError: "it broke"})
+		Equal(t, "removed with the jobs", r.remove(payload.All()).Removed, 0)
+		Equal(t, "dead", r.list(payload.StateDead)[0].Standing, payload.Standing{State: payload.StateDead, Next: after(0), Firing: sent[0].ID(), Failures: 4, LastError: "it broke"})
 		r.script(answer(Dead))
-		equal(t, "retried", must(r.Retry(r.ctx, payload.ByID("job")).Wait(r.ctx)).Changed, 1)
+		Equal(t, "retried", Must(r.Retry(r.ctx, payload.ByID("job")).Wait(r.ctx)).Changed, 1)
 		a := r.takeOne()
-		equal(t, "the retry", a.ID()+a.payload, sent[0].ID()+"p")
-		equal(t, "removed by its id", r.remove(payload.Selection{Firing: a.ID()}).Removed, 1)
+		Equal(t, "the retry", a.ID()+a.payload, sent[0].ID()+"p")
+		Equal(t, "removed by its id", r.remove(payload.Selection{Firing: a.ID()}).Removed, 1)
 		r.checkEmpty()
 	})
 }
@@ -109,8 +96,8 @@ func TestRetryAfterAndStreamsAreRemembered(t *testing.T) {
 		r.restart()
 		r.wait(time.Minute)
 		a = r.takeOne()
-		equal(t, "sent at", a.at.Sub(epoch), 42*sec)
-		equal(t, "to a stream", a.ToStream, true)
+		Equal(t, "sent at", a.at.Sub(epoch), 42*sec)
+		Equal(t, "to a stream", a.ToStream, true)
 	})
 }
 
@@ -122,8 +109,8 @@ func TestFailingFiringMakesWayForTheNext(t *testing.T) {
 			r.script(answer(Failed))
 			r.add(payload.Spec{Period: 10 * sec, Misfire: policy})
 			r.wait(26 * sec)
-			equal(t, "sent at", sentAt(r.take()), want)
-			equal(t, "a firing died", r.stats().Dead == 1, policy == payload.MisfireOnce)
+			Equal(t, "sent at", sentAt(r.take()), want)
+			Equal(t, "a firing died", r.stats().Dead == 1, policy == payload.MisfireOnce)
 		})
 	}
 }
@@ -135,12 +122,12 @@ func TestAllDeadFiringsAreKept(t *testing.T) {
 		r.wait(130*sec + sec/2)
 		r.restart()
 		dead := r.list(payload.StateDead)
-		equal(t, "kept", len(dead), 130)
-		equal(t, "the oldest", dead[0].Next, after(sec))
-		equal(t, "counted", r.get("job").DeadFirings, 130)
+		Equal(t, "kept", len(dead), 130)
+		Equal(t, "the oldest", dead[0].Next, after(sec))
+		Equal(t, "counted", r.get("job").DeadFirings, 130)
 		r.remove(payload.ByID("job"))
-		equal(t, "after its job is gone", r.stats().Dead, 130)
-	}, cleanEagerly)
+		Equal(t, "after its job is gone", r.stats().Dead, 130)
+	}, compactEagerly)
 }
 
 func TestTroubleDelaysNoNewJob(t *testing.T) {
@@ -154,18 +141,18 @@ func TestTroubleDelaysNoNewJob(t *testing.T) {
 		r.addMany("hanging", 200, payload.Spec{Target: "https://example.com/hook", Immediate: true})
 		r.wait(sec)
 		stats := r.stats()
-		equal(t, "retrying and in flight", []int{stats.Retrying, stats.InFlight}, []int{5000, callbackWindow})
+		Equal(t, "retrying and in flight", []int{stats.Retrying, stats.InFlight}, []int{5000, 64})
 		r.take()
 		r.add(payload.Spec{Delay: 250 * ms})
 		r.wait(sec / 2)
-		equal(t, "sent at", sentAt(r.take()), seconds(1.25))
+		Equal(t, "sent at", sentAt(r.take()), seconds(1.25))
 	})
 }
 
 func TestRunnerWindow(t *testing.T) {
 	withRig(t, func(r *rig) {
-		must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.*", MaxInFlight: 3}}).Wait(r.ctx))
-		must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.own", MaxInFlight: 1, Ack: payload.Duration(sec)}}).Wait(r.ctx))
+		Must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.*", MaxInFlight: 3}}).Wait(r.ctx))
+		Must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work.own", MaxInFlight: 1, Ack: payload.Duration(sec)}}).Wait(r.ctx))
 		r.restart()
 		r.script(answerAfter(sec, Delivered))
 		for _, target := range []string{"work.a", "work.b", "work.own", "work.stream"} {
@@ -176,22 +163,22 @@ func TestRunnerWindow(t *testing.T) {
 		for _, a := range r.take() {
 			byAck[a.Confirm] = append(byAck[a.Confirm], a)
 		}
-		equal(t, "shared by two subjects", sentAt(byAck[payload.DefaultAck]), seconds(1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4))
-		equal(t, "the narrowest", sentAt(byAck[sec]), seconds(1, 2, 3, 4, 5, 6))
-		equal(t, "a stream's", sentAt(byAck[0]), seconds(1, 1, 1, 1, 1, 1))
+		Equal(t, "shared by two subjects", sentAt(byAck[payload.DefaultAck]), seconds(1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4))
+		Equal(t, "the narrowest", sentAt(byAck[sec]), seconds(1, 2, 3, 4, 5, 6))
+		Equal(t, "a stream's", sentAt(byAck[0]), seconds(1, 1, 1, 1, 1, 1))
 	})
 }
 
 func TestRunnerRate(t *testing.T) {
 	withRig(t, func(r *rig) {
-		runner := must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work", Rate: 10}}).Wait(r.ctx))
-		equal(t, "runners", must(r.Runners(r.ctx)).Runners, []payload.Runner{runner})
+		runner := Must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "work", Rate: 10}}).Wait(r.ctx))
+		Equal(t, "runners", Must(r.Runners(r.ctx)).Runners, []payload.Runner{runner})
 		r.addMany("job", 100, payload.Spec{Target: "work", Immediate: true})
 		r.wait(2050 * ms)
-		equal(t, "firings in two seconds", len(r.take()), 21)
-		must(r.Unregister(r.ctx, runner).Wait(r.ctx))
-		equal(t, "the rest", len(r.take()), 79)
-		equal(t, "again", code(r.Unregister(r.ctx, runner).Wait(r.ctx)), payload.CodeNotFound)
+		Equal(t, "firings in two seconds", len(r.take()), 21)
+		Must(r.Unregister(r.ctx, runner).Wait(r.ctx))
+		Equal(t, "the rest", len(r.take()), 79)
+		Equal(t, "again", code(r.Unregister(r.ctx, runner).Wait(r.ctx)), payload.CodeNotFound)
 	})
 }
 
@@ -202,7 +189,7 @@ func TestRequestsGetInDuringABurst(t *testing.T) {
 		r.addMany(fmt.Sprintf("%0240d", 0), jobs, payload.Spec{Target: "work", Delay: sec})
 		r.journal.with(func() { r.journal.latency = 100 * ms })
 		r.wait(sec + ms)
-		if paused := must(r.Pause(r.ctx, payload.All()).Wait(r.ctx)).Changed; paused < jobs/4 {
+		if paused := Must(r.Pause(r.ctx, payload.All()).Wait(r.ctx)).Changed; paused < jobs/4 {
 			t.Errorf("only %d jobs were left to pause", paused)
 		}
 	})

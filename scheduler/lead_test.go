@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -16,9 +17,9 @@ func TestLapsedLeaseStopsEverything(t *testing.T) {
 		r.leaseLapsed.Store(true)
 		ctx, cancel := context.WithTimeout(r.ctx, 5*sec)
 		defer cancel()
-		equal(t, "a read", code(r.Stats(ctx)), payload.CodeUnavailable)
+		Equal(t, "a read", code(r.Stats(ctx)), payload.CodeUnavailable)
 		r.wait(5 * sec)
-		equal(t, "firings", len(r.take()), 0)
+		Equal(t, "firings", len(r.take()), 0)
 		r.leaseLapsed.Store(false)
 		r.wait(sec)
 		r.takeOne()
@@ -29,12 +30,12 @@ func TestDeposedLeader(t *testing.T) {
 	withRig(t, func(old *rig) {
 		old.add(payload.Spec{ID: "kept", Delay: day})
 		successor := newRig(old.t, old.journal)
-		equal(t, "a fenced write", code(old.try(payload.Spec{Immediate: true})), payload.CodeOutcomeUnknown)
-		equal(t, "fenced", errors.Is(<-old.ended, errFenced), true)
-		equal(t, "later", []payload.Code{code(old.try(payload.Spec{Delay: sec})), code(old.Stats(old.ctx))}, []payload.Code{payload.CodeUnavailable, payload.CodeUnavailable})
-		equal(t, "leading", old.Leading(), false)
-		equal(t, "firings and events", len(old.take())+len(old.eventsOf(payload.EventScheduled)), 1)
-		equal(t, "jobs", successor.stats().Jobs, 1)
+		Equal(t, "a fenced write", code(old.try(payload.Spec{Immediate: true})), payload.CodeOutcomeUnknown)
+		Equal(t, "fenced", errors.Is(<-old.ended, errFenced), true)
+		Equal(t, "later", []payload.Code{code(old.try(payload.Spec{Delay: sec})), code(old.Stats(old.ctx))}, []payload.Code{payload.CodeUnavailable, payload.CodeUnavailable})
+		Equal(t, "leading", old.Leading(), false)
+		Equal(t, "firings and events", len(old.take())+len(old.eventsOf(payload.EventScheduled)), 1)
+		Equal(t, "jobs", successor.stats().Jobs, 1)
 		successor.checkReplay(old.Scheduler)
 	})
 }
@@ -43,8 +44,8 @@ func TestNoAnswerBeforeTheCommit(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.journal.with(func() { r.journal.latency = sec })
 		r.add(payload.Spec{Immediate: true})
-		equal(t, "answered at", time.Since(epoch), sec)
-		equal(t, "sent at", sentAt(r.take()), seconds(1))
+		Equal(t, "answered at", time.Since(epoch), sec)
+		Equal(t, "sent at", sentAt(r.take()), seconds(1))
 	})
 }
 
@@ -59,8 +60,8 @@ func TestUnrecordedFiringIsSentAgainUnderItsID(t *testing.T) {
 		r.start()
 		r.wait(sec / 2)
 		sent := r.take()
-		equal(t, "due at", dueAt(sent), seconds(1, 2, 3, 4, 5))
-		equal(t, "id", sent[0].ID(), first.ID())
+		Equal(t, "due at", dueAt(sent), seconds(1, 2, 3, 4, 5))
+		Equal(t, "id", sent[0].ID(), first.ID())
 	})
 }
 
@@ -70,36 +71,36 @@ func TestStoppingWaitsForFirings(t *testing.T) {
 			r.script(answerAfter(takes, Delivered))
 			r.add(payload.Spec{Immediate: true})
 			a := r.takeOne()
-			equal(t, "under way", must(r.Deliveries(r.ctx)), []Delivery{{"job", a.ID(), "work", epoch, epoch, 1, 1}})
+			Equal(t, "under way", Must(r.Deliveries(r.ctx)), []Delivery{{JobID: "job", FiringID: a.ID(), Target: "work", Due: epoch, Sent: epoch, Run: 1, Attempt: 1}})
 			r.restart()
-			equal(t, "sent again", len(r.take()), again)
+			Equal(t, "sent again", len(r.take()), again)
 		})
 	}
 }
 
 func TestFollowerKeepsUpAndTakesOver(t *testing.T) {
 	withRig(t, func(r *rig) {
-		follower := must(New(r.config))
+		follower := Must(New(r.config))
 		ctx, cancel := context.WithCancel(r.ctx)
 		followed := make(chan error)
 		go func() { followed <- follower.Follow(ctx, func() {}) }()
 		r.add(payload.Spec{Delay: time.Minute})
 		r.churn(200)
 		cancel()
-		equal(t, "follow", <-followed, nil)
-		equal(t, "applied", follower.index.applied, r.lastCommit())
+		Equal(t, "follow", <-followed, nil)
+		Equal(t, "applied", follower.replica.Index().Applied, r.lastCommit())
 		r.kill()
 		r.Scheduler = follower
 		r.lead()
 		r.wait(time.Minute)
-		equal(t, "sent at", sentAt(r.take()), seconds(60))
-	}, cleanEagerly, keepNoHistory)
+		Equal(t, "sent at", sentAt(r.take()), seconds(60))
+	}, compactEagerly, keepNoHistory)
 }
 
 func TestFollowerNoticesLostCommits(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{ID: "lost", Delay: day})
-		follower := must(New(r.config))
+		follower := Must(New(r.config))
 		r.checkReplay(follower)
 		r.kill()
 		r.journal.commits = r.journal.commits[:1]
@@ -111,22 +112,22 @@ func TestFollowerNoticesLostCommits(t *testing.T) {
 
 func TestStopAndStartDispatching(t *testing.T) {
 	withRig(t, func(r *rig) {
-		equal(t, "next due of none", must(r.NextDue(r.ctx)), time.Time{})
+		Equal(t, "next due of none", Must(r.NextDue(r.ctx)), time.Time{})
 		r.StopDispatching()
 		r.add(payload.Spec{ID: "paused", Delay: sec})
 		r.addMany("next", 2, payload.Spec{Target: "work", Delay: 2 * sec})
 		r.add(payload.Spec{Delay: day})
-		must(r.Pause(r.ctx, payload.ByID("paused")).Wait(r.ctx))
+		Must(r.Pause(r.ctx, payload.ByID("paused")).Wait(r.ctx))
 		r.checkIdle()
-		equal(t, "state", r.stats().State, payload.ModeStandby)
-		equal(t, "next due", must(r.NextDue(r.ctx)), epoch.Add(2*sec))
-		equal(t, "due next", each(must(r.DueNext(r.ctx)), func(j payload.Job) string { return j.ID }), []string{"next0", "next1"})
-		equal(t, "firings", len(r.take()), 0)
+		Equal(t, "state", r.stats().State, payload.ModeStandby)
+		Equal(t, "next due", Must(r.NextDue(r.ctx)), epoch.Add(2*sec))
+		Equal(t, "due next", Each(Must(r.DueNext(r.ctx)), func(j payload.Job) string { return j.ID }), []string{"next0", "next1"})
+		Equal(t, "firings", len(r.take()), 0)
 		r.StartDispatching()
 		r.StartDispatching()
-		equal(t, "idle", r.WaitIdle(r.ctx), nil)
-		equal(t, "firings", jobIDs(r.take()), []string{"next0", "next1"})
-		equal(t, "next wake", must(r.NextWake(r.ctx)), epoch.Add(day))
+		Equal(t, "idle", r.WaitIdle(r.ctx), nil)
+		Equal(t, "firings", jobIDs(r.take()), []string{"next0", "next1"})
+		Equal(t, "next wake", Must(r.NextWake(r.ctx)), epoch.Add(day))
 	})
 }
 
@@ -144,7 +145,7 @@ func TestListenersHarmNoJob(t *testing.T) {
 		remove := r.AddListener(func(e payload.Event) { heard <- string(e.Kind) + " " + e.ID })
 		r.add(payload.Spec{Delay: sec})
 		r.wait(5 * sec)
-		equal(t, "firings", jobIDs(r.take()), []string{"job", "follow-up"})
+		Equal(t, "firings", jobIDs(r.take()), []string{"job", "follow-up"})
 		r.Reject("bad", payload.ErrFull)
 		r.wait(sec)
 		remove()
@@ -155,7 +156,7 @@ func TestListenersHarmNoJob(t *testing.T) {
 		for event := range heard {
 			got = append(got, event)
 		}
-		equal(t, "heard", got, []string{"scheduled job", "fired job", "scheduled follow-up", "fired follow-up", "rejected bad"})
-		equal(t, "panics", len(panics), 6)
+		Equal(t, "heard", got, []string{"scheduled job", "fired job", "scheduled follow-up", "fired follow-up", "rejected bad"})
+		Equal(t, "panics", len(panics), 6)
 	})
 }

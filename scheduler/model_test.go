@@ -12,7 +12,9 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/index"
 )
 
 var (
@@ -72,11 +74,11 @@ func TestModel(t *testing.T) {
 			withRig(t, func(r *rig) {
 				r.script(leaveQueued)
 				m := &model{
-					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: must(New(r.config)),
+					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: Must(New(r.config)),
 					jobs: map[string]*modelJob{}, seen: map[string]bool{}, requests: map[string]modelRequest{},
 				}
 				m.run(400)
-			}, cleanEagerly, func(c *Config) {
+			}, compactEagerly, func(c *Config) {
 				c.Now = func() time.Time { return time.UnixMilli(clock.Load()) }
 				c.KeepFired = []time.Duration{-1, 20 * sec, 0}[seed%3]
 			})
@@ -102,11 +104,11 @@ func (m *model) run(steps int) {
 			m.t.Fatalf("at step %d", step)
 		}
 	}
-	if look(m.rig, func(l *leader) uint64 { return l.ledger.floor }) == 1 {
-		m.t.Error("nothing was ever cleaned")
+	if m.audit().Index.Floor == 1 {
+		m.t.Error("nothing was ever compacted")
 	}
 	m.remove(payload.All())
-	must(m.SetStandby(m.ctx, false).Wait(m.ctx))
+	Must(m.SetStandby(m.ctx, false).Wait(m.ctx))
 	m.remove(payload.Selection{All: true, State: payload.StateDead})
 	for _, f := range m.flights {
 		f.end(Delivered)
@@ -172,7 +174,7 @@ func (m *model) bounce() {
 		m.crash()
 		return
 	}
-	equal(m.t, "stop", m.stop(), nil)
+	Equal(m.t, "stop", m.stop(), nil)
 	m.lead()
 }
 
@@ -204,9 +206,9 @@ func (m *model) addJob() {
 		spec.Target, spec.Payload, spec.RequestID = j.target, []byte(j.payload), requestID
 	}
 	j.declared = spec
-	if earlier, ok := m.requests[spec.RequestID]; ok && m.now() < earlier.at+duplicateWindow {
+	if earlier, ok := m.requests[spec.RequestID]; ok && m.now() < earlier.at+index.DuplicateWindow {
 		added := m.add(spec)
-		equal(m.t, "a repeated request", []string{string(added.Status), added.ID}, []string{"duplicate", earlier.id})
+		Equal(m.t, "a repeated request", []string{string(added.Status), added.ID}, []string{"duplicate", earlier.id})
 		return
 	}
 	lost, revive := m.mayCrash()
@@ -216,9 +218,9 @@ func (m *model) addJob() {
 		want = payload.StatusReplaced
 	}
 	if err != nil || lost {
-		equal(m.t, "an add that met a crash", code(added, err), payload.CodeOutcomeUnknown)
+		Equal(m.t, "an add that met a crash", code(added, err), payload.CodeOutcomeUnknown)
 	} else {
-		equal(m.t, "status", added.Status, want)
+		Equal(m.t, "status", added.Status, want)
 	}
 	if lost {
 		return
@@ -259,10 +261,10 @@ func (m *model) updateJob() {
 	}
 	got := code(m.Update(m.ctx, u).Wait(m.ctx))
 	if j == nil {
-		equal(m.t, "update", got, payload.CodeNotFound)
+		Equal(m.t, "update", got, payload.CodeNotFound)
 		return
 	}
-	equal(m.t, "update", got, "")
+	Equal(m.t, "update", got, "")
 	j.payload = string(u.Set.Payload)
 	m.recall(j)
 }
@@ -295,7 +297,7 @@ func (m *model) removeSome() {
 		m.recall(m.jobs[key])
 		delete(m.jobs, key)
 	}
-	equal(m.t, "remove", m.remove(sel), want)
+	Equal(m.t, "remove", m.remove(sel), want)
 }
 
 func (m *model) pauseOrResume() {
@@ -308,7 +310,7 @@ func (m *model) pauseOrResume() {
 			}
 		}
 	}
-	equal(m.t, "pause", must(m.setPaused(m.ctx, sel, pause).Wait(m.ctx)).Changed, changed)
+	Equal(m.t, "pause", m.setPaused(sel, pause), changed)
 }
 
 func (m *model) retryDead() {
@@ -316,13 +318,13 @@ func (m *model) retryDead() {
 	for _, key := range keys {
 		m.jobs[key].dead, m.jobs[key].failures = false, 0
 	}
-	equal(m.t, "retry", must(m.Retry(m.ctx, sel).Wait(m.ctx)).Changed, len(keys))
+	Equal(m.t, "retry", Must(m.Retry(m.ctx, sel).Wait(m.ctx)).Changed, len(keys))
 }
 
 func (m *model) changeSettings() {
 	m.standby = m.rand.IntN(5) == 0
-	must(m.SetStandby(m.ctx, m.standby).Wait(m.ctx))
-	must(m.Register(m.ctx, payload.Registration{Runner: payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}}).Wait(m.ctx))
+	Must(m.SetStandby(m.ctx, m.standby).Wait(m.ctx))
+	Must(m.Register(m.ctx, payload.Registration{Runner: payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}}).Wait(m.ctx))
 }
 
 func (m *model) endFirings() {
@@ -332,12 +334,12 @@ func (m *model) endFirings() {
 		m.flights = slices.Delete(m.flights, i, i+1)
 		if !f.begun {
 			f.begun = f.Begin()
-			equal(m.t, "whether "+f.JobID+" may begin", f.begun, !f.stale)
+			Equal(m.t, "whether "+f.JobID+" may begin", f.begun, !f.stale)
 		}
 		if !f.begun || verdict == NoSubscriber && f.Target != "absent" {
 			verdict = Unsent
 		}
-		key := cmp.Or(f.ownID, f.JobID)
+		key := cmp.Or(f.OwnID, f.JobID)
 		j := m.jobs[key]
 		if j != nil && j.flight == f {
 			j.flight = nil
@@ -381,7 +383,7 @@ func (m *model) applyVerdict(key string, f *flight, verdict Verdict) {
 		delete(m.jobs, key)
 		return
 	}
-	for j.due += j.period; !j.catchesUp && j.due <= f.sent; {
+	for j.due += j.period; !j.catchesUp && j.due <= f.Sent; {
 		j.due += j.period
 	}
 	j.runs, j.left, j.failures, j.retryAt, j.firing = j.runs+1, j.left-1, 0, 0, ""
@@ -395,15 +397,15 @@ func (m *model) mayFire(j *modelJob) bool {
 func (m *model) settle() {
 	m.wait(1100 * ms)
 	for _, a := range m.take() {
-		j := m.jobs[cmp.Or(a.ownID, a.JobID)]
+		j := m.jobs[cmp.Or(a.OwnID, a.JobID)]
 		if j == nil || !m.mayFire(j) {
 			m.t.Fatalf("%s was sent at %d, and the model has %+v", a.ID(), m.now(), j)
 		}
-		equal(m.t, "the firing", fmt.Sprint(a.Target, a.payload, a.due, a.run, a.attempt), fmt.Sprint(j.target, j.payload, j.due, j.runs+1, j.failures+1))
+		Equal(m.t, "the firing", fmt.Sprint(a.Target, a.payload, a.Due, a.Run, a.Attempt), fmt.Sprint(j.target, j.payload, j.due, j.runs+1, j.failures+1))
 		if j.firing == "" && !m.seen[a.ID()] {
 			j.firing, m.seen[a.ID()] = a.ID(), true
 		}
-		equal(m.t, "the firing's id", a.ID(), j.firing)
+		Equal(m.t, "the firing's id", a.ID(), j.firing)
 		j.flight = &flight{arrival: a, job: j, begun: pick(m, true, false) && a.Begin()}
 		m.flights = append(m.flights, j.flight)
 	}

@@ -14,7 +14,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/index"
 )
 
 const (
@@ -26,8 +29,8 @@ const (
 // epoch is when every synctest bubble starts.
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func cleanEagerly(c *Config) {
-	c.cleaning, c.CacheBytes = cleaningLimits{slackBytes: 4 << 10, slackCommits: 24, segmentBytes: 2 << 10}, 2<<10
+func compactEagerly(c *Config) {
+	c.compaction, c.CacheBytes = core.CompactionLimits{SlackBytes: 4 << 10, SlackCommits: 24, SegmentBytes: 2 << 10}, 2<<10
 }
 
 func keepNoHistory(c *Config) { c.KeepFired = -1 }
@@ -73,7 +76,7 @@ func newRig(t *testing.T, journal *memJournal, options ...func(*Config)) *rig {
 
 func (r *rig) start() {
 	r.t.Helper()
-	r.Scheduler = must(New(r.config))
+	r.Scheduler = Must(New(r.config))
 	r.lead()
 }
 
@@ -196,72 +199,45 @@ func (r *rig) addMany(prefix string, n int, spec payload.Spec) {
 		specs[i], specs[i].ID = spec, fmt.Sprint(prefix, i)
 	}
 	for chunk := range slices.Chunk(specs, 1000) {
-		must(r.Batch(r.ctx, chunk, "").Wait(r.ctx))
+		Must(r.Batch(r.ctx, chunk, "").Wait(r.ctx))
 	}
 }
 
-func (r *rig) get(id string) payload.Job { return must(r.Get(r.ctx, payload.Ref{ID: id})) }
-func (r *rig) stats() payload.Stats      { return must(r.Stats(r.ctx)) }
+func (r *rig) get(id string) payload.Job { return Must(r.Get(r.ctx, payload.Ref{ID: id})) }
+func (r *rig) stats() payload.Stats      { return Must(r.Stats(r.ctx)) }
 
 func (r *rig) list(state payload.State) []payload.Job {
-	return must(r.List(r.ctx, payload.ListQuery{State: state, Paging: payload.Paging{Limit: payload.MaxPage}})).Jobs
+	return Must(r.List(r.ctx, payload.ListQuery{State: state, Paging: payload.Paging{Limit: payload.MaxPage}})).Jobs
 }
 
 func (r *rig) remove(sel payload.Selection) payload.Removed {
-	return must(r.Remove(r.ctx, payload.Removal{Selection: sel}).Wait(r.ctx))
+	return Must(r.Remove(r.ctx, payload.Removal{Selection: sel}).Wait(r.ctx))
 }
 
 func (r *rig) update(set payload.Spec, cleared ...payload.Field) (payload.Job, error) {
 	return r.Update(r.ctx, payload.Update{ID: "job", Set: set, Clear: cleared}).Wait(r.ctx)
 }
 
-// look runs a function in the loop.
-func look[T any](r *rig, see func(*leader) T) T {
-	return must(read(r.ctx, r.Scheduler, func(l *leader) (T, error) { return see(l), nil }))
+func (r *rig) audit() *core.Audit {
+	audit := new(core.Audit)
+	Check(r.read(r.ctx, audit))
+	return audit
 }
 
-// snapshot is all that the journal decides about an index.
-type snapshot struct {
-	Entries          map[string]string
-	Settings         string
-	Records          map[uint64]int32
-	Counts           [12]int
-	LiveBytes, Bytes int64
-	Floor, Applied   uint64
-}
-
-func snapshotOf(x *index) snapshot {
-	s := snapshot{
-		Entries: map[string]string{}, Settings: string(writer(nil).settings(x.settings)), Records: map[uint64]int32{},
-		Counts: [12]int{
-			x.byDue.Len(), x.dead.Len(), x.paused, x.retrying, len(x.alone), len(x.profiles.ids),
-			x.kept.Len(), x.keptUntil.Len(), int(x.keptBytes), int(x.deadBytes), x.learned.bytes, len(x.learned.bySubject),
-		},
-		LiveBytes: x.liveBytes, Bytes: x.ledger.bytes, Floor: x.ledger.floor, Applied: x.applied,
-	}
-	for h := handle(1); h <= x.used; h++ {
-		if e := x.at(h); x.live(h) {
-			st := x.stateOf(h)
-			s.Entries[string(x.key(h))] = string(writer(nil).state(&st).text(x.profileOf(e).encoded).uint(e.record.commit).uint(uint64(e.record.offset)))
-		}
-	}
-	for i, use := range x.ledger.commits {
-		if use.records != 0 {
-			s.Records[x.ledger.floor+uint64(i)] = use.records
-		}
-	}
-	return s
+func (r *rig) setPaused(sel payload.Selection, paused bool) int {
+	op := map[bool]payload.Op{true: payload.OpPause, false: payload.OpResume}[paused]
+	return Must(r.restate(r.ctx, op, sel).Wait(r.ctx)).Changed
 }
 
 // checkReplay compares the leader, which must be at rest, with a fresh replay and with any followers.
 func (r *rig) checkReplay(followers ...*Scheduler) {
 	r.t.Helper()
-	want := look(r, func(l *leader) snapshot { return snapshotOf(l.index) })
-	for i, s := range append(followers, must(New(r.config))) {
+	want := r.audit().Index
+	for i, s := range append(followers, Must(New(r.config))) {
 		if err := s.catchUp(r.ctx, true); err != nil {
 			r.t.Fatalf("reader %d: %v", i, err)
 		}
-		if got := snapshotOf(s.index); !reflect.DeepEqual(got, want) {
+		if got := s.replica.Index().Snapshot(); !reflect.DeepEqual(got, want) {
 			r.t.Fatalf("reader %d has\n%.2000s\nand the leader has\n%.2000s", i, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 		}
 	}
@@ -271,12 +247,8 @@ func (r *rig) checkReplay(followers ...*Scheduler) {
 func (r *rig) checkEmpty() {
 	r.t.Helper()
 	r.wait(sec)
-	equal(r.t, "what is left", look(r, func(l *leader) []int {
-		return []int{
-			l.cache.size, len(l.cache.bodies), len(l.lanes), l.inLanes, l.heldJobs, l.heldLanes, l.inFlight, l.flightBytes, len(l.flights),
-			len(l.orphans), l.alarms.Len(), len(l.alarmAt), len(l.progress), len(l.byHash), len(l.longKeys), len(l.profiles.ids), int(l.liveBytes + l.deadBytes + l.keptBytes),
-		}
-	}), make([]int, 17))
+	audit := r.audit()
+	Equal(r.t, "what is left", fmt.Sprint(audit.Leftovers, audit.Index.Totals), fmt.Sprint(0, index.Snapshot{}.Totals))
 }
 
 // checkIdle sees that the loop sleeps and writes nothing.
@@ -295,20 +267,6 @@ func (r *rig) lastCommit() uint64 {
 	return last
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) && fmt.Sprintf("%+v", got) != fmt.Sprintf("%+v", want) {
-		t.Errorf("%s: got %.1000s, want %.1000s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
-	}
-}
-
 // code is the code of a call's refusal, or empty.
 func code[T any](_ T, err error) payload.Code {
 	if err == nil {
@@ -317,32 +275,24 @@ func code[T any](_ T, err error) payload.Code {
 	return payload.AsError(err, "other").Code
 }
 
-func each[T, U any](items []T, part func(T) U) []U {
-	var parts []U
-	for _, item := range items {
-		parts = append(parts, part(item))
-	}
-	return parts
-}
-
-func jobIDs(as []*arrival) []string { return each(as, func(a *arrival) string { return a.JobID }) }
+func jobIDs(as []*arrival) []string { return Each(as, func(a *arrival) string { return a.JobID }) }
 
 func sentAt(as []*arrival) []time.Duration {
-	return each(as, func(a *arrival) time.Duration { return a.at.Sub(epoch) })
+	return Each(as, func(a *arrival) time.Duration { return a.at.Sub(epoch) })
 }
 
 func dueAt(as []*arrival) []time.Duration {
-	return each(as, func(a *arrival) time.Duration { return time.UnixMilli(a.due).Sub(epoch) })
+	return Each(as, func(a *arrival) time.Duration { return time.UnixMilli(a.Due).Sub(epoch) })
 }
 
 func headers(as []*arrival, name string) []string {
-	return each(as, func(a *arrival) string { return a.header.Get(name) })
+	return Each(as, func(a *arrival) string { return a.header.Get(name) })
 }
 
 func distinct(texts []string) int { return len(slices.Compact(slices.Sorted(slices.Values(texts)))) }
 
 func seconds(values ...float64) []time.Duration {
-	return each(values, func(v float64) time.Duration { return time.Duration(v * float64(sec)).Round(ms) })
+	return Each(values, func(v float64) time.Duration { return time.Duration(v * float64(sec)).Round(ms) })
 }
 
 func after(d time.Duration) payload.Time { return payload.TimeOf(epoch.Add(d)) }

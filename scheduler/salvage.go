@@ -2,9 +2,10 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // Survey is what a reading of a journal found, with no scheduler running on it.
@@ -17,7 +18,7 @@ type Survey struct {
 	Faults             []Fault        // of the commits from Floor on
 
 	journal Journal
-	index   *index
+	index   *index.Index
 }
 
 // Fault is a commit, or a run of missing ones, that could not be read.
@@ -35,51 +36,45 @@ func Inspect(ctx context.Context, journal Journal) (*Survey, error) {
 	}
 	sv := &Survey{First: first, Floor: min(first, max(last, 1)), Last: last, journal: journal}
 	// The floor is in the last commit that can be read.
-	for seq, found := last, false; seq >= first && !found; seq-- {
-		err := journal.Scan(ctx, seq, seq, func(seq uint64, body []byte) error {
-			p, err := readPreamble(seq, body)
-			if found = err == nil; found {
-				sv.Floor = p.floor
-			}
-			return err
-		})
-		if err != nil && !IsUnreadable(err) {
+	for seq := last; seq >= first; seq-- {
+		if p, err := record.PreambleAt(ctx, journal, seq); err == nil {
+			sv.Floor = p.Floor
+			break
+		} else if !IsUnreadable(err) {
 			return nil, err
 		}
 	}
-	x := newIndex(sv.Floor)
+	x := index.New(sv.Floor)
 	for next := sv.Floor; next <= last; {
-		err := journal.Scan(ctx, next, last, x.applyCommit)
-		bad, ok := errors.AsType[unreadable](err)
+		err := journal.Scan(ctx, next, last, x.ApplyCommit)
+		bad, ok := record.UnreadableCommit(err)
 		if err == nil {
 			break
 		} else if !ok {
 			return nil, err
 		}
-		fault := Fault{bad.Unreadable(), max(bad.Unreadable(), first-1), err}
+		fault := Fault{bad, max(bad, first-1), err}
 		sv.Faults, next = append(sv.Faults, fault), fault.Through+1
 	}
-	sv.index, sv.Jobs, sv.Dead = x, x.byDue.Len(), x.dead.Len()
-	sv.Standby, sv.Runners, sv.Intake = x.settings.Standby, x.settings.Runners, x.settings.Intake
+	sv.index, sv.Jobs, sv.Dead = x, x.ByDue.Len(), x.Dead.Len()
+	sv.Standby, sv.Runners, sv.Intake = x.Settings.Standby, x.Settings.Runners, x.Settings.Intake
 	return sv, nil
 }
 
 // Export visits each job and dead firing that the survey found.
 func (sv *Survey) Export(ctx context.Context, visit func(payload.Exported) error) error {
 	x := sv.index
-	var wanted []wantedRecord
-	for h := handle(1); h <= x.used; h++ {
-		if x.live(h) && !x.at(h).is(flagKept) {
-			wanted = append(wanted, wantedRecord{int(h), x.at(h).record})
+	var wanted []record.Wanted
+	for h := index.Handle(1); h <= x.Used; h++ {
+		if x.Live(h) && !x.At(h).Is(record.FlagKept) {
+			wanted = append(wanted, record.Wanted{Tag: int(h), At: x.At(h).Record})
 		}
 	}
 	// Only neighbours are read together, since a commit between two may be damaged.
 	const noStride = 1 << 30
-	idle := leader{index: x}
-	return readRecords(ctx, sv.journal, wanted, noStride, func(w wantedRecord, rec *record) (err error) {
-		s := x.stateOf(handle(w.tag))
-		job := exported(&s, idle.standing(handle(w.tag)))
-		if job.Spec, err = rec.declaration(); err != nil {
+	return record.ReadJobs(ctx, sv.journal, wanted, noStride, func(w record.Wanted, rec *record.Job) (err error) {
+		job := x.Exported(index.Handle(w.Tag))
+		if job.Spec, err = rec.Declaration(); err != nil {
 			return err
 		}
 		return visit(job)

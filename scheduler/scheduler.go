@@ -1,12 +1,9 @@
-// Package scheduler holds one tenant's jobs and decides when each fires.
+// Package scheduler runs one tenant's jobs. It is a part of broker/service, which is what programs use.
 //
-// Its state is a function of the journal, which is a log of commands. A
+// A tenant's state is a function of its journal, which is a log of commands. A
 // [Scheduler] follows that log until it is told to lead; it then takes requests,
-// writes commands and hands due firings to a [Sender]. One goroutine owns the
-// state, and never waits on the network or on users' code.
-//
-// Programs get a Scheduler from broker/service, and use it to listen, to start
-// and stop dispatching, and to see what is due next.
+// writes commands and hands due firings to a [Sender]. The decisions are made in
+// internal/core. This package gives that its clock, its goroutines and its I/O.
 package scheduler
 
 import (
@@ -17,7 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/query"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/replica"
 )
 
 // Defaults of a [Config].
@@ -61,7 +64,7 @@ type Config struct {
 	Logger   *slog.Logger                        // nil means slog.Default()
 
 	// Tests make these small.
-	cleaning     cleaningLimits
+	compaction   core.CompactionLimits
 	jobsPerCache int64
 }
 
@@ -73,7 +76,7 @@ func (c Config) withDefaults() Config {
 	c.MaxMessage = cmp.Or(c.MaxMessage, 1<<20)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	c.cleaning = cmp.Or(c.cleaning, defaultCleaning)
+	c.compaction = cmp.Or(c.compaction, core.DefaultCompaction)
 	c.jobsPerCache = cmp.Or(c.jobsPerCache, 1<<20)
 	if c.Admit == nil {
 		c.Admit = func(*payload.Spec) (bool, error) { return false, nil }
@@ -92,11 +95,12 @@ func (c Config) withDefaults() Config {
 // [Scheduler.Lead] take turns; all else is safe from any goroutine.
 type Scheduler struct {
 	cfg       Config
-	index     *index // nil until replay begins; Follow's or Lead's alone
+	replica   *replica.Replica // This is Follow's or Lead's alone.
+	drafts    draft.Maker
+	queries   query.Reader
 	leader    atomic.Pointer[leader]
-	stopped   atomic.Bool // dispatching, on this instance alone
+	stopped   atomic.Bool // This instance is not to start firings.
 	listeners listeners
-	readable  readableRules
 	reads     *trouble
 }
 
@@ -110,6 +114,12 @@ func New(cfg Config) (*Scheduler, error) {
 	}
 	s := &Scheduler{cfg: cfg.withDefaults()}
 	s.listeners.log, s.reads = s.cfg.Logger, newTrouble("the journal cannot be read", s.cfg.Logger)
+	s.replica = replica.New(cfg.Journal)
+	s.drafts = draft.Maker{
+		Limits: func() (int, int) { return s.maxMessage(), cfg.Journal.MaxBody() }, Admit: s.cfg.Admit,
+		NewID: func() string { return uuid.Must(uuid.NewV7()).String() },
+	}
+	s.queries = query.Reader{Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, MaxMessage: s.maxMessage, Read: s.read, Change: s.change}
 	return s, nil
 }
 
@@ -127,28 +137,20 @@ func (s *Scheduler) StopDispatching() { s.stopped.Store(true) }
 func (s *Scheduler) StartDispatching() {
 	s.stopped.Store(false)
 	if l := s.leader.Load(); l != nil {
-		l.mail.Post(func() {})
+		l.inputs.Post(core.Outcomes(nil))
 	}
 }
 
 // Leading reports whether the Scheduler takes requests.
 func (s *Scheduler) Leading() bool { return s.leader.Load() != nil }
 
-// unreadable is an error that no retry will cure.
-type unreadable interface {
-	error
-	Unreadable() uint64
+// ShortOfRoom reports whether the store is so full that adds are refused, or nearly so.
+func (s *Scheduler) ShortOfRoom() bool { return s.room().Short() }
+
+func (s *Scheduler) room() (r core.Room) {
+	r.Stored, r.Free, r.Headroom = s.cfg.Journal.Room()
+	return r
 }
 
 // IsUnreadable reports whether err says that the journal is damaged or too new.
-func IsUnreadable(err error) bool {
-	_, ok := unreadableCommit(err)
-	return ok
-}
-
-func unreadableCommit(err error) (uint64, bool) {
-	if bad, ok := errors.AsType[unreadable](err); ok {
-		return bad.Unreadable(), true
-	}
-	return 0, false
-}
+func IsUnreadable(err error) bool { return record.IsUnreadable(err) }

@@ -8,11 +8,12 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
 // storm is the model test's opposite: nothing is left to settle. Requests,
-// firings and cleaning overlap on a slow journal, so it checks only invariants.
+// firings and compaction overlap on a slow journal, so it checks only invariants.
 type storm struct {
 	*rig
 	mu        sync.Mutex
@@ -41,14 +42,14 @@ func TestStorm(t *testing.T) {
 				}
 				r.journal.with(func() { r.journal.latency = s.upTo(20 * ms) })
 				r.script(func(a *arrival) { go s.receive(a) })
-				must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "wild.1", MaxInFlight: 2, Rate: 50}}).Wait(r.ctx))
+				Must(r.Register(r.ctx, payload.Registration{Runner: payload.Runner{Target: "wild.1", MaxInFlight: 2, Rate: 50}}).Wait(r.ctx))
 				var clients sync.WaitGroup
 				for client := range 4 {
 					clients.Go(func() { s.client(client) })
 				}
 				clients.Wait()
 				s.calm()
-			}, cleanEagerly, func(c *Config) { c.KeepFired = []time.Duration{-1, 0}[seed%2] })
+			}, compactEagerly, func(c *Config) { c.KeepFired = []time.Duration{-1, 0}[seed%2] })
 		})
 	}
 }
@@ -60,10 +61,10 @@ func (s *storm) receive(a *arrival) {
 		verdict = Delivered
 	}
 	s.mu.Lock()
-	begun, ownFiring := a.Begin(), a.ownID == ""
+	begun, ownFiring := a.Begin(), a.OwnID == ""
 	if begun && ownFiring {
 		_, again := s.delivered[a.ID()]
-		if early := a.attempt == 1 && a.sent < a.due; early || again || s.underWay[a.payload] || s.removed[a.payload] {
+		if early := a.Attempt == 1 && a.Sent < a.Due; early || again || s.underWay[a.payload] || s.removed[a.payload] {
 			s.t.Errorf("%s: early %v, again %v, overlapping %v, removed %v", a.payload, early, again, s.underWay[a.payload], s.removed[a.payload])
 		}
 		s.underWay[a.payload] = true
@@ -124,13 +125,13 @@ func (s *storm) client(client int) {
 		case 4:
 			refusal = code(s.Run(s.ctx, payload.Ref{ID: id}).Wait(s.ctx))
 		case 5:
-			must(s.setPaused(s.ctx, some, s.intN(3) == 0).Wait(s.ctx))
+			s.setPaused(some, s.intN(3) == 0)
 		case 6:
-			must(s.Retry(s.ctx, payload.ByID(id)).Wait(s.ctx))
+			Must(s.Retry(s.ctx, payload.ByID(id)).Wait(s.ctx))
 		case 7:
 			s.remove(some)
 		case 8:
-			must(s.SetStandby(s.ctx, s.intN(6) == 0).Wait(s.ctx))
+			Must(s.SetStandby(s.ctx, s.intN(6) == 0).Wait(s.ctx))
 			s.skew.Add(int64([]time.Duration{0, 0, 0, 3 * sec, -sec, -15 * sec}[s.intN(6)]))
 		case 9:
 			refusal = code(s.Get(s.ctx, payload.Ref{ID: id}))
@@ -146,20 +147,20 @@ func (s *storm) client(client int) {
 }
 
 func (s *storm) calm() {
-	must(s.SetStandby(s.ctx, true).Wait(s.ctx))
+	Must(s.SetStandby(s.ctx, true).Wait(s.ctx))
 	s.checkIdle()
 	s.checkReplay()
 	s.remove(payload.Selection{All: true, Target: "wild.*"})
 	s.remove(payload.Selection{All: true, State: payload.StateDead})
-	must(s.SetStandby(s.ctx, false).Wait(s.ctx))
+	Must(s.SetStandby(s.ctx, false).Wait(s.ctx))
 	s.jump(time.Hour)
 	s.wait(2 * time.Minute)
-	equal(s.t, "jobs left beside kept firings", s.remove(payload.All()).Removed, 0)
+	Equal(s.t, "jobs left beside kept firings", s.remove(payload.All()).Removed, 0)
 	s.checkEmpty()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, token := range s.delivered {
 		delete(s.owed, token)
 	}
-	equal(s.t, "jobs that were lost", s.owed, nil)
+	Equal(s.t, "jobs that were lost", s.owed, nil)
 }

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
 const everyTenSeconds = "*/10 * * * * *"
@@ -37,17 +39,17 @@ func TestWhenJobsFire(t *testing.T) {
 		"back-to-back bursts":  {payload.Spec{Cron: "*/15 * * * * *", Repeat: new(1), BackToBack: true}, seconds(15, 15, 30, 30)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			preview := must(Preview(payload.PreviewQuery{Spec: c.spec, Count: len(c.want)}, epoch))
-			equal(t, "preview", each(preview.Next, func(next payload.Time) time.Duration { return next.Sub(epoch) }), c.want)
+			preview := Must(timing.Preview(payload.PreviewQuery{Spec: c.spec, Count: len(c.want)}, epoch))
+			Equal(t, "preview", Each(preview.Next, func(next payload.Time) time.Duration { return next.Sub(epoch) }), c.want)
 			withRig(t, func(r *rig) {
 				r.add(c.spec)
 				r.wait(35 * sec)
 				sent := r.take()
-				equal(t, "sent at", sentAt(sent), c.want)
-				equal(t, "due at", dueAt(sent), c.want)
-				equal(t, "different ids", distinct(headers(sent, payload.HeaderMsgID)), len(c.want))
+				Equal(t, "sent at", sentAt(sent), c.want)
+				Equal(t, "due at", dueAt(sent), c.want)
+				Equal(t, "different ids", distinct(headers(sent, payload.HeaderMsgID)), len(c.want))
 				for i, a := range sent {
-					equal(t, "run and missed", a.header.Get(payload.HeaderFiredRun)+a.header.Get(payload.HeaderFiredMissed), fmt.Sprint(i+1))
+					Equal(t, "run and missed", a.header.Get(payload.HeaderFiredRun)+a.header.Get(payload.HeaderFiredMissed), fmt.Sprint(i+1))
 				}
 			})
 		})
@@ -56,15 +58,15 @@ func TestWhenJobsFire(t *testing.T) {
 
 func TestPreviewAfterATime(t *testing.T) {
 	next := func(spec payload.Spec) []payload.Time {
-		return must(Preview(payload.PreviewQuery{Spec: spec, After: after(20 * sec), Count: 2}, epoch)).Next
+		return Must(timing.Preview(payload.PreviewQuery{Spec: spec, After: after(20 * sec), Count: 2}, epoch)).Next
 	}
 	want := []payload.Time{after(30 * sec), after(40 * sec)}
-	equal(t, "cron", next(payload.Spec{Cron: everyTenSeconds}), want)
-	equal(t, "a grid that began earlier", next(payload.Spec{At: epoch, Period: 10 * sec}), want)
-	equal(t, "its end", next(payload.Spec{At: epoch, Period: 10 * sec, Repeat: new(3)}), want[:1])
-	equal(t, "a past time", next(payload.Spec{At: epoch}), nil)
-	equal(t, "30 February", next(payload.Spec{Cron: "0 0 30 2 *"}), nil)
-	equal(t, "too many", code(Preview(payload.PreviewQuery{Spec: payload.Spec{Period: sec}, Count: 1001}, epoch)), "invalid_count")
+	Equal(t, "cron", next(payload.Spec{Cron: everyTenSeconds}), want)
+	Equal(t, "a grid that began earlier", next(payload.Spec{At: epoch, Period: 10 * sec}), want)
+	Equal(t, "its end", next(payload.Spec{At: epoch, Period: 10 * sec, Repeat: new(3)}), want[:1])
+	Equal(t, "a past time", next(payload.Spec{At: epoch}), nil)
+	Equal(t, "30 February", next(payload.Spec{Cron: "0 0 30 2 *"}), nil)
+	Equal(t, "too many", code(timing.Preview(payload.PreviewQuery{Spec: payload.Spec{Period: sec}, Count: 1001}, epoch)), "invalid_count")
 }
 
 func TestGridSurvivesRestart(t *testing.T) {
@@ -77,7 +79,7 @@ func TestGridSurvivesRestart(t *testing.T) {
 		r.kill()
 		r.start()
 		r.wait(2 * sec)
-		equal(t, "sent at", sentAt(r.take()), seconds(1.387, 2.637, 3.887, 5.137, 6.387, 7.637))
+		Equal(t, "sent at", sentAt(r.take()), seconds(1.387, 2.637, 3.887, 5.137, 6.387, 7.637))
 	})
 }
 
@@ -91,7 +93,7 @@ func TestNothingIsEarly(t *testing.T) {
 		}
 		r.wait(2 * sec)
 		sent := r.take()
-		equal(t, "firings", len(sent), 300)
+		Equal(t, "firings", len(sent), 300)
 		for _, a := range sent {
 			if late := a.at.Sub(asked[a.JobID]); late < 0 || late >= ms {
 				t.Errorf("job %s was %v late", a.JobID, late)
@@ -103,19 +105,19 @@ func TestNothingIsEarly(t *testing.T) {
 func TestLongDelaysAreExact(t *testing.T) {
 	for _, delay := range []time.Duration{1 << 32 * ms, 400 * day, payload.MaxAhead} {
 		withRig(t, func(r *rig) {
-			equal(t, "next", r.add(payload.Spec{Delay: delay}).Next, after(delay))
+			Equal(t, "next", r.add(payload.Spec{Delay: delay}).Next, after(delay))
 			r.restart()
 			r.jump(delay - ms)
-			equal(t, "firings before time", len(r.take()), 0)
+			Equal(t, "firings before time", len(r.take()), 0)
 			r.wait(ms)
-			equal(t, "sent at", sentAt(r.take()), []time.Duration{delay})
+			Equal(t, "sent at", sentAt(r.take()), []time.Duration{delay})
 		})
 	}
 }
 
 func TestSchedulesThatAreRefused(t *testing.T) {
 	withRig(t, func(r *rig) {
-		equal(t, "2^63-1 ms", code(0, new(payload.Spec).Set(payload.FieldDelay, fmt.Sprint(math.MaxInt64, "ms"))), "invalid_delay")
+		Equal(t, "2^63-1 ms", code(0, new(payload.Spec).Set(payload.FieldDelay, fmt.Sprint(math.MaxInt64, "ms"))), "invalid_delay")
 		for _, c := range []struct {
 			spec payload.Spec
 			want payload.Code
@@ -128,9 +130,9 @@ func TestSchedulesThatAreRefused(t *testing.T) {
 			{payload.Spec{Period: time.Hour, Until: epoch.Add(time.Minute)}, "invalid_until"},
 			{payload.Spec{Delay: sec, Payload: make([]byte, 1<<20)}, payload.CodeTooLarge},
 		} {
-			equal(t, "refusal", code(r.try(c.spec)), c.want)
+			Equal(t, "refusal", code(r.try(c.spec)), c.want)
 		}
-		equal(t, "jobs", r.stats().Jobs, 0)
+		Equal(t, "jobs", r.stats().Jobs, 0)
 	})
 }
 
@@ -145,13 +147,13 @@ func TestJitterSurvivesRestart(t *testing.T) {
 		if len(first) != 50 || times[0] < 10*sec || times[49] > 15*sec || times[49]-times[0] < 2*sec {
 			t.Fatalf("sent at %v", times)
 		}
-		equal(t, "due at", slices.Compact(dueAt(first)), seconds(10))
+		Equal(t, "due at", slices.Compact(dueAt(first)), seconds(10))
 
 		again := newRig(r.t, before, func(c *Config) { c.Now = func() time.Time { return time.Now().Add(-20 * sec) } })
 		again.wait(20 * sec)
 		second := again.take()
-		equal(t, "times", sentAt(second), times)
-		equal(t, "ids", headers(second, payload.HeaderMsgID), headers(first, payload.HeaderMsgID))
+		Equal(t, "times", sentAt(second), times)
+		Equal(t, "ids", headers(second, payload.HeaderMsgID), headers(first, payload.HeaderMsgID))
 	})
 }
 
@@ -161,7 +163,7 @@ func TestSlowReceiverNeverOverlaps(t *testing.T) {
 			r.script(answerAfter(3500*ms, Delivered))
 			r.add(payload.Spec{Period: sec, Spacing: spacing})
 			r.wait(12 * sec)
-			equal(t, "sent at", sentAt(r.take()), want)
+			Equal(t, "sent at", sentAt(r.take()), want)
 		})
 	}
 }
@@ -183,12 +185,12 @@ func TestMisfirePolicies(t *testing.T) {
 				r.jump(2*time.Hour + sec)
 				r.wait(sec)
 				sent := r.take()
-				equal(t, "firings under "+string(policy), len(sent), want.count)
-				equal(t, "first due", dueAt(sent)[0], want.firstDue)
-				equal(t, "missed", headers(sent, payload.HeaderFiredMissed)[0], want.missed)
-				equal(t, "in order", slices.IsSorted(dueAt(sent)), true)
-				equal(t, "next", r.get("job").Next, after(7210*sec))
-				equal(t, "runs", r.get("job").Runs, int64(want.count))
+				Equal(t, "firings under "+string(policy), len(sent), want.count)
+				Equal(t, "first due", dueAt(sent)[0], want.firstDue)
+				Equal(t, "missed", headers(sent, payload.HeaderFiredMissed)[0], want.missed)
+				Equal(t, "in order", slices.IsSorted(dueAt(sent)), true)
+				Equal(t, "next", r.get("job").Next, after(7210*sec))
+				Equal(t, "runs", r.get("job").Runs, int64(want.count))
 			})
 		}
 	}
@@ -199,7 +201,7 @@ func TestRepeatCountsOnlyFiringsSent(t *testing.T) {
 		r.add(payload.Spec{Period: 10 * sec, Repeat: new(2)})
 		r.jump(101 * sec)
 		r.wait(time.Minute)
-		equal(t, "due at", dueAt(r.take()), seconds(10, 110, 120))
+		Equal(t, "due at", dueAt(r.take()), seconds(10, 110, 120))
 	})
 }
 
@@ -207,12 +209,12 @@ func TestSkippingABurstCountsItsFirings(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{Cron: "* * * * *", Period: sec, Repeat: new(4), Misfire: payload.MisfireSkip, Grace: sec})
 		r.wait(63500 * ms)
-		must(r.update(payload.Spec{Repeat: new(1)}))
+		Must(r.update(payload.Spec{Repeat: new(1)}))
 		r.take()
 		r.jump(70 * sec)
 		r.wait(sec)
-		equal(t, "skipped", each(r.eventsOf(payload.EventSkipped), func(e payload.Event) int64 { return e.Count }), []int64{3})
-		equal(t, "next", r.get("job").Next, after(180*sec))
+		Equal(t, "skipped", Each(r.eventsOf(payload.EventSkipped), func(e payload.Event) int64 { return e.Count }), []int64{3})
+		Equal(t, "next", r.get("job").Next, after(180*sec))
 	})
 }
 
@@ -223,7 +225,7 @@ func TestBacklogDelaysNoOtherJob(t *testing.T) {
 		r.add(payload.Spec{Delay: 1234 * ms})
 		r.wait(3 * sec)
 		sent := slices.DeleteFunc(r.take(), func(a *arrival) bool { return a.JobID == "behind" })
-		equal(t, "sent at", sentAt(sent), seconds(1.234))
+		Equal(t, "sent at", sentAt(sent), seconds(1.234))
 	})
 }
 
@@ -250,7 +252,7 @@ func TestClockStepsBack(t *testing.T) {
 					r.wait(c.before)
 					r.script(answer(Delivered))
 					if r.take(); c.restart {
-						equal(t, "stop", r.stop(), nil)
+						Equal(t, "stop", r.stop(), nil)
 						r.skew.Add(int64(-time.Hour))
 						r.start()
 					} else {
@@ -266,7 +268,7 @@ func TestClockStepsBack(t *testing.T) {
 					if count["job"] < 4 || count["job"] > 7 || count["new"] != 1 || len(count) != 2 {
 						t.Errorf("the minute after the step had the firings %v", count)
 					}
-					equal(t, "different ids", distinct(headers(sent, payload.HeaderMsgID)), len(sent))
+					Equal(t, "different ids", distinct(headers(sent, payload.HeaderMsgID)), len(sent))
 				})
 			})
 		}
@@ -279,12 +281,12 @@ func TestClockStepRepeatsNoTick(t *testing.T) {
 		r.wait(70 * sec)
 		r.jump(-time.Minute)
 		r.wait(2 * time.Minute)
-		equal(t, "a fixed time of day", dueAt(r.take()), seconds(60))
+		Equal(t, "a fixed time of day", dueAt(r.take()), seconds(60))
 
 		r.add(payload.Spec{Period: 2 * sec})
 		r.wait(5 * sec)
 		r.jump(-4 * sec)
 		r.wait(6 * sec)
-		equal(t, "a small step", dueAt(r.take()), seconds(132, 134, 136))
+		Equal(t, "a small step", dueAt(r.take()), seconds(132, 134, 136))
 	})
 }

@@ -53,7 +53,7 @@ func (t *trouble) err() error {
 // Fault says why the journal has been unreadable or unwritable for a while, or is nil.
 func (s *Scheduler) Fault() error {
 	if l := s.leader.Load(); l != nil {
-		if began := l.writeBegan.Load(); began != nil && time.Since(*began) >= troubleAfter {
+		if began := l.performer.writeBegan.Load(); began != nil && time.Since(*began) >= troubleAfter {
 			return fmt.Errorf("the journal has taken no write for %s", time.Since(*began).Round(time.Second))
 		}
 	}

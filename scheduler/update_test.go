@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -50,10 +51,10 @@ func TestUpdateRules(t *testing.T) {
 				r.add(c.old)
 				r.wait(13 * sec)
 				r.take()
-				equal(t, "refusal", code(r.update(c.set, c.clear...)), c.refusal)
+				Equal(t, "refusal", code(r.update(c.set, c.clear...)), c.refusal)
 				r.restart()
 				r.wait(32 * sec)
-				equal(t, "sent at", sentAt(r.take()), c.want)
+				Equal(t, "sent at", sentAt(r.take()), c.want)
 			})
 		})
 	}
@@ -77,11 +78,11 @@ func TestReplaceWhileFiring(t *testing.T) {
 		withRig(t, func(r *rig) {
 			old := r.underWay(payload.Spec{}, true)
 			r.add(payload.Spec{Immediate: true, Payload: []byte("new")})
-			equal(t, "firings that overlap", len(r.take()), 0)
+			Equal(t, "firings that overlap", len(r.take()), 0)
 			old.end(verdict)
 			r.wait(time.Minute)
-			if a := r.takeOne(); a.payload != "new" || a.ID() == old.ID() || a.attempt != 1 {
-				t.Errorf("got %q as attempt %d under the id %s", a.payload, a.attempt, a.ID())
+			if a := r.takeOne(); a.payload != "new" || a.ID() == old.ID() || a.Attempt != 1 {
+				t.Errorf("got %q as attempt %d under the id %s", a.payload, a.Attempt, a.ID())
 			}
 			r.checkEmpty()
 		})
@@ -93,11 +94,11 @@ func TestRemoveWhileFiring(t *testing.T) {
 		for inFlight, begun := range []bool{false, true} {
 			withRig(t, func(r *rig) {
 				a := r.underWay(payload.Spec{Period: sec}, begun)
-				equal(t, "reply", r.remove(sel), payload.Removed{Removed: 1, InFlight: inFlight})
-				equal(t, "may begin", a.Begin(), false)
+				Equal(t, "reply", r.remove(sel), payload.Removed{Removed: 1, InFlight: inFlight})
+				Equal(t, "may begin", a.Begin(), false)
 				a.end(Failed)
 				r.wait(time.Minute)
-				equal(t, "later firings", len(r.take()), 0)
+				Equal(t, "later firings", len(r.take()), 0)
 				r.checkEmpty()
 			})
 		}
@@ -107,25 +108,25 @@ func TestRemoveWhileFiring(t *testing.T) {
 func TestUpdateWhileFiring(t *testing.T) {
 	withRig(t, func(r *rig) {
 		queued := r.underWay(payload.Spec{}, false)
-		must(r.update(payload.Spec{Payload: []byte("new")}))
-		equal(t, "may begin", queued.Begin(), false)
+		Must(r.update(payload.Spec{Payload: []byte("new")}))
+		Equal(t, "may begin", queued.Begin(), false)
 		queued.end(Unsent)
 		a := r.takeOne()
-		equal(t, "the firing", a.payload+a.ID(), "new"+queued.ID())
+		Equal(t, "the firing", a.payload+a.ID(), "new"+queued.ID())
 
 		a = r.underWay(payload.Spec{}, true)
-		must(r.update(payload.Spec{Payload: []byte("new")}))
+		Must(r.update(payload.Spec{Payload: []byte("new")}))
 		a.end(Dead)
 		r.wait(0)
-		equal(t, "the dead firing", string(must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), "new")
+		Equal(t, "the dead firing", string(Must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), "new")
 
 		a = r.underWay(payload.Spec{Period: sec, Repeat: new(2)}, true)
-		must(r.update(payload.Spec{Delay: 10 * sec}))
+		Must(r.update(payload.Spec{Delay: 10 * sec}))
 		a.end(Delivered)
 		r.wait(time.Minute)
 		sent := r.take()
-		equal(t, "sent at", sentAt(sent), seconds(10, 11))
-		equal(t, "runs", headers(sent, payload.HeaderFiredRun), []string{"2", "3"})
+		Equal(t, "sent at", sentAt(sent), seconds(10, 11))
+		Equal(t, "runs", headers(sent, payload.HeaderFiredRun), []string{"2", "3"})
 	})
 }
 
@@ -135,19 +136,19 @@ func TestRun(t *testing.T) {
 		r.script(answerAfter(sec, Delivered))
 		r.add(payload.Spec{Period: 10 * sec, Repeat: new(1)})
 		r.add(payload.Spec{ID: "once", Delay: day})
-		must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
+		Must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
 		r.wait(3 * sec)
-		equal(t, "runs", []payload.Code{run("job"), run("once"), run("job"), run("none")}, []payload.Code{"", "", "invalid_state", payload.CodeNotFound})
+		Equal(t, "runs", []payload.Code{run("job"), run("once"), run("job"), run("none")}, []payload.Code{"", "", "invalid_state", payload.CodeNotFound})
 		r.wait(2 * sec)
-		equal(t, "due at", dueAt(r.take()), seconds(3, 3))
-		equal(t, "afterwards", r.get("job").Standing, payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
+		Equal(t, "due at", dueAt(r.take()), seconds(3, 3))
+		Equal(t, "afterwards", r.get("job").Standing, payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
 
-		must(r.SetStandby(r.ctx, true).Wait(r.ctx))
-		equal(t, "in standby", run("job"), "invalid_state")
-		must(r.SetStandby(r.ctx, false).Wait(r.ctx))
-		equal(t, "resumed", must(r.Resume(r.ctx, payload.All()).Wait(r.ctx)).Changed, 1)
+		Must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+		Equal(t, "in standby", run("job"), "invalid_state")
+		Must(r.SetStandby(r.ctx, false).Wait(r.ctx))
+		Equal(t, "resumed", Must(r.Resume(r.ctx, payload.All()).Wait(r.ctx)).Changed, 1)
 		r.wait(time.Minute)
-		equal(t, "the schedule", sentAt(r.take()), seconds(10, 20))
+		Equal(t, "the schedule", sentAt(r.take()), seconds(10, 20))
 		r.checkEmpty()
 	})
 }
@@ -155,10 +156,10 @@ func TestRun(t *testing.T) {
 func TestPausedJobsLeaveTheCache(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.add(payload.Spec{Delay: sec})
-		must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
+		Must(r.Pause(r.ctx, payload.All()).Wait(r.ctx))
 		r.checkIdle()
-		equal(t, "firings", len(r.take()), 0)
-		equal(t, "cached bytes", look(r, func(l *leader) int { return l.cache.size }), 0)
+		Equal(t, "firings", len(r.take()), 0)
+		Equal(t, "cached bytes", r.audit().CachedBytes, 0)
 	})
 }
 
@@ -166,15 +167,15 @@ func TestPausedJobsLeaveTheCache(t *testing.T) {
 // were not in it when it was written, and a replay must agree.
 func TestRangeRemovalWhileJobsFire(t *testing.T) {
 	withRig(t, func(r *rig) {
-		const doomed = 4 * sliceSize
+		const doomed = 4 * 4096
 		r.addMany("moves", 100, payload.Spec{Target: "work", Delay: time.Hour, Period: 2 * time.Hour})
 		r.addMany("doomed", doomed, payload.Spec{Target: "work", Delay: 2 * time.Hour})
 		r.wait(sec / 2)
 		r.skew.Add(int64(2 * time.Hour))
-		equal(t, "reply", r.remove(payload.DueBetween(epoch.Add(2*time.Hour), epoch.Add(day))), payload.Removed{Removed: doomed})
+		Equal(t, "reply", r.remove(payload.DueBetween(epoch.Add(2*time.Hour), epoch.Add(day))), payload.Removed{Removed: doomed})
 		r.wait(sec)
-		equal(t, "firings", len(r.take()), 100)
-		equal(t, "jobs", r.stats().Jobs, 100)
+		Equal(t, "firings", len(r.take()), 100)
+		Equal(t, "jobs", r.stats().Jobs, 100)
 		r.checkReplay()
 	})
 }

@@ -293,7 +293,7 @@ func TestClientDoesNotLinkTheServer(t *testing.T) {
 	if !strings.Contains(deps, "nats-io/nats.go\n") {
 		t.Fatalf("go list printed %q", deps)
 	}
-	for _, heavy := range []string{"nats-server", "natsched/scheduler\n", "natsched/scheduler/cron", "natsched/broker\n"} {
+	for _, heavy := range []string{"nats-server", "natsched/scheduler\n", "natsched/scheduler/internal/cron", "natsched/broker\n"} {
 		if strings.Contains(deps, heavy) {
 			t.Errorf("the client depends on %s", heavy)
 		}

@@ -1,0 +1,94 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+)
+
+// Update changes some fields of a job. Only a change of timing moves its due
+// time, and that ends any firing that is failing or under way.
+func (s *Scheduler) Update(ctx context.Context, u payload.Update) *Pending[payload.Job] {
+	err := u.Validate()
+	r := &core.Update{Update: u}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
+// Run fires a job now, paused or not. A recurring job keeps its schedule.
+func (s *Scheduler) Run(ctx context.Context, ref payload.Ref) *Pending[payload.Job] {
+	ref.Firing = ""
+	err := ref.Validate()
+	r := &core.Run{ID: ref.ID}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
+// Remove removes a selection. No firing of those jobs starts after its answer.
+func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pending[payload.Removed] {
+	return s.RemoveThrough(ctx, removal, IntakePosition{})
+}
+
+// RemoveThrough is [Scheduler.Remove], and also covers the submissions up to one that have yet to be taken.
+func (s *Scheduler) RemoveThrough(ctx context.Context, removal payload.Removal, lastSubmitted IntakePosition) *Pending[payload.Removed] {
+	err := removal.Validate()
+	r := &core.Remove{Removal: removal, LastSubmitted: lastSubmitted}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
+// Pause stops jobs from firing, and keeps their due times.
+func (s *Scheduler) Pause(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	return s.restate(ctx, payload.OpPause, sel)
+}
+
+// Resume lets paused jobs fire. What they missed is left to their misfire policy.
+func (s *Scheduler) Resume(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	return s.restate(ctx, payload.OpResume, sel)
+}
+
+// Retry sends dead firings again, under their ids and with their attempts restored.
+func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
+	return s.restate(ctx, payload.OpRetry, sel)
+}
+
+func (s *Scheduler) restate(ctx context.Context, op payload.Op, sel payload.Selection) *Pending[payload.Changed] {
+	err := sel.Validate()
+	switch {
+	case err != nil:
+	case op != payload.OpRetry && sel.State == payload.StateDead:
+		err = payload.Invalid(payload.FieldState, `"dead" selects dead firings, which can only be retried or removed`)
+	case op == payload.OpRetry && cmp.Or(sel.State, payload.StateDead) != payload.StateDead:
+		err = payload.Invalid(payload.FieldState, `%q cannot be retried: give "dead", or leave it out`, sel.State)
+	case op == payload.OpRetry:
+		sel.State = payload.StateDead
+	}
+	r := &core.Restate{Op: op, Selection: sel}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
+// Replay sends delivered firings again, each under its first id.
+func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (payload.Replayed, error) {
+	return s.queries.Replay(ctx, q)
+}
+
+// SetStandby holds the tenant, or starts it. In standby it accepts jobs and
+// fires none, on any instance and after a restart.
+func (s *Scheduler) SetStandby(ctx context.Context, standby bool) *Pending[payload.Stats] {
+	r := &core.SetStandby{Standby: standby}
+	return ask(ctx, s, r, nil, func() payload.Stats { return s.withFault(r.Reply) })
+}
+
+// Register makes a runner, or changes the settings given of the one with its target.
+func (s *Scheduler) Register(ctx context.Context, request payload.Registration) *Pending[payload.Runner] {
+	err := request.Validate()
+	r := &core.Register{Registration: request}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
+// Unregister removes the runner with exactly this target, and returns it. It
+// also forgets what has been learned of the subjects that the target matches.
+func (s *Scheduler) Unregister(ctx context.Context, runner payload.Runner) *Pending[payload.Runner] {
+	err := runner.Validate()
+	r := &core.Unregister{Target: runner.Target}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}

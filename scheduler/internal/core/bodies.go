@@ -1,0 +1,219 @@
+package core
+
+import (
+	"time"
+
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+const (
+	// Reading ahead starts when less than the first is loaded, and goes on to the
+	// second. A long stride spares a journal in random order from many readings.
+	aheadLeast  = 15_000
+	aheadStride = 300_000
+
+	bodyOverhead = 48 // A cached body costs this much more, in the map and the allocator.
+	firstReach   = 1 << 20
+	mostReads    = 3
+	mostPerRead  = 1 << 17 // This grows with the jobs, as the cache does.
+)
+
+// bodyCache holds the bodies of jobs that are about to fire. Reading ahead fills
+// it to its budget; lanes that are stalled for a body may take as much again.
+type bodyCache struct {
+	*step
+	jobs    *index.Index
+	log     *committer
+	flights *flights
+	lanes   *dispatch.Dispatcher
+
+	byJob        map[index.Handle][]byte
+	size         int // This includes the reads under way.
+	stalled      []*dispatch.Lane
+	reads        int        // This counts those for stalled lanes.
+	aheadFrom    index.Slot // Jobs before it have had their chance to be read ahead.
+	readingAhead bool
+}
+
+func (c *bodyCache) get(h index.Handle) []byte { return c.byJob[h] }
+func (c *bodyCache) loading() bool             { return len(c.stalled)+c.reads > 0 }
+
+// stall takes a lane whose first job has no body here, and releases it once that has been read.
+func (c *bodyCache) stall(ln *dispatch.Lane) { c.stalled = append(c.stalled, ln) }
+
+func (c *bodyCache) put(h index.Handle, body []byte) {
+	c.drop(h)
+	c.byJob[h] = body
+	c.jobs.At(h).Flags |= record.FlagCached
+	c.size += len(body) + bodyOverhead
+}
+
+func (c *bodyCache) drop(h index.Handle) {
+	if e := c.jobs.At(h); e.Is(record.FlagCached) {
+		e.Flags &^= record.FlagCached
+		c.size -= len(c.byJob[h]) + bodyOverhead
+		delete(c.byJob, h)
+	}
+}
+
+// scaled grows a limit on reading with the most jobs that the index has held. Jobs
+// in random order cost a pass over the journal for each cacheful, so under a fixed
+// limit their firing rate would fall as their number rose.
+func (c *bodyCache) scaled(limit int) int {
+	return int(int64(limit) * max(int64(c.jobs.Used), c.JobsPerCache) / c.JobsPerCache)
+}
+
+func (c *bodyCache) budget() int { return c.scaled(c.CacheBytes) }
+
+// horizon is the due time up to which a body that is at hand is worth keeping.
+func (c *bodyCache) horizon() int64 { return max(c.now+2*aheadLeast, c.aheadFrom.Time) }
+
+// offer keeps a body that is at hand anyway, if it will be needed soon.
+func (c *bodyCache) offer(h index.Handle, body []byte) {
+	e := c.jobs.At(h)
+	wanted := e.Due <= c.horizon()
+	switch {
+	case c.size >= c.budget() || e.Is(record.FlagDead|record.FlagPaused|record.FlagKept):
+		return
+	case e.Place == index.PlaceLane:
+		ln := c.lanes.Lane(c.jobs.ProfileOf(e).Target)
+		head, _ := ln.Head()
+		wanted = !ln.Held() || index.Handle(head.Handle) == h
+	case e.Is(record.FlagProgress) && c.jobs.Progress[h].RetryAt > c.now+aheadLeast:
+		return
+	}
+	if wanted {
+		c.put(h, body)
+	}
+}
+
+// stored takes the body of a job that has just been written. A firing of the job
+// that is under way needs it too, since it may die.
+func (c *bodyCache) stored(job *record.Job, due int64) {
+	if due > c.horizon() && c.flights.count() == 0 {
+		return
+	}
+	if h := c.jobs.Find(job.Key); h != 0 {
+		if f := c.flights.of(h); f != nil {
+			f.latestBody = job.Body
+		}
+		c.offer(h, job.Body)
+	}
+}
+
+// release frees the cache of a held lane's jobs, which may wait for ever.
+func (c *bodyCache) release(ln *dispatch.Lane) {
+	ln.ReadAhead = 0
+	left := 2 * len(c.byJob)
+	for item := range ln.Waiting {
+		c.drop(index.Handle(item.Handle))
+		if left--; left <= 0 {
+			return
+		}
+	}
+}
+
+// want adds an entry to a read unless its body is cached or cannot be read yet.
+func (c *bodyCache) want(read *BodyRead, h index.Handle) {
+	if e := c.jobs.At(h); !e.Is(record.FlagCached) && e.Record.Commit <= c.log.durable {
+		read.Wanted = append(read.Wanted, record.Wanted{Tag: int(h), At: e.Record})
+		read.promised += int(e.Record.Size) + bodyOverhead
+	}
+}
+
+func (c *bodyCache) load() {
+	c.loadForStalledLanes()
+	c.readAhead()
+}
+
+// loadForStalledLanes serves them together, so that they share each commit read.
+func (c *bodyCache) loadForStalledLanes() {
+	if len(c.stalled) == 0 || c.reads == mostReads {
+		return
+	}
+	budget, most := c.budget(), c.scaled(mostPerRead)
+	room := max(min(2*budget-c.size, budget), firstReach)
+	read, served := new(BodyRead), 0
+	for share := room / len(c.stalled); served < len(c.stalled) && read.promised < room && len(read.Wanted) < most; served++ {
+		ln := c.stalled[served]
+		// A lane that keeps running dry is worth reading further for.
+		if ln.ReadAhead = min(max(ln.ReadAhead*8, firstReach), budget); ln.Held() {
+			ln.ReadAhead = 0
+		}
+		limit, visits := read.promised+min(share, ln.ReadAhead), 0
+		for item := range ln.Waiting {
+			c.want(read, index.Handle(item.Handle))
+			if visits++; read.promised >= limit || visits >= most {
+				break
+			}
+		}
+	}
+	read.lanes, c.stalled = c.stalled[:served:served], c.stalled[served:]
+	if len(read.Wanted) == 0 {
+		// Their first jobs have been copied to a commit that is still to be written.
+		for _, ln := range read.lanes {
+			ln.Rest(c.Steady.Add(time.Millisecond))
+		}
+	}
+	c.reads++
+	c.start(read)
+}
+
+func (c *bodyCache) readAhead() {
+	budget, most := c.budget(), c.scaled(mostPerRead)
+	if c.readingAhead || c.aheadFrom.Time > c.now+aheadLeast || c.size > budget*3/4 {
+		return
+	}
+	if c.aheadFrom.Time <= c.now {
+		c.aheadFrom = index.Slot{Time: c.now + 1} // What is due already is for its lane to ask for.
+	}
+	read, from, visits := new(BodyRead), c.aheadFrom, 0
+	c.aheadFrom = index.Slot{Time: c.now + aheadStride}
+	c.jobs.ByDue.Ascend(from, func(s index.Slot) bool {
+		if visits++; !s.Before(c.aheadFrom) {
+			return false
+		}
+		if c.size+read.promised >= budget || visits > most {
+			c.aheadFrom = s
+			return false
+		}
+		if !c.jobs.At(s.Handle).Is(record.FlagPaused) {
+			c.want(read, s.Handle)
+		}
+		return true
+	})
+	if len(read.Wanted) > 0 {
+		c.readingAhead = true
+		c.start(read)
+	}
+}
+
+func (c *bodyCache) start(read *BodyRead) {
+	c.size += read.promised
+	read.MeanCommit = c.jobs.Ledger.MeanCommit()
+	c.out.Reads = append(c.out.Reads, read)
+}
+
+func (c *bodyCache) bodiesRead(in *BodiesRead) {
+	read := in.Read
+	for _, body := range in.Bodies {
+		promised := int(body.At.Size) + bodyOverhead
+		c.size, read.promised = c.size-promised, read.promised-promised
+		if h := index.Handle(body.Tag); c.jobs.At(h).Record == body.At && c.flights.of(h) == nil {
+			c.put(h, body.Bytes)
+		}
+	}
+	if !in.Last {
+		return
+	}
+	if c.size -= read.promised; read.lanes == nil {
+		c.readingAhead = false
+		return
+	}
+	c.reads--
+	for _, ln := range read.lanes {
+		c.lanes.Release(ln)
+	}
+}

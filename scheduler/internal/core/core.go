@@ -1,0 +1,269 @@
+// Package core makes a leader's decisions, and does nothing else. [Core.Step] takes
+// the time and what has happened, and returns what should be done. It has no clock,
+// goroutine, I/O or randomness of its own, so the same inputs give the same effects.
+//
+// A Core only wires its parts together and gives each its turn. Each part owns its
+// state, and its fields list the other parts that it may touch.
+package core
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/timing"
+)
+
+// Core is one term of leading a tenant.
+type Core struct {
+	*step
+	jobs *index.Index
+
+	log       *committer
+	compactor *compactor
+	flights   *flights
+	bodies    *bodyCache
+	sweeper   *sweeper
+	agenda    *agenda
+	kept      *keptFirings
+	late      *lateReplies
+	runners   *runners
+	delivery  *delivery
+	adder     *adder
+	updater   *updater
+	selector  *selector
+	intake    *intake
+	viewer    *viewer
+
+	waiting     []Request // These have yet to be served.
+	idleWaiters []Request
+}
+
+// Takeover is a term's first commit. Once it is in the journal, the former leader's writes are refused.
+type Takeover struct {
+	Seq  uint64
+	Body []byte
+}
+
+// TakeOver makes the first commit of a term, whose number must be random and not
+// zero, for an index that has been brought up to the end of the journal.
+func TakeOver(jobs *index.Index, term uint64, env *Env) Takeover {
+	// Starting from the time keeps firing ids apart from those of a journal that was restored or made anew.
+	serial := max(jobs.Latest.Serial, uint64(env.Steady.UnixNano()))
+	body := make([]byte, record.PreambleSize)
+	record.Preamble{Term: term, Floor: jobs.Ledger.Floor, Time: env.Wall.UnixMilli(), Serial: serial}.PutIn(body)
+	return Takeover{jobs.Applied + 1, body}
+}
+
+// New begins a term whose first commit is in the journal. The index is the Core's until [Core.Close].
+func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
+	before := jobs.Latest.Time
+	if err := jobs.ApplyCommit(first.Seq, first.Body); err != nil {
+		return nil, err
+	}
+	s := &step{Config: cfg, now: jobs.Latest.Time, steppedBack: jobs.Latest.Time < before-timing.ClockStep}
+	c := &Core{step: s, jobs: jobs}
+	lanes := dispatch.New()
+	lanes.SetRunners(jobs.Settings.Runners)
+
+	// Each part comes after those that it uses.
+	c.log = newCommitter(s, jobs)
+	budget := &budget{s, jobs, c.log}
+	recorder := &recorder{s, jobs, c.log, budget}
+	c.compactor = &compactor{step: s, jobs: jobs, log: c.log, budget: budget}
+	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
+	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: map[index.Handle][]byte{}, aheadFrom: index.FirstSlot}
+	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, flights: c.flights}
+	c.agenda = newAgenda(s, jobs, c.log, recorder, c.flights, c.bodies, c.sweeper)
+	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, budget: budget, reviveFrom: index.FirstSlot}
+	c.runners = &runners{s, jobs, c.log, lanes, c.kept}
+	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, recorder: recorder, runners: c.runners}
+	c.delivery = &delivery{
+		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
+		sweeper: c.sweeper, agenda: c.agenda, kept: c.kept, runners: c.runners, receipts: &c.late.receipts,
+	}
+	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept}
+	c.viewer = &viewer{s, jobs, budget, c.flights, &c.delivery.lateness}
+	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
+	c.intake = &intake{s, jobs, c.log, c.adder}
+	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, c.kept, &c.late.receipts, c.intake}
+	jobs.Watcher = c.agenda
+	return c, nil
+}
+
+// Step takes what has happened since the last step, and does a slice of each kind
+// of work. The effects are good until the next step.
+func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
+	// A fault of ours ends this tenant's term, and not the process with all its tenants.
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.fail(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+			effects = &c.out
+		}
+	}()
+	c.begin(env)
+	c.jobs.Requests.Advance(c.now)
+	for _, input := range inputs {
+		c.take(input)
+	}
+	c.out.Sleep = 10 * time.Millisecond
+	if c.Leased {
+		c.serveWaiting()
+		c.out.Sleep = c.work()
+	}
+	if c.out.Sleep = min(c.out.Sleep, c.log.flush()); c.busy || len(c.waiting) > 0 && c.takesRequests() {
+		c.out.Sleep = 0
+	}
+	c.out.TakesRequests = len(c.waiting) == 0 && c.takesRequests()
+	c.out.Settled = len(c.waiting) == 0 && !c.sweeper.active() && !c.updater.active() && !c.late.reading && c.log.idle()
+	c.out.InFlight = c.flights.count()
+	return &c.out
+}
+
+func (c *Core) take(input Input) {
+	switch in := input.(type) {
+	case Request:
+		c.waiting = append(c.waiting, in)
+	case Written:
+		c.log.written()
+		c.agenda.commitWritten()
+	case Announced:
+		c.log.announced(in.Commit)
+	case Outcomes:
+		for i := range in {
+			if o := &in[i]; o.Firing == nil {
+				c.late.judge(o)
+			} else {
+				c.delivery.finish(o)
+			}
+		}
+	case BodiesRead:
+		if c.checkRead(in.Err); in.Read.failures != nil {
+			c.late.bodiesRead(&in)
+		} else {
+			c.bodies.bodiesRead(&in)
+		}
+	case SegmentRead:
+		c.checkRead(in.Err)
+		c.compactor.segmentRead(&in)
+	case Revised:
+		c.updater.revised(&in)
+	case Trimmed:
+		if record.IsUnreadable(in.Err) {
+			c.fail(in.Err)
+		}
+		c.compactor.trimmed(&in)
+	}
+}
+
+// checkRead ends the term on damage. A commit below the floor has merely been compacted away.
+func (c *Core) checkRead(err error) {
+	if commit, gone := record.UnreadableCommit(err); gone && commit >= c.jobs.Ledger.Floor {
+		c.fail(err)
+	}
+}
+
+// takesRequests lets one request in at a time even while firing keeps the
+// journal behind, or a burst could not be paused or removed until it was over.
+func (c *Core) takesRequests() bool {
+	return c.Leased && c.out.Err == nil && !c.sweeper.active() && !c.updater.active() && (c.log.mayAccept() || c.log.owed == 0)
+}
+
+func (c *Core) serveWaiting() {
+	for len(c.waiting) > 0 && c.takesRequests() {
+		c.serve(c.waiting[0])
+		c.waiting = slices.Delete(c.waiting, 0, 1)
+	}
+}
+
+// work says how long the caller may wait before the next step, if nothing happens.
+func (c *Core) work() time.Duration {
+	c.selector.rewindAfterClockStep()
+	c.sweeper.advance()
+	c.updater.read()
+	c.late.tend()
+	if !c.sweeper.active() {
+		c.kept.tend()
+	}
+	wait := longestSleep
+	if c.agenda.firing() {
+		c.agenda.promote()
+		wait = min(wait, c.delivery.dispatch(c.maySend))
+		c.bodies.load()
+		if wake := c.agenda.nextWake(); wake < c.now+longestSleep.Milliseconds() && c.log.mayRecord() {
+			wait = min(wait, time.UnixMilli(wake).Sub(c.Wall))
+		}
+	} else {
+		c.agenda.placeChanged()
+	}
+	if !c.Stopping && !c.sweeper.active() {
+		counts := c.flights.lanes.Counts()
+		c.compactor.tend(activity{
+			backlog: counts.Firings - counts.Held, inFlight: counts.InFlight, cacheBytes: c.bodies.budget(), oldestNeeded: c.late.receipts.oldestRecord(),
+		})
+	}
+	c.releaseIdleWaiters()
+	return wait
+}
+
+func (c *Core) maySend() bool {
+	// A sweep that writes needs the journal to catch up, and requests wait for the sweep.
+	if c.sweeper.active() && !c.log.mayAccept() {
+		return false
+	}
+	return c.log.mayRecord() && !c.compactor.needsTheRoom()
+}
+
+func (c *Core) releaseIdleWaiters() {
+	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.count() > 0 || c.sweeper.active() || c.late.active() {
+		return
+	}
+	counts := c.flights.lanes.Counts()
+	if c.agenda.firing() && (c.agenda.placing() || c.flights.lanes.Waits() || c.bodies.loading() || counts.Firings > counts.Held || c.agenda.nextWake() <= c.now) {
+		return
+	}
+	for _, r := range c.idleWaiters {
+		c.log.answer(r, nil)
+	}
+	c.idleWaiters = nil
+}
+
+// Errors for the requests that a term's end leaves unanswered.
+var (
+	ErrNotLeading = payload.Errorf(payload.CodeUnavailable, "this instance does not lead the tenant just now: try again")
+	ErrAbandoned  = payload.Errorf(payload.CodeOutcomeUnknown,
+		"the leader changed before the journal confirmed this request: check whether it took effect, or send it again with the same Nats-Msg-Id")
+)
+
+// Close ends the term. It recalls the firings that have yet to begin, and returns the
+// requests that no effect has answered, each with its error. It also says whether the
+// index holds only what the journal does, and so is fit to follow it.
+func (c *Core) Close() (unanswered []Request, indexIsDurable bool) {
+	c.flights.recallAll()
+	unanswered, indexIsDurable = c.log.abandon()
+	unanswered = append(unanswered, c.idleWaiters...)
+	if c.updater.active() {
+		unanswered = append(unanswered, c.updater.request)
+	}
+	if c.sweeper.active() && c.sweeper.request != nil {
+		unanswered = append(unanswered, c.sweeper.request)
+	}
+	if len(c.waiting) > 0 && slices.Contains(unanswered, c.waiting[0]) {
+		c.waiting = c.waiting[1:] // A fault ended the step that was serving it.
+	}
+	for _, r := range unanswered {
+		r.Header().Err = ErrAbandoned
+	}
+	for _, r := range c.waiting {
+		r.Header().Err = ErrNotLeading
+	}
+	if indexIsDurable = indexIsDurable && c.out.Err == nil && !c.sweeper.active(); indexIsDurable {
+		c.jobs.ForgetPlaces()
+	}
+	return append(unanswered, c.waiting...), indexIsDurable
+}

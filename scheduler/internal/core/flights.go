@@ -1,0 +1,111 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// flights knows which firings are under way, and so what state each job is in.
+type flights struct {
+	jobs  *index.Index
+	lanes *dispatch.Dispatcher
+
+	byJob   map[index.Handle]*Firing
+	orphans map[*Firing]bool // Their jobs have been removed.
+}
+
+func (fs *flights) count() int { return len(fs.byJob) + len(fs.orphans) }
+
+// of gives a job's firing, or nil. It may be of an earlier incarnation.
+func (fs *flights) of(h index.Handle) *Firing { return fs.byJob[h] }
+
+// current gives the firing of a job's present incarnation, or nil.
+func (fs *flights) current(h index.Handle, s *record.State) *Firing {
+	if f := fs.byJob[h]; f != nil && f.IsOf(s) {
+		return f
+	}
+	return nil
+}
+
+func (fs *flights) add(f *Firing) { fs.byJob[f.handle] = f }
+
+func (fs *flights) remove(f *Firing) {
+	if f.handle != 0 {
+		delete(fs.byJob, f.handle)
+	} else {
+		delete(fs.orphans, f)
+	}
+}
+
+// orphan parts a firing from a job that is being removed, since the job's handle will be given out again.
+func (fs *flights) orphan(h index.Handle) {
+	if f := fs.byJob[h]; f != nil {
+		delete(fs.byJob, h)
+		f.handle, fs.orphans[f] = 0, true
+		f.recall()
+	}
+}
+
+func (fs *flights) recallAll() {
+	for _, f := range fs.byJob {
+		f.recall()
+	}
+}
+
+// stateOf adds to what the journal says of a job whether it is held.
+func (fs *flights) stateOf(h index.Handle) payload.State {
+	stored := fs.jobs.StoredState(h)
+	if stored == payload.StateDead || stored == payload.StatePaused || fs.lanes.Counts().Held == 0 {
+		return stored
+	}
+	var ln *dispatch.Lane
+	if e := fs.jobs.At(h); e.Place == index.PlaceLane {
+		ln = fs.lanes.Lane(fs.jobs.ProfileOf(e).Target)
+	} else if f := fs.byJob[h]; f != nil {
+		ln = f.ticket.Lane
+	}
+	if ln != nil && ln.Held() {
+		return payload.StateHeld
+	}
+	return stored
+}
+
+// selects reports whether a span takes in an entry.
+func (fs *flights) selects(span record.Span, h index.Handle) bool {
+	e := fs.jobs.At(h)
+	if span.HasStoredState() {
+		return fs.jobs.InSpan(span, e)
+	}
+	return !e.Is(record.FlagKept) && span.Covers(e.Due, fs.jobs.ProfileOf(e).Target) && fs.stateOf(h) == span.State
+}
+
+// Delivery describes a firing that is under way.
+type Delivery struct {
+	JobID, FiringID string
+	Target          string // Its credentials are hidden.
+	Due, Sent       time.Time
+	Run             int64
+	Attempt         int
+}
+
+func (fs *flights) describe() (deliveries []Delivery) {
+	add := func(f *Firing) {
+		deliveries = append(deliveries, Delivery{
+			JobID: f.JobID, FiringID: f.ID(), Target: f.profile.Shown, Due: time.UnixMilli(f.Due).UTC(), Sent: time.UnixMilli(f.Sent).UTC(), Run: f.Run, Attempt: f.Attempt,
+		})
+	}
+	for _, f := range fs.byJob {
+		add(f)
+	}
+	for f := range fs.orphans {
+		add(f)
+	}
+	slices.SortFunc(deliveries, func(a, b Delivery) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.FiringID, b.FiringID)) })
+	return deliveries
+}

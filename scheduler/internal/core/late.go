@@ -1,0 +1,123 @@
+package core
+
+import (
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// mostReopenedBytes bounds the payloads that are read at a time for late failures.
+const mostReopenedBytes = 8 << 20
+
+// lateReplies judges the replies that come after their firings were recorded as delivered.
+type lateReplies struct {
+	*step
+	jobs     *index.Index
+	log      *committer
+	recorder *recorder
+	runners  *runners
+
+	receipts receipts
+	failures []Outcome // Each opens its firing again, once the payload has been read.
+	reading  bool
+}
+
+func (l *lateReplies) active() bool { return l.reading || len(l.failures) > 0 }
+
+func (l *lateReplies) judge(o *Outcome) {
+	r := l.receipts.find(o.Token)
+	if r == nil || r.failed {
+		return
+	}
+	switch l.runners.learn(r.profile.Target, o); {
+	case o.Verdict == Taken, o.Verdict == Delivered && r.confirmed:
+	case o.Verdict == Delivered:
+		r.confirmed = true
+		w := l.log.commands().Amend(record.Amendment{Line: r.line})
+		if h := l.jobs.FindFiring(r.ID(l.Tenant)); h != 0 && l.jobs.At(h).Is(record.FlagKept) {
+			w = l.log.dropping(w, h)
+		}
+		l.log.write(w)
+	default:
+		r.failed, l.failures = true, append(l.failures, *o)
+	}
+}
+
+// tend forgets old receipts, and reads the payloads of a slice of the failures.
+func (l *lateReplies) tend() {
+	l.receipts.expire(l.now, l.KeepFired.Milliseconds())
+	if l.reading || len(l.failures) == 0 || !l.log.mayRecord() {
+		return
+	}
+	read := &BodyRead{MeanCommit: l.jobs.Ledger.MeanCommit()}
+	for bytes := 0; len(l.failures) > 0 && len(read.failures) < sliceSize && bytes < mostReopenedBytes; l.failures = l.failures[1:] {
+		r := l.receipts.find(l.failures[0].Token)
+		if r == nil || r.removed {
+			continue
+		}
+		if r.job.Commit > l.log.durable {
+			l.log.hurry() // Compaction had just copied the job.
+			break
+		}
+		read.Wanted = append(read.Wanted, record.Wanted{Tag: len(read.failures), At: r.job})
+		read.failures, bytes = append(read.failures, l.failures[0]), bytes+int(r.job.Size)
+	}
+	if len(read.failures) > 0 {
+		read.bodies = make([][]byte, len(read.failures))
+		l.reading, l.out.Reads = true, append(l.out.Reads, read)
+	}
+}
+
+func (l *lateReplies) bodiesRead(in *BodiesRead) {
+	read := in.Read
+	for _, body := range in.Bodies {
+		read.bodies[body.Tag] = body.Bytes
+	}
+	if l.reading = !in.Last; l.reading {
+		return
+	}
+	gone, isGone := record.UnreadableCommit(in.Err)
+	for i := range read.failures {
+		switch r := l.receipts.find(read.failures[i].Token); {
+		case r == nil || r.removed:
+		case read.bodies[i] != nil:
+			l.reopen(r, &read.failures[i], read.bodies[i])
+		case isGone && gone >= r.job.Commit:
+			l.warn("a receiver reported a failure after its firing had left history", r.jobID)
+		default:
+			l.failures = append(l.failures, read.failures[i])
+		}
+	}
+}
+
+// reopen puts a firing back as one that has failed. A one-shot job takes its id
+// again if that is free, and any other firing stands alone.
+func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
+	rules, firing := r.profile.Rules, r.ID(l.Tenant)
+	job := record.Job{Key: []byte(r.jobID), Profile: []byte(r.profile.Encoded), Body: body}
+	if !l.fits(&job) {
+		l.warn("a receiver reported a failure, and its job no longer fits the server's max_payload", r.jobID)
+		return
+	}
+	other := l.jobs.FindFiring(firing)
+	if other != 0 && !l.jobs.At(other).Is(record.FlagKept) {
+		return // A replay has brought it back already.
+	}
+	s := &job.State
+	s.Serial, s.Due, s.Runs, s.Missed, s.Failures = r.Serial, r.Due, r.Run-1, r.missed, r.attempt-1
+	w := l.log.commands().Amend(record.Amendment{Line: r.line, Reopened: true, WasConfirmed: r.confirmed})
+	if l.jobs.Find(job.Key) != 0 || rules.Recurs() || r.OwnID != "" {
+		job.Key, s.Serial, s.Flags, s.JobID = record.FiringKey(firing), l.log.newSerial(), record.FlagAlone|l.jobs.PauseOf(r.jobID), r.jobID
+	} else if s.Generation = r.Generation; other != 0 {
+		w = l.log.dropping(w, other)
+	}
+	if o.Verdict == Unsent {
+		l.log.write(w.Job(record.OpPut, &job))
+		return
+	}
+	l.recorder.countFailure(rules, s, r.sent, o)
+	l.log.write(w.Job(record.OpPut, &job))
+	l.log.emit(payload.Event{
+		Kind: payload.EventFailed, ID: r.jobID, Target: r.profile.Shown, Due: payload.UnixMilli(r.Due), Run: r.Run, Attempt: r.attempt, Error: s.LastError,
+	})
+}

@@ -1,0 +1,280 @@
+package core
+
+import (
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// Request is something that a client asks. It has been validated. The core fills in
+// its reply, and hands it back in the commit that must be written before it is
+// answered. Even a read or a refusal waits so, for the commits that it was based on.
+type Request interface {
+	Input
+	Header() *Call
+}
+
+// Call is the part that all requests share.
+type Call struct {
+	Err error
+	// Done is the caller's way to answer. The core only carries it.
+	Done func()
+}
+
+// Header makes whatever embeds a Call a [Request].
+func (c *Call) Header() *Call { return c }
+func (*Call) input()          {}
+
+// serve says where each request goes. Those that return early are answered in a later step.
+func (c *Core) serve(request Request) {
+	var err error
+	switch r := request.(type) {
+	case *AddEach:
+		c.adder.addEach(r)
+	case *AddTogether:
+		err = c.adder.addTogether(r)
+	case *Resend:
+		c.adder.resend(r)
+	case *Take:
+		c.intake.takeAll(r)
+	case *RestartIntake:
+		c.intake.restart(r.Stream)
+	case *Update:
+		c.updater.start(r)
+		return
+	case *Run:
+		r.Reply, err = c.updater.run(r.ID, c.agenda.firing())
+	case *Remove:
+		c.selector.remove(r)
+		return
+	case *Restate:
+		c.selector.restate(r)
+		return
+	case *SetStandby:
+		c.runners.setStandby(r.Standby)
+		r.Reply = c.viewer.stats()
+	case *Register:
+		r.Reply, err = c.runners.register(&r.Registration)
+	case *Unregister:
+		r.Reply, err = c.runners.unregister(r.Target)
+	case *Runners:
+		r.Reply = c.runners.list()
+	case *Stats:
+		r.Reply = c.viewer.stats()
+	case *Position:
+		c.viewer.position(r)
+		r.NextWake = c.agenda.nextWake()
+	case *Find:
+		err = c.viewer.find(r)
+	case *List:
+		c.viewer.list(r)
+	case *Export:
+		err = c.viewer.export(r)
+	case *DueNext:
+		r.Reply = c.viewer.dueNext()
+	case *Timeline:
+		c.viewer.timeline(r)
+	case *Deliveries:
+		r.Reply = c.flights.describe()
+	case *WaitIdle:
+		c.flights.lanes.EndRests(c.Steady)
+		c.idleWaiters = append(c.idleWaiters, r)
+		return
+	case *Audit:
+		r.Index, r.Leftovers, r.CachedBytes = c.jobs.Snapshot(), c.agenda.leftovers(), c.bodies.size
+	}
+	c.log.answer(request, err)
+}
+
+// Result is what became of one draft.
+type Result struct {
+	payload.Added
+	Err error
+}
+
+// AddEach adds jobs, each on its own.
+type AddEach struct {
+	Call
+	Drafts []draft.Draft
+	Reply  []Result
+}
+
+// AddTogether adds all of the jobs, or none.
+type AddTogether struct {
+	Call
+	Drafts []draft.Draft
+	DryRun bool // It only says what would happen, if there were room.
+	Reply  []Result
+}
+
+// Resend adds firings from history, until one is refused.
+type Resend struct {
+	Call
+	Drafts  []draft.Draft
+	Added   int
+	Refusal error
+}
+
+// Take makes a job or a dead record of each submission. It stops at the first
+// that there is no room for, and has a result for each before that.
+type Take struct {
+	Call
+	Submissions []Submission
+	// Each submission has a draft, or else a refusal.
+	Drafts   []draft.Draft
+	Refusals []error
+	Reply    []Result
+}
+
+// RestartIntake goes back to the start of a stream.
+type RestartIntake struct {
+	Call
+	Stream string
+}
+
+// Update changes some fields of a job.
+type Update struct {
+	Call
+	payload.Update
+	Reply payload.Job
+}
+
+// Run fires a job now.
+type Run struct {
+	Call
+	ID    string
+	Reply payload.Job
+}
+
+// Remove removes a selection, and withdraws the submissions up to LastSubmitted that it selects.
+type Remove struct {
+	Call
+	payload.Removal
+	LastSubmitted record.IntakePosition
+	Reply         payload.Removed
+}
+
+// Restate pauses, resumes or retries a selection.
+type Restate struct {
+	Call
+	Op payload.Op
+	payload.Selection
+	Reply payload.Changed
+}
+
+// SetStandby holds the tenant, or starts it.
+type SetStandby struct {
+	Call
+	Standby bool
+	Reply   payload.Stats
+}
+
+// Register makes or changes a runner.
+type Register struct {
+	Call
+	payload.Registration
+	Reply payload.Runner
+}
+
+// Unregister removes a runner, and forgets the learned subjects that its target matches.
+type Unregister struct {
+	Call
+	Target string
+	Reply  payload.Runner
+}
+
+// Runners lists the registered runners and the learned subjects.
+type Runners struct {
+	Call
+	Reply payload.Runners
+}
+
+// Stats describes the tenant.
+type Stats struct {
+	Call
+	Reply payload.Stats
+}
+
+// Position tells how far the scheduler has got in time, in the intake and in the journal.
+type Position struct {
+	Call
+	Now, NextDue, NextWake int64
+	Intake                 record.IntakePosition
+	LastCommit             uint64
+	MeanCommit             int64
+	Amended                []record.Stretch
+}
+
+// Find describes a job without its headers and payload, and says where those are.
+type Find struct {
+	Call
+	payload.Ref
+	Reply payload.Job
+	At    record.Location
+}
+
+// List goes through a slice of the jobs. It is asked again until it is complete.
+type List struct {
+	Call
+	Span     record.Span
+	Search   string
+	From     index.Slot // The next slice starts here.
+	Limit    int
+	Counting bool // The total is found only by looking at every job.
+
+	Jobs     []payload.Job
+	Slots    []index.Slot
+	Total    int
+	More     bool // There are jobs beyond the page.
+	Complete bool
+}
+
+// Filters reports whether the list leaves out some of the jobs in its range.
+func (l *List) Filters() bool {
+	return l.Span.Target != "" || l.Search != "" || l.Span.State != "" && l.Span.State != payload.StateDead
+}
+
+// Export gives the progress of some jobs, and says where their declarations are. It
+// goes by handle and not by due time, since a job keeps its handle as it fires.
+type Export struct {
+	Call
+	Term  uint64 // A handle is good within one term. Zero means this one, which is then filled in.
+	From  index.Handle
+	Limit int
+
+	Reply      payload.ExportPage
+	Handles    []index.Handle
+	Wanted     []record.Wanted
+	Next       index.Handle // This is zero at the end.
+	MeanCommit int64
+}
+
+// DueNext lists the jobs that are due next, up to a page of them.
+type DueNext struct {
+	Call
+	Reply []payload.Job
+}
+
+// Timeline fills in the counts of a reply whose spans have been chosen.
+type Timeline struct {
+	Call
+	Reply payload.Timeline
+}
+
+// Deliveries lists the firings that are under way, earliest due first.
+type Deliveries struct {
+	Call
+	Reply []Delivery
+}
+
+// WaitIdle is answered once nothing that is due is unsent, under way or unrecorded.
+type WaitIdle struct{ Call }
+
+// Audit lets a test compare the index with a replay, and look for leaks.
+type Audit struct {
+	Call
+	Index       index.Snapshot
+	Leftovers   int // This counts all that the leader keeps for jobs beside the index.
+	CachedBytes int
+}

@@ -1,0 +1,169 @@
+package core
+
+import (
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// selector makes the changes that apply to a selection of jobs.
+type selector struct {
+	*step
+	jobs     *index.Index
+	log      *committer
+	budget   *budget
+	flights  *flights
+	sweeper  *sweeper
+	kept     *keptFirings
+	receipts *receipts
+	intake   *intake
+}
+
+// namedID is the id of the job that a selection names, if it names one.
+func (s *selector) namedID(sel payload.Selection) string {
+	if h := s.jobs.FindFiring(sel.Firing); h != 0 {
+		return s.jobs.JobID(h)
+	}
+	return sel.ID
+}
+
+// announce tells listeners of a change to a selection: by id, or by count.
+func (s *selector) announce(kind payload.EventKind, id string, count int) {
+	switch {
+	case count == 0:
+	case id != "":
+		s.log.emit(payload.Event{Kind: kind, ID: id})
+	default:
+		s.log.emit(payload.Event{Kind: kind, Count: int64(count)})
+	}
+}
+
+// removal is a [Remove] on its way through the jobs.
+type removal struct {
+	*selector
+	request   *Remove
+	id        string
+	asOne     bool     // It is journalled as one command.
+	recurring []string // These jobs may have earlier firings outside the range.
+}
+
+func (s *selector) remove(r *Remove) {
+	if h := s.jobs.FindFiring(r.Firing); h != 0 && r.State == "" && s.jobs.At(h).Is(record.FlagDead) {
+		r.State = payload.StateDead // Its id leaves no doubt of what is meant.
+	}
+	span := record.SpanOfSelection(r.Selection)
+	v := &removal{selector: s, request: r, id: s.namedID(r.Selection), asOne: !r.DryRun && r.ID == "" && r.Firing == "" && span.Journalled()}
+	if !r.DryRun {
+		if err := s.budget.checkForEach(r.Selection); err != nil && !v.asOne {
+			s.log.answer(r, err)
+			return
+		}
+		r.Reply.Waiting = s.intake.withdraw(r.Selection, r.LastSubmitted)
+		switch {
+		case r.State != "" || r.Firing != "":
+		case r.ID != "":
+			s.receipts.removeJob(r.ID, span)
+		default:
+			s.receipts.removeSpan(span)
+		}
+	}
+	if s.sweeper.start(r.Selection, r, v); v.asOne {
+		s.sweeper.journalRemoval()
+	}
+}
+
+func (v *removal) visit(h index.Handle) {
+	r, e := v.request, v.jobs.At(h)
+	if !e.Is(record.FlagKept) {
+		r.Reply.Removed++
+	}
+	if f := v.flights.of(h); f != nil && (r.DryRun || f.recall()) {
+		r.Reply.InFlight++
+	}
+	if r.DryRun {
+		return
+	}
+	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Kept.Len() > 0 || len(v.receipts.pages) > 0) {
+		v.recurring = append(v.recurring, v.jobs.JobID(h))
+		v.receipts.removeJob(v.jobs.JobID(h), record.Everything)
+	}
+	if v.asOne {
+		v.jobs.Discard(h)
+	} else {
+		v.log.drop(h)
+	}
+}
+
+func (v *removal) finish() {
+	for _, jobID := range v.recurring {
+		v.kept.removed(jobID)
+	}
+	if !v.request.DryRun {
+		v.announce(payload.EventRemoved, v.id, v.request.Reply.Removed)
+	}
+	v.log.answer(v.request, nil)
+}
+
+// restatement is a [Restate] on its way through the jobs.
+type restatement struct {
+	*selector
+	request *Restate
+	id      string
+}
+
+func (s *selector) restate(r *Restate) {
+	err := s.budget.checkForEach(r.Selection)
+	if h := s.jobs.FindFiring(r.Firing); h != 0 && s.jobs.At(h).Is(record.FlagRejected) {
+		err = payload.Invalid(payload.FieldState, "of %s is that of a rejected submission, which was never a job: put it right and add it again", payload.Quote(r.Firing))
+	}
+	if err != nil {
+		s.log.answer(r, err)
+		return
+	}
+	s.sweeper.start(r.Selection, r, &restatement{s, r, s.namedID(r.Selection)})
+}
+
+func (v *restatement) visit(h index.Handle) {
+	s := v.jobs.StateOf(h)
+	before := s.Flags
+	switch {
+	case s.Is(record.FlagKept | record.FlagRejected):
+		// The first is unseen, and nobody can tell when the second was meant to fire.
+	case v.request.Op == payload.OpPause:
+		s.Flags |= record.FlagPaused
+	case v.request.Op == payload.OpResume:
+		s.Flags &^= record.FlagPaused
+	default:
+		s.Flags &^= record.FlagDead
+		s.ForgetFailures()
+	}
+	if s.Flags != before {
+		v.request.Reply.Changed++
+		v.log.setState(h, &s)
+	}
+}
+
+func (v *restatement) finish() {
+	v.announce(payload.EventUpdated, v.id, v.request.Reply.Changed)
+	v.log.answer(v.request, nil)
+}
+
+// rewinding brings recurring jobs back with a clock that has stepped back.
+type rewinding struct{ *selector }
+
+func (s *selector) rewindAfterClockStep() {
+	if s.steppedBack && !s.sweeper.active() {
+		s.steppedBack = false
+		s.warn("the clock has stepped back; recurring jobs follow it", "")
+		s.sweeper.start(payload.All(), nil, rewinding{s})
+	}
+}
+
+func (v rewinding) visit(h index.Handle) {
+	// A firing under way is seen to when it ends.
+	if s := v.jobs.StateOf(h); v.flights.of(h) == nil && v.jobs.RulesOf(h).Rewind(&s, v.now) {
+		v.log.setState(h, &s)
+	}
+}
+
+func (rewinding) finish() {}

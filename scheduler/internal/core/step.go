@@ -1,0 +1,82 @@
+package core
+
+import (
+	"time"
+
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/timing"
+)
+
+const (
+	// sliceSize is how many entries a long task handles in one step.
+	sliceSize = 4096
+	// longestSleep bounds how long a step of the wall clock goes unseen.
+	longestSleep = time.Second
+)
+
+// Config is what stays the same through a term. Every field is required.
+type Config struct {
+	Tenant    string
+	MaxBytes  int64
+	MaxJobs   int
+	KeepFired time.Duration // Zero keeps no history.
+	// The cache of payloads takes CacheBytes for each JobsPerCache jobs.
+	CacheBytes   int
+	JobsPerCache int64
+	Compaction   CompactionLimits
+}
+
+// Env is the world as it stands at a step.
+type Env struct {
+	Wall   time.Time // Due times are compared with this.
+	Steady time.Time // Rests and rates run on this, which never steps.
+
+	// While Leased is false, nothing is sent and no request is served. The journal's fence covers only writes.
+	Leased   bool
+	Standby  bool // This instance is not to start firings.
+	Stopping bool
+
+	Room                  Room
+	MaxCommit, MaxMessage int
+	Streams               Streams
+}
+
+// Room describes the store: the bytes held, the bytes free, and how many of those adds must leave.
+type Room struct{ Stored, Free, Headroom int64 }
+
+// Short reports whether the store is so full that adds are refused, or nearly so.
+func (r Room) Short() bool { return r.Free < r.Headroom+r.Headroom/4 }
+
+// Streams says whether a stream is known to capture a subject. It must not wait.
+type Streams interface{ Captured(subject string) bool }
+
+// step is what every part of a Core shares: the present step's surroundings and its effects.
+type step struct {
+	Config
+	Env
+	now         int64 // This is the wall clock in milliseconds.
+	steppedBack bool  // The wall clock has, and recurring jobs have yet to follow it.
+	busy        bool  // There is more to do without waiting.
+	out         Effects
+}
+
+func (s *step) begin(env Env) {
+	now := env.Wall.UnixMilli()
+	s.Env, s.now, s.steppedBack, s.busy = env, now, s.steppedBack || now < s.now-timing.ClockStep, false
+	clear(s.out.Announce)
+	clear(s.out.Reads)
+	s.out = Effects{Err: s.out.Err, Announce: s.out.Announce[:0], Reads: s.out.Reads[:0]}
+}
+
+func (s *step) fail(err error) {
+	if s.out.Err == nil {
+		s.out.Err = err
+	}
+}
+
+func (s *step) warn(message, jobID string) {
+	s.out.Warnings = append(s.out.Warnings, Warning{message, jobID})
+}
+
+// fits is false for a job that was stored before the server's max_payload was lowered.
+func (s *step) fits(job *record.Job) bool { return job.FitsCommit(s.MaxCommit) }

@@ -1,0 +1,181 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/timing"
+)
+
+// updater changes one job at a time. It has to read the job's declaration first.
+// No other request is served meanwhile, but the job may fire.
+type updater struct {
+	*step
+	jobs   *index.Index
+	log    *committer
+	adder  *adder
+	viewer *viewer
+
+	request *Update
+	reading record.Location // This is zero until the job's record can be read.
+}
+
+func (u *updater) active() bool { return u.request != nil }
+
+func (u *updater) start(r *Update) {
+	u.request = r
+	u.read()
+}
+
+func (u *updater) answer(err error) {
+	u.log.answer(u.request, err)
+	u.request = nil
+}
+
+func (u *updater) read() {
+	if !u.active() || u.reading != (record.Location{}) {
+		return
+	}
+	h := u.jobs.Find([]byte(u.request.ID))
+	if h == 0 {
+		u.answer(u.viewer.notFound(payload.Ref{ID: u.request.ID}))
+	} else if at := u.jobs.At(h).Record; at.Commit > u.log.durable {
+		u.log.hurry()
+	} else {
+		u.reading, u.out.Reads = at, append(u.out.Reads, &Revise{at, &u.request.Update})
+	}
+}
+
+func (u *updater) revised(in *Revised) {
+	at, h := u.reading, u.jobs.Find([]byte(u.request.ID))
+	switch u.reading = (record.Location{}); {
+	case h == 0, in.ReadErr != nil && u.jobs.At(h).Record != at:
+		// The job has ended, or compaction has moved it. The next reading shows which.
+	case in.ReadErr != nil:
+		u.answer(CannotRead(in.ReadErr))
+	case in.Refusal != nil:
+		u.answer(in.Refusal)
+	default:
+		u.answer(u.apply(h, &in.Revision))
+	}
+}
+
+// CannotRead is the refusal of a request for which the journal could not be read.
+func CannotRead(err error) error {
+	return payload.Errorf(payload.CodeUnavailable, "cannot read from the journal just now: %v", err)
+}
+
+// apply moves the due time only for a change of timing, and that ends any firing that is failing or under way.
+func (u *updater) apply(h index.Handle, r *draft.Revision) error {
+	d, old := &r.Draft, u.jobs.RulesOf(h)
+	s := u.adder.carriedOver(h, d)
+	start, moves := newTiming(&u.request.Update, &r.Old, &r.New, s.Runs > 0)
+	var passed int64
+	if moves = moves || d.Rules.Dialect() != old.Dialect(); moves {
+		if old.Recurs() {
+			passed = u.adder.overdue(h, &s)
+		}
+		if err := u.retime(h, &s, &start, d.Rules); err != nil {
+			return err
+		}
+	}
+	if r.New.Period == 0 && !d.Rules.Recurs() {
+		s.Step = 0 // It has become a one-shot job.
+	}
+	if err := d.Rules.RefuseIfSpent(&s); err != nil {
+		return err
+	}
+	d.Job.State = s
+	w := u.log.commands().Job(record.OpPut, &d.Job)
+	if err := u.adder.budget.check(0, int64(len(w))-int64(u.jobs.At(h).Record.Size), int64(len(w))); err != nil {
+		return err
+	}
+	var skipped []payload.Event
+	if moves {
+		w, skipped = u.adder.linePassingOver(w, h, passed), u.adder.passOver(h, passed)
+	}
+	u.log.write(w)
+	u.adder.bodies.stored(&d.Job, s.Due)
+	u.log.emit(append(skipped, payload.Event{Kind: payload.EventUpdated, ID: d.ID, Target: d.Shown, Due: payload.UnixMilli(s.Due)})...)
+	u.request.Reply = Whole(u.viewer.describe(h), r.New)
+	return nil
+}
+
+// newTiming gives the declaration from which an updated job's due time would be
+// worked out afresh, and says whether the update calls for that.
+func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (start payload.Spec, moves bool) {
+	differ := func(names ...payload.Field) bool {
+		return slices.ContainsFunc(names, func(name payload.Field) bool { return old.Get(name) != spec.Get(name) })
+	}
+	switch {
+	case spec.Cron != "":
+		return *spec, differ(payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt)
+	case u.Set.HasDelay(), !spec.At.IsZero() && differ(payload.FieldAt):
+		// A new start. Even the same delay is one, since it counts from now.
+		return *spec, true
+	case spec.Period == 0:
+		return *spec, old.Cron != ""
+	case old.Cron == "" && !started && (spec.HasDelay() || !spec.At.IsZero()):
+		// Its start is still to come, whatever the period.
+		return *spec, false
+	}
+	// The start is spent or cleared, so a period counts from now.
+	start = *spec
+	start.Delay, start.Immediate, start.At = 0, false, time.Time{}
+	return start, differ(payload.FieldCron, payload.FieldPeriod) || !started && differ(payload.FieldDelay, payload.FieldAt)
+}
+
+// retime gives the job a new incarnation, so that the end of a firing under way leaves it alone.
+func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, rules *timing.Rules) error {
+	due, err := rules.FirstOrRefusal(start, u.Wall)
+	if err != nil {
+		return err
+	}
+	before, old := *s, u.jobs.RulesOf(h)
+	if old.Recurs() {
+		s.Sent = u.adder.sentBy(h, s)
+	}
+	if rules.Cron != nil {
+		if due = rules.UnsentTick(s, due); due == record.Never {
+			return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
+		}
+	}
+	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && f.recall() {
+		if s.Runs++; s.Resume == 0 && rules.Recurs() {
+			s.Step++
+		}
+	}
+	if rules.Cron != nil || old.Cron != nil {
+		s.Step = 0
+	}
+	s.ForgetFailures()
+	s.Due, s.Resume, s.Missed, s.RunningAt = due, 0, 0, rules.RunningFrom(start, u.Wall)
+	if s.Serial, s.Generation = u.adder.incarnationAfter(h, &before, due); s.Serial == 0 {
+		s.Serial = u.log.newSerial()
+	}
+	return nil
+}
+
+// run fires a job now, paused or not. A recurring job keeps its schedule.
+func (u *updater) run(id string, firing bool) (payload.Job, error) {
+	h := u.jobs.Find([]byte(id))
+	if h == 0 {
+		return payload.Job{}, u.viewer.notFound(payload.Ref{ID: id})
+	}
+	if !firing {
+		return payload.Job{}, payload.Invalid(payload.FieldState, "is standby, in which nothing fires: start the scheduler first")
+	}
+	s := u.jobs.StateOf(h)
+	if f := u.adder.flights.of(h); s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
+		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(id))
+	}
+	s.Resume, s.Due = max(s.Due, 1), u.now
+	u.log.setState(h, &s)
+	job := u.viewer.describe(h)
+	u.log.emit(payload.Event{Kind: payload.EventUpdated, ID: id, Target: job.Target, Due: job.Next})
+	return job, nil
+}

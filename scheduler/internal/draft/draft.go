@@ -1,0 +1,155 @@
+// Package draft checks and encodes jobs before they reach the core, so that this
+// work runs beside the scheduler's loop and not in it.
+package draft
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/timing"
+)
+
+const (
+	// A job's later records are larger: a dead firing has an error and two ids,
+	// and shares its commit with the job's next state.
+	recordMargin = 4096
+	// firedHeaders allows for the scheduler's own headers on a delivery.
+	firedHeaders = 1024
+	// A stream takes no more headers than 64 KiB.
+	mostHeaderBytes = 60 << 10
+)
+
+// Draft is a job that has been checked and encoded.
+type Draft struct {
+	Job      record.Job
+	Rules    *timing.Rules
+	ID       string // It was given, or has been generated.
+	Target   string
+	Shown    string // This is the target with its credentials hidden.
+	IfExists payload.IfExists
+	Request  record.RequestID
+	Restores bool // It brings its own progress, so it is never unchanged.
+	// Unfit is why the job cannot start now. That is no fault in a declaration
+	// which leaves an existing job's timing as it is.
+	Unfit error
+}
+
+// Maker makes drafts. It is safe for concurrent use, and every exported field is required.
+type Maker struct {
+	// Limits gives the size of the largest delivery or reply, and that of the largest commit.
+	Limits func() (message, commit int)
+	// Admit may refuse a valid job, and says whether a stream captures its target.
+	Admit func(*payload.Spec) (toStream bool, err error)
+	NewID func() string
+
+	rules rulesCache
+}
+
+// Declare checks a declaration, which it may tidy. A delay counts from since.
+func (m *Maker) Declare(spec *payload.Spec, since time.Time) (Draft, error) {
+	d, err := m.encode(spec)
+	if err == nil {
+		err = spec.CheckOptions()
+	}
+	if err == nil {
+		d.Job.State.Due, d.Unfit = d.Rules.FirstOrRefusal(spec, since)
+		d.Job.State.RunningAt = d.Rules.RunningFrom(spec, since)
+	}
+	return d, err
+}
+
+// encode is all of Declare but the due time.
+func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
+	if err := spec.Validate(); err != nil {
+		return d, err
+	}
+	d = Draft{ID: spec.ID, Target: spec.Target, Shown: payload.RedactTarget(spec.Target), IfExists: spec.IfExists, Request: record.RequestIDOf(spec.RequestID)}
+	options, err := m.rules.compile(spec)
+	if err != nil {
+		return d, err
+	}
+	maxMessage, maxCommit := m.Limits()
+	headerBytes := sizeOf(spec.Headers)
+	if headerBytes > mostHeaderBytes {
+		return d, payload.Errorf(payload.CodeTooLarge, "the headers are %d bytes, over the limit of %d: move that data to the payload", headerBytes, mostHeaderBytes)
+	}
+	if size, limit := headerBytes+len(spec.Payload), maxMessage-firedHeaders; size > limit {
+		return d, tooLarge(size, min(limit, maxCommit-recordMargin))
+	}
+	if toStream, err := m.Admit(spec); err != nil {
+		return d, err
+	} else if toStream {
+		d.Job.State.Flags = record.FlagToStream
+	}
+	if d.Rules = options.rules; d.ID == "" {
+		d.ID = m.NewID()
+	}
+	w := make(record.Writer, 0, len(d.ID)+len(spec.Target)+len(options.encoded)+headerBytes+len(spec.Payload)+16)
+	w = append(append(w, d.ID...).Text(spec.Target), options.encoded...)
+	bodyStart := len(w)
+	if w = w.Body(spec); len(w) > maxCommit-recordMargin {
+		return d, tooLarge(len(w), maxCommit-recordMargin)
+	}
+	d.Job.Key, d.Job.Profile, d.Job.Body = w[:len(d.ID)], w[len(d.ID):bodyStart], w[bodyStart:]
+	if d.Rules.Recurs() {
+		d.Job.State.Digest = digest(d.Rules, spec)
+	}
+	return d, nil
+}
+
+func sizeOf(headers payload.Header) (bytes int) {
+	for name, values := range headers {
+		for _, value := range values {
+			bytes += len(name) + len(": \r\n") + len(value)
+		}
+	}
+	return bytes
+}
+
+func tooLarge(size, limit int) error {
+	return payload.Errorf(payload.CodeTooLarge,
+		"the job is %d bytes with its payload and headers, over the limit of %d: store the data elsewhere and schedule a reference to it", size, limit)
+}
+
+// digest is the same for declarations that differ only in spelling out a
+// default, or in the trace headers that instrumented clients add to each request.
+func digest(r *timing.Rules, spec *payload.Spec) uint64 {
+	plain := r.Spec
+	plain.Repeat, plain.Attempts = new(int(max(r.Repeat, payload.Forever))), int(r.Attempts)
+	plain.Grace = time.Duration(record.CeilMillis(cmp.Or(plain.Grace, payload.DefaultGrace))) * time.Millisecond
+	plain.Zone, plain.Backoff = cmp.Or(plain.Zone, "UTC"), cmp.Or(plain.Backoff, payload.DefaultBackoff)
+	plain.Spacing, plain.Misfire = cmp.Or(plain.Spacing, payload.SpacingRate), cmp.Or(plain.Misfire, payload.MisfireOnce)
+	untraced := *spec
+	untraced.Headers, untraced.Payload = maps.Clone(spec.Headers), nil
+	maps.DeleteFunc(untraced.Headers, func(name string, _ []string) bool {
+		return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
+	})
+	hash := sha256.New()
+	hash.Write(make(record.Writer, 0, 256).Text(spec.Target).Options(&plain).Text("").Body(&untraced))
+	hash.Write(spec.Payload)
+	return binary.LittleEndian.Uint64(hash.Sum(nil)) | 1
+}
+
+// Revision is a job as an update would leave it.
+type Revision struct {
+	Old, New payload.Spec
+	Draft    Draft
+}
+
+// Revise applies an update to a job's declaration.
+func (m *Maker) Revise(old payload.Spec, u *payload.Update) (r Revision, err error) {
+	r.Old = old
+	if r.New, err = u.Apply(old); err != nil {
+		return r, err
+	}
+	if r.Draft, err = m.encode(&r.New); err != nil {
+		return r, err
+	}
+	return r, u.CheckOptions(&r.New)
+}

@@ -1,0 +1,68 @@
+package index
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// Len counts the entries: jobs, and firings that stand alone.
+func (x *Index) Len() int { return x.ByDue.Len() + x.Dead.Len() + x.Kept.Len() }
+
+// StoredState is an entry's state as the journal has it, which does not say whether it is held.
+func (x *Index) StoredState(h Handle) payload.State {
+	switch e := x.At(h); {
+	case e.Is(record.FlagDead):
+		return payload.StateDead
+	case e.Is(record.FlagPaused):
+		return payload.StatePaused
+	case e.Is(record.FlagProgress) && x.Progress[h].Failures > 0:
+		return payload.StateRetrying
+	}
+	return payload.StatePending
+}
+
+// PauseOf is [record.FlagPaused] if a job exists and is paused, and otherwise zero.
+func (x *Index) PauseOf(jobID string) record.Flags {
+	if h := x.Find([]byte(jobID)); h != 0 {
+		return x.At(h).Flags & record.FlagPaused
+	}
+	return 0
+}
+
+// IDHolds reports whether the id of an entry's job holds some text.
+func (x *Index) IDHolds(h Handle, text string) bool {
+	if x.At(h).Is(record.FlagAlone) {
+		return strings.Contains(x.JobID(h), text)
+	}
+	return bytes.Contains(x.Key(h), []byte(text))
+}
+
+// Standing is what users see of an entry's state.
+func (x *Index) Standing(h Handle) payload.Standing {
+	s := x.StateOf(h)
+	return payload.Standing{
+		State: x.StoredState(h), Next: payload.UnixMilli(s.Due), Runs: s.Runs, Firing: x.IdentityOf(h, &s).OwnID,
+		Failures: s.Failures, LastError: s.LastError, RetryAt: record.OptionalTime(s.RetryAt), DeadFirings: s.DeadFirings, Rejected: s.Is(record.FlagRejected),
+	}
+}
+
+// Exported is an entry's progress. Its declaration is in the journal.
+func (x *Index) Exported(h Handle) payload.Exported {
+	s := x.StateOf(h)
+	return payload.Exported{Standing: x.Standing(h), Position: payload.Position{
+		BurstStep: int(s.Step), Missed: s.Missed, FirstTry: record.OptionalTime(s.FirstTry), Resume: record.OptionalTime(s.Resume),
+		Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream),
+	}}
+}
+
+// LineFor is a line of history for the firing that an entry is at.
+func (x *Index) LineFor(h Handle, s *record.State, outcome payload.Outcome) record.Finished {
+	e := x.At(h)
+	return record.Finished{
+		Identity: x.IdentityOf(h, s), JobID: x.JobID(h), Target: x.ProfileOf(e).Target,
+		Attempts: s.Failures, Outcome: outcome, LastError: s.LastError, Record: e.Record,
+	}
+}

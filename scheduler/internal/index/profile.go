@@ -1,0 +1,78 @@
+package index
+
+import (
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/timing"
+)
+
+type profileID uint32
+
+// Profile is a target with rules. Most jobs share theirs with many others.
+type Profile struct {
+	Encoded string
+	Target  string
+	Shown   string // the target without credentials
+	Rules   *timing.Rules
+	users   int
+}
+
+// profiles keeps each profile once, for as long as a job uses it.
+type profiles struct {
+	all   []*Profile
+	free  []profileID
+	ids   map[string]profileID
+	rules map[string]*timing.Rules // recently decoded, for jobs that differ only in their targets
+}
+
+func (p *profiles) acquire(encoded []byte) (profileID, error) {
+	if id, ok := p.ids[string(encoded)]; ok {
+		p.all[id].users++
+		return id, nil
+	}
+	target, options, err := record.SplitProfile(encoded)
+	if err != nil {
+		return 0, err
+	}
+	rules, err := p.decodeRules(options)
+	if err != nil {
+		return 0, err
+	}
+	made := &Profile{Encoded: string(encoded), Rules: rules, users: 1}
+	targetEnd := len(encoded) - len(options)
+	made.Target = made.Encoded[targetEnd-len(target) : targetEnd]
+	made.Shown = payload.RedactTarget(made.Target)
+	id := profileID(len(p.all))
+	if last := len(p.free) - 1; last >= 0 {
+		id, p.free = p.free[last], p.free[:last]
+		p.all[id] = made
+	} else {
+		p.all = append(p.all, made)
+	}
+	p.ids[made.Encoded] = id
+	return id, nil
+}
+
+func (p *profiles) decodeRules(encoded []byte) (*timing.Rules, error) {
+	const mostKept = 4096
+	if known := p.rules[string(encoded)]; known != nil {
+		return known, nil
+	}
+	decoded, err := timing.DecodeRules(encoded)
+	if err != nil {
+		return nil, err
+	}
+	if len(p.rules) >= mostKept {
+		clear(p.rules)
+	}
+	p.rules[string(encoded)] = decoded
+	return decoded, nil
+}
+
+func (p *profiles) release(id profileID) {
+	gone := p.all[id]
+	if gone.users--; gone.users == 0 {
+		delete(p.ids, gone.Encoded)
+		p.all[id], p.free = nil, append(p.free, id)
+	}
+}

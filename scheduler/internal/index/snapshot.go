@@ -1,0 +1,47 @@
+package index
+
+import (
+	"fmt"
+
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// Snapshot is all that the journal decides about an index. Any two that have
+// applied the same commits have equal snapshots, which tests check.
+type Snapshot struct {
+	Entries        map[string]string
+	Settings       string
+	Records        map[uint64]int32 // This counts those in each commit.
+	Floor, Applied uint64
+	Commits        int
+	Bytes          int64
+	// Totals are all zero once every entry is gone.
+	Totals  [14]int
+	Learned int
+}
+
+// Snapshot looks at every entry.
+func (x *Index) Snapshot() Snapshot {
+	s := Snapshot{
+		Entries: map[string]string{}, Settings: string(record.Writer(nil).Settings(x.Settings)), Records: map[uint64]int32{},
+		Floor: x.Ledger.Floor, Applied: x.Applied, Commits: len(x.Ledger.Commits), Bytes: x.Ledger.Bytes, Learned: x.Learned.Bytes,
+		Totals: [...]int{
+			x.ByDue.Len(), x.Dead.Len(), x.Kept.Len(), x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
+			min(len(x.byHash), 1), len(x.longKeys), int(x.LiveBytes), int(x.DeadBytes), int(x.KeptBytes),
+		},
+	}
+	for h := Handle(1); h <= x.Used; h++ {
+		if e := x.At(h); x.Live(h) {
+			state := x.StateOf(h)
+			s.Entries[string(x.Key(h))] = fmt.Sprintf("%+v %q %v", state, x.ProfileOf(e).Encoded, e.Record)
+			s.Records[e.Record.Commit] = x.Ledger.Of(e.Record.Commit).Records
+		}
+	}
+	// A withdrawal that has been passed may be dropped sooner or later.
+	for _, at := range x.Withdrawals.At {
+		if _, counted := s.Records[at.Commit]; counted {
+			s.Records[at.Commit]--
+		}
+	}
+	return s
+}

@@ -1,0 +1,138 @@
+// Package query answers the requests that need both a leader's index and its journal.
+// It runs on the caller's goroutine, and asks the core for a slice of the work at a time.
+package query
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// Reader is safe for concurrent use. Every field is required.
+type Reader struct {
+	Tenant     string
+	KeepFired  time.Duration
+	Journal    record.Log
+	MaxMessage func() int
+	// Read and Change wait for the core's answer to a request.
+	Read, Change func(context.Context, core.Request) error
+}
+
+// Get returns a job with its headers and payload.
+func (r *Reader) Get(ctx context.Context, ref payload.Ref) (payload.Job, error) {
+	if err := ref.Validate(); err != nil {
+		return payload.Job{}, err
+	}
+	for tried := (record.Location{}); ; {
+		found := &core.Find{Ref: ref}
+		if err := r.Read(ctx, found); err != nil {
+			return payload.Job{}, err
+		}
+		spec, err := record.ReadDeclaration(ctx, r.Journal, found.At)
+		if err == nil {
+			return core.Whole(found.Reply, spec), nil
+		}
+		// Compaction may have moved the job since we looked.
+		if found.At == tried {
+			return payload.Job{}, core.CannotRead(err)
+		}
+		tried = found.At
+	}
+}
+
+// List returns one page of jobs by due time. With a filter, the total is counted
+// for the first page and carried in the cursor.
+func (r *Reader) List(ctx context.Context, q payload.ListQuery) (payload.JobPage, error) {
+	if err := q.Validate(); err != nil {
+		return payload.JobPage{}, err
+	}
+	list := &core.List{Span: record.SpanOf(q.From, q.To, q.Target, q.State), Search: q.Search, Limit: q.Limit, Jobs: []payload.Job{}}
+	list.From, list.Counting = index.SpanStart(list.Span), list.Filters() && q.Cursor == ""
+	if q.Cursor != "" {
+		if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &list.From.Time, &list.From.Serial, &list.Total); err != nil {
+			return payload.JobPage{}, badCursor(q.Cursor)
+		}
+	}
+	for !list.Complete {
+		if err := r.Read(ctx, list); err != nil {
+			return payload.JobPage{}, err
+		}
+	}
+	page := payload.JobPage{Jobs: list.Jobs[:fitting(list.Jobs, r.MaxMessage())], Total: list.Total}
+	if n := len(page.Jobs); list.More || n < len(list.Jobs) {
+		next := list.Slots[n-1].Successor()
+		page.Cursor = fmt.Sprintf("%x.%x.%x", next.Time, next.Serial, list.Total)
+	}
+	return page, nil
+}
+
+// Export returns one page of every job and dead firing.
+func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.ExportPage, error) {
+	if err := q.Validate(); err != nil {
+		return payload.ExportPage{}, err
+	}
+	asked := core.Export{Limit: q.Limit}
+	if q.Cursor != "" {
+		if _, err := fmt.Sscanf(q.Cursor, "%x.%x", &asked.Term, &asked.From); err != nil {
+			return payload.ExportPage{}, badCursor(q.Cursor)
+		}
+	}
+	for tries := 1; ; tries++ {
+		slice := asked
+		if err := r.Read(ctx, &slice); err != nil {
+			return payload.ExportPage{}, err
+		}
+		err := record.ReadJobs(ctx, r.Journal, slice.Wanted, slice.MeanCommit, func(w record.Wanted, job *record.Job) (err error) {
+			slice.Reply.Jobs[w.Tag].Spec, err = job.Declaration()
+			return err
+		})
+		if err == nil {
+			return exportPage(&slice, r.MaxMessage()), nil
+		}
+		// Compaction may have moved a job since we looked.
+		if tries == 3 {
+			return payload.ExportPage{}, core.CannotRead(err)
+		}
+	}
+}
+
+func exportPage(slice *core.Export, maxMessage int) payload.ExportPage {
+	page := slice.Reply
+	n := fitting(page.Jobs, maxMessage)
+	if n < len(page.Jobs) {
+		slice.Next = slice.Handles[n]
+	}
+	if page.Jobs = page.Jobs[:n]; n == 1 && len(page.Jobs[0].Payload) > maxMessage/8 {
+		page.Jobs[0].Payload, page.Jobs[0].PayloadOmitted = nil, true
+	}
+	if slice.Next != 0 {
+		page.Cursor = fmt.Sprintf("%x.%x", slice.Term, slice.Next)
+	}
+	return page
+}
+
+func badCursor(cursor string) error {
+	return payload.Invalid(payload.FieldCursor, "%s is not from the page before: start again without one", payload.Quote(cursor))
+}
+
+// replyEnvelope allows for a page's cursor and other members.
+const replyEnvelope = 512
+
+// fitting counts the leading items whose JSON fits in one message. It is never
+// zero for a list that has any, so that paging gets on.
+func fitting[T any](items []T, maxMessage int) int {
+	room := maxMessage - replyEnvelope
+	for i := range items {
+		encoded, _ := json.Marshal(items[i]) // our own types always encode
+		if room -= len(encoded) + 1; room < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(items)
+}

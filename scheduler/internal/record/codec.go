@@ -1,0 +1,93 @@
+package record
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+var (
+	ErrMalformed = errors.New("a command is malformed")
+	// ErrNewer marks what is well formed and not known to this build.
+	ErrNewer = errors.New("this natsched does not know")
+)
+
+// Writer appends the journal's primitives.
+type Writer []byte
+
+func (w Writer) Byte(v byte) Writer    { return append(w, v) }
+func (w Writer) fixed(v uint64) Writer { return binary.LittleEndian.AppendUint64(w, v) }
+func (w Writer) Uint(v uint64) Writer  { return binary.AppendUvarint(w, v) }
+func (w Writer) Int(v int64) Writer    { return binary.AppendVarint(w, v) }
+func (w Writer) Text(v string) Writer  { return append(w.Uint(uint64(len(v))), v...) }
+func (w Writer) Bytes(v []byte) Writer { return append(w.Uint(uint64(len(v))), v...) }
+
+func (w Writer) flag(v bool) Writer {
+	if v {
+		return w.Byte(1)
+	}
+	return w.Byte(0)
+}
+
+// Reader takes them off again. After a fault it gives zeros, so that a decoder
+// checks only once, at its end.
+type Reader struct {
+	data   []byte
+	failed bool
+}
+
+func (r *Reader) fail() { r.data, r.failed = nil, true }
+
+func (r *Reader) take(n uint64) []byte {
+	if n > uint64(len(r.data)) {
+		r.fail()
+		return nil
+	}
+	taken := r.data[:n:n]
+	r.data = r.data[n:]
+	return taken
+}
+
+func (r *Reader) Byte() byte {
+	if b := r.take(1); !r.failed {
+		return b[0]
+	}
+	return 0
+}
+
+func (r *Reader) Fixed() uint64 {
+	if b := r.take(8); !r.failed {
+		return binary.LittleEndian.Uint64(b)
+	}
+	return 0
+}
+
+func (r *Reader) uint() uint64 {
+	v, n := binary.Uvarint(r.data)
+	if n <= 0 {
+		r.fail()
+		return 0
+	}
+	r.data = r.data[n:]
+	return v
+}
+
+func (r *Reader) Int() int64 {
+	zigzag := r.uint()
+	return int64(zigzag>>1) ^ -int64(zigzag&1)
+}
+
+func (r *Reader) Flag() bool    { return r.Byte() != 0 }
+func (r *Reader) Bytes() []byte { return r.take(r.uint()) }
+func (r *Reader) Text() string  { return string(r.Bytes()) }
+func (r *Reader) rest() []byte  { return r.take(uint64(len(r.data))) }
+
+// End reports a fault, or bytes left over.
+func (r *Reader) End() error {
+	if r.failed || len(r.data) > 0 {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// NewReader reads the content of a command.
+func NewReader(data []byte) Reader { return Reader{data: data} }

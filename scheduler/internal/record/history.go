@@ -1,0 +1,73 @@
+package record
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Finished is the content of opFinished.
+type Finished struct {
+	Identity
+	JobID, Target string
+	Missed, Sent  int64
+	Confirmed     bool
+	Attempts      int
+	Outcome       payload.Outcome
+	LastError     string
+	Record        Location // for replay
+}
+
+const confirmedBit = 0x80
+
+// outcomes are stored by their place in this list.
+var outcomes = [...]payload.Outcome{payload.OutcomeDelivered, payload.OutcomeReplayed, payload.OutcomeSkipped, payload.OutcomeDead}
+
+func (w Writer) Finished(f *Finished) Writer {
+	w, start := w.Begin(OpFinished)
+	outcome := byte(slices.Index(outcomes[:], f.Outcome))
+	if f.Confirmed {
+		outcome |= confirmedBit
+	}
+	w = w.Byte(outcome).Int(f.Due).Text(f.JobID).Text(f.Target).Text(f.OwnID).fixed(f.Serial).Int(f.Run).Int(f.Missed)
+	w = w.Int(f.Sent - f.Due).Int(int64(f.Attempts)).Text(f.LastError)
+	if w = w.location(f.Record); f.Generation != 0 {
+		w = w.Int(f.Generation)
+	}
+	return w.Finish(start)
+}
+
+func (f *Finished) Decode(content []byte) error {
+	r := Reader{data: content}
+	outcome := r.Byte()
+	if int(outcome&^confirmedBit) >= len(outcomes) {
+		return fmt.Errorf("%w outcome %d", ErrNewer, outcome)
+	}
+	*f = Finished{Outcome: outcomes[outcome&^confirmedBit], Confirmed: outcome&confirmedBit != 0}
+	f.Due, f.JobID, f.Target, f.OwnID, f.Serial, f.Run, f.Missed = r.Int(), r.Text(), r.Text(), r.Text(), r.Fixed(), r.Int(), r.Int()
+	f.Sent, f.Attempts, f.LastError, f.Record = f.Due+r.Int(), int(r.Int()), r.Text(), r.location()
+	if len(r.data) > 0 {
+		f.Generation = r.Int()
+	}
+	return r.End()
+}
+
+// Amendment is the content of opAmend. The line is confirmed, unless it is reopened.
+type Amendment struct {
+	Line                   Location
+	Reopened, WasConfirmed bool
+}
+
+func (w Writer) Amend(a Amendment) Writer {
+	w, start := w.Begin(OpAmend)
+	return w.location(a.Line).flag(a.Reopened).flag(a.WasConfirmed).Finish(start)
+}
+
+func (r *Reader) Amendment() Amendment { return Amendment{r.location(), r.Flag(), r.Flag()} }
+
+// Delivery reads only whether a line of history is of a firing that was delivered or replayed, and confirmed.
+func (r *Reader) Delivery() (delivered, confirmed bool) {
+	outcome := r.Byte()
+	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0
+}

@@ -1,0 +1,90 @@
+package record
+
+import (
+	"fmt"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Job is the content of opPut and opCopy.
+type Job struct {
+	Key     []byte
+	State   State
+	Profile []byte // target and rules, which many jobs share
+	Body    []byte // start, headers and payload, which are read only when needed
+}
+
+func (w Writer) Job(op Op, r *Job) Writer {
+	w, start := w.Begin(op)
+	return append(w.Bytes(r.Key).State(&r.State).Bytes(r.Profile), r.Body...).Finish(start)
+}
+
+func (rec *Job) Decode(content []byte) error {
+	r := Reader{data: content}
+	rec.Key = r.Bytes()
+	r.State(&rec.State)
+	rec.Profile, rec.Body = r.Bytes(), r.rest()
+	if len(rec.Key) == 0 || (rec.Key[0] == firingKeyMark) != rec.State.Is(FlagAlone) {
+		r.fail()
+	}
+	return r.End()
+}
+
+// JobAt decodes the record at a location within its commit's body.
+func JobAt(body []byte, at Location) (rec Job, err error) {
+	end := int(at.Offset) + int(at.Size)
+	if end > len(body) || at.Size < commandOverhead || Op(body[at.Offset]) != OpPut && Op(body[at.Offset]) != OpCopy {
+		return rec, &CommitError{at.Commit, ErrMalformed}
+	}
+	if err := rec.Decode(body[at.Offset+commandOverhead : end]); err != nil {
+		return rec, &CommitError{at.Commit, err}
+	}
+	return rec, nil
+}
+
+func (w Writer) StateChange(key []byte, s *State) Writer {
+	w, start := w.Begin(OpState)
+	return w.Bytes(key).State(s).Finish(start)
+}
+
+func (w Writer) Drop(key []byte, serial uint64) Writer {
+	w, start := w.Begin(OpDrop)
+	return w.Bytes(key).fixed(serial).Finish(start)
+}
+
+// Options are stored as the names and texts of their fields.
+func (w Writer) Options(spec *payload.Spec) Writer {
+	for name, text := range spec.Given() {
+		w = w.Text(string(name)).Text(text)
+	}
+	return w
+}
+
+// DecodeOptions is the reverse of [Writer.Options].
+func DecodeOptions(encoded []byte) (spec payload.Spec, err error) {
+	for r := (Reader{data: encoded}); len(r.data) > 0; {
+		name, text := r.Text(), r.Text()
+		if r.failed {
+			return spec, ErrMalformed
+		}
+		if err := spec.Set(payload.Field(name), text); err != nil {
+			return spec, fmt.Errorf("%w the option %s with the value %s (%w)", ErrNewer, payload.Quote(name), payload.Quote(text), err)
+		}
+	}
+	return spec, nil
+}
+
+// SplitProfile takes a job's profile apart.
+func SplitProfile(profile []byte) (target, options []byte, err error) {
+	r := Reader{data: profile}
+	target, options = r.Bytes(), r.rest()
+	return target, options, r.End()
+}
+
+// StateMargin is the most that a job's key and state take, with the commands that share its commit.
+const StateMargin = 2048
+
+// FitsCommit reports whether the job can be written, in any state, to a journal with commits of up to a size.
+func (rec *Job) FitsCommit(maxCommit int) bool {
+	return len(rec.Profile)+len(rec.Body)+StateMargin <= maxCommit
+}

@@ -1,0 +1,109 @@
+package record
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Scanner visits commits in order, both ends included. The visitor may keep a body.
+type Scanner interface {
+	Scan(ctx context.Context, from, through uint64, visit func(seq uint64, body []byte) error) error
+}
+
+// Log is a journal as its readers see it.
+type Log interface {
+	Scanner
+	// Bounds gives the first and last commits: 1 and 0 if there has been none.
+	Bounds(ctx context.Context) (first, last uint64, err error)
+}
+
+// PreambleAt reads how a commit opens.
+func PreambleAt(ctx context.Context, journal Scanner, seq uint64) (p Preamble, err error) {
+	err = journal.Scan(ctx, seq, seq, func(seq uint64, body []byte) (err error) {
+		p, err = ReadPreamble(seq, body)
+		return err
+	})
+	return p, err
+}
+
+// Wanted is a record to read, with a number by which its reader knows it.
+type Wanted struct {
+	Tag int
+	At  Location
+}
+
+// ReadJobs visits records in journal order, reading each commit once. It sorts wanted.
+func ReadJobs(ctx context.Context, journal Scanner, wanted []Wanted, meanCommit int64, visit func(Wanted, *Job) error) error {
+	slices.SortFunc(wanted, func(a, b Wanted) int { return cmp.Compare(a.At.Commit, b.At.Commit) })
+	// Reading on through this many commits costs about as much as another request.
+	stride := 1 + uint64(32<<10/(meanCommit+512))
+	for len(wanted) > 0 {
+		n := 1
+		for n < len(wanted) && wanted[n].At.Commit-wanted[n-1].At.Commit <= stride {
+			n++
+		}
+		run := wanted[:n]
+		wanted = wanted[n:]
+		err := journal.Scan(ctx, run[0].At.Commit, run[n-1].At.Commit, func(seq uint64, body []byte) error {
+			for ; len(run) > 0 && run[0].At.Commit == seq; run = run[1:] {
+				rec, err := JobAt(body, run[0].At)
+				if err == nil {
+					err = visit(run[0], &rec)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReadDeclaration reads one job as it was declared.
+func ReadDeclaration(ctx context.Context, journal Scanner, at Location) (spec payload.Spec, err error) {
+	err = ReadJobs(ctx, journal, []Wanted{{At: at}}, 0, func(_ Wanted, rec *Job) (err error) {
+		spec, err = rec.Declaration()
+		return err
+	})
+	return spec, err
+}
+
+// Command is one that has been read for compaction.
+type Command struct {
+	Op      Op
+	Content []byte
+	At      Location
+
+	due int64
+}
+
+// ReadLasting reads from runs of commits the commands that may still matter, with the jobs in due order.
+func ReadLasting(ctx context.Context, journal Scanner, runs [][2]uint64) (commands []Command, err error) {
+	collect := func(op Op, content []byte, at Location) error {
+		var job Job
+		if op == OpPut || op == OpCopy {
+			if err := job.Decode(content); err != nil {
+				return err
+			}
+		} else if op != OpRequest && op != OpWithdraw {
+			return nil
+		}
+		commands = append(commands, Command{op, content, at, job.State.Due})
+		return nil
+	}
+	for _, run := range runs {
+		err := journal.Scan(ctx, run[0], run[1], func(seq uint64, body []byte) error { return EachCommand(seq, body, PreambleSize, collect) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(commands, func(a, b Command) int { return cmp.Or(cmp.Compare(a.due, b.due), a.At.Compare(b.At)) })
+	return commands, nil
+}

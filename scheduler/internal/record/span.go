@@ -1,0 +1,78 @@
+package record
+
+import (
+	"math"
+	"strings"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Span selects entries by due time, both ends included, and by target and state.
+type Span struct {
+	From, To int64
+	Target   string
+	State    payload.State
+	Stored   bool // It is a command, whose meaning must never change.
+}
+
+// SpanOf rounds both ends up, as due times are. A zero time leaves its end open.
+func SpanOf(from, to payload.Time, target string, state payload.State) Span {
+	s := Span{From: math.MinInt64, To: Never - 1, Target: target, State: state}
+	if !from.IsZero() {
+		s.From = CeilUnixMilli(from.Time)
+	}
+	if !to.IsZero() {
+		s.To = CeilUnixMilli(to.Time)
+	}
+	return s
+}
+
+func (s Span) Covers(due int64, target string) bool {
+	return s.From <= due && due <= s.To && s.matches(target)
+}
+
+func (s Span) matches(target string) bool {
+	if s.Stored && payload.IsURL(s.Target) {
+		return s.Target == target || payload.IsURL(target) && s.Target == shownInFormat1(target)
+	}
+	return s.Target == "" || payload.MatchTarget(s.Target, target)
+}
+
+// shownInFormat1 is a URL as stored removals name it: with only the long tokens of its path hidden.
+func shownInFormat1(target string) string {
+	return payload.RedactURL(target, func(segment string) bool {
+		mixedCase := strings.ToLower(segment) != segment && strings.ToUpper(segment) != segment
+		return len(segment) >= 20 && (mixedCase || strings.ContainsAny(segment, "0123456789"))
+	})
+}
+
+// Journalled reports whether the journal alone tells what the span selects. It does not say
+// which jobs are held, nor so which are pending or retrying, nor how a URL is shown.
+func (s Span) Journalled() bool { return s.HasStoredState() && !payload.IsURL(s.Target) }
+
+func (s Span) HasStoredState() bool {
+	return s.State == "" || s.State == payload.StatePaused || s.State == payload.StateDead
+}
+
+// Everything is the span of all times.
+var Everything = SpanOf(payload.Time{}, payload.Time{}, "", "")
+
+func SpanOfSelection(sel payload.Selection) Span {
+	if !sel.At.IsZero() {
+		sel.From, sel.To = sel.At, sel.At
+	}
+	return SpanOf(sel.From, sel.To, sel.Target, sel.State)
+}
+
+func (w Writer) DropSpan(s Span) Writer {
+	w, start := w.Begin(OpDropSpan)
+	return w.span(s).Finish(start)
+}
+
+func (w Writer) span(s Span) Writer {
+	return w.Int(s.From).Int(s.To).Text(s.Target).Text(string(s.State))
+}
+
+func (r *Reader) Span() Span {
+	return Span{From: r.Int(), To: r.Int(), Target: r.Text(), State: payload.State(r.Text())}
+}

@@ -1,0 +1,160 @@
+package record
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// Inside this package, times are milliseconds since 1970 and durations are milliseconds.
+
+func CeilMillis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
+
+func CeilUnixMilli(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
+
+type Flags uint16
+
+const (
+	FlagPaused   Flags = 1 << iota
+	FlagToStream       // the target was seen to be a stream's
+	FlagAlone          // not a job, but one firing that stands alone
+	FlagDead           // with flagAlone
+	FlagReplay         // with flagAlone
+	FlagProgress       // progress is not zero; set by the encoder
+	flagMore           // further flags and progress follow; set by the encoder
+	_
+	FlagGivenUp  // The firing dies as soon as its body is at hand and there is room.
+	FlagKept     // With flagAlone: it was held, went out to silence, and waits unseen for a worker until retryAt.
+	FlagRejected // With flagDead: it is a submission that could not become a job.
+
+	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected
+
+	// These are an entry's, and are not stored.
+	FlagCached  Flags = 1 << 13 // Its body is in the cache, which spares a look there.
+	FlagCopied  Flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
+	FlagWasHeld Flags = 1 << 15 // Its firing was due while its target was held.
+)
+
+// State is all of a job that changes as it fires.
+type State struct {
+	// Serial gives the order of acceptance. With the generation it is the job's incarnation,
+	// which is new on replace, so that the end of an old firing cannot touch the new job.
+	Serial uint64
+	Due    int64
+	Flags  Flags
+	Progress
+}
+
+func (s *State) Is(f Flags) bool { return s.Flags&f != 0 }
+
+// Progress is zero for a one-shot job that has never failed, which most are.
+type Progress struct {
+	Digest      uint64 // of a recurring job's declaration
+	Runs        int64
+	Step        int64 // firings that count against the repeat
+	Missed      int64 // passed over, for the next firing to report
+	DeadFirings int64
+	RunningAt   int64 // the latest time at which the schedule is known to have been running
+	Resume      int64 // during a manual run, the due time to go back to
+
+	Failures  int
+	FirstTry  int64
+	RetryAt   int64
+	LastError string
+
+	JobID string // of a firing that stands alone
+
+	Generation int64 // This counts the replacements that kept the serial.
+	Sent       SentTimes
+}
+
+func (s *State) ForgetFailures() {
+	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^FlagGivenUp
+}
+
+func (w Writer) State(s *State) Writer {
+	w = w.fixed(s.Serial).Int(s.Due)
+	p, f := &s.Progress, s.Flags&^FlagProgress
+	if *p != (Progress{}) {
+		f |= FlagProgress
+	}
+	if f>>8 != 0 || p.Generation != 0 || p.Sent != (SentTimes{}) {
+		f |= flagMore
+	}
+	if w = w.Byte(byte(f)); f&FlagProgress != 0 {
+		w = w.fixed(p.Digest).Int(p.Runs).Int(p.Step).Int(p.Missed).Int(p.DeadFirings).Int(p.RunningAt).Int(p.Resume)
+		w = w.Int(int64(p.Failures)).Int(p.FirstTry).Int(p.RetryAt).Text(p.LastError).Text(p.JobID)
+	}
+	if f&flagMore != 0 {
+		w = w.Byte(byte(f >> 8)).Int(p.Generation)
+		for _, sent := range p.Sent {
+			w = w.Int(sent.From).Int(sent.Through - sent.From)
+		}
+	}
+	return w
+}
+
+func (r *Reader) State(s *State) {
+	*s = State{Serial: r.Fixed(), Due: r.Int(), Flags: Flags(r.Byte())}
+	if s.Is(FlagProgress) {
+		s.Progress = Progress{
+			Digest: r.Fixed(), Runs: r.Int(), Step: r.Int(), Missed: r.Int(), DeadFirings: r.Int(), RunningAt: r.Int(), Resume: r.Int(),
+			Failures: int(r.Int()), FirstTry: r.Int(), RetryAt: r.Int(), LastError: r.Text(), JobID: r.Text(),
+		}
+	}
+	if s.Is(flagMore) {
+		s.Flags, s.Generation = s.Flags&^flagMore|Flags(r.Byte())<<8, r.Int()
+		for i := range s.Sent {
+			s.Sent[i].From = r.Int()
+			s.Sent[i].Through = s.Sent[i].From + r.Int()
+		}
+	}
+}
+
+// firingKeyMark begins the key of a firing that stands alone. No job's id can hold it.
+const firingKeyMark = 0
+
+func FiringKey(firingID string) []byte { return append([]byte{firingKeyMark}, firingID...) }
+
+// Identity tells a firing from every other.
+type Identity struct {
+	OwnID           string // A firing that stands alone keeps the id that it had.
+	Serial          uint64
+	Generation, Run int64
+	Due             int64 // After a skip, one run number serves two due times.
+}
+
+func (f *Identity) ID(tenant string) string {
+	if f.OwnID != "" {
+		return f.OwnID
+	}
+	id := append(append(make([]byte, 0, 128), tenant...), '-')
+	if id = strconv.AppendUint(id, f.Serial, 32); f.Generation != 0 {
+		id = strconv.AppendInt(append(id, '_'), f.Generation, 32)
+	}
+	id = append(strconv.AppendInt(append(id, '-'), f.Run, 10), '-')
+	return string(strconv.AppendInt(id, f.Due, 32))
+}
+
+// IsOf reports whether the firing belongs to a job's present incarnation.
+func (f *Identity) IsOf(s *State) bool { return f.Serial == s.Serial && f.Generation == s.Generation }
+
+// Never is the due time of a firing that does not come.
+const Never = math.MaxInt64
+
+// ShortError cuts an error's text to the size that is stored.
+func ShortError(text string) string {
+	const mostBytes = 512
+	return strings.ToValidUTF8(text[:min(len(text), mostBytes)], "")
+}
+
+// OptionalTime is a stored time for which zero means none.
+func OptionalTime(milli int64) payload.Time {
+	if milli == 0 {
+		return payload.Time{}
+	}
+	return payload.UnixMilli(milli)
+}

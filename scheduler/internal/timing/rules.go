@@ -1,0 +1,100 @@
+package timing
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/cron"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// rules are a job's schedule and options, ready to compute with. Jobs that
+// declare the same ones share them.
+type Rules struct {
+	Spec payload.Spec // without id, target, start, headers and payload
+
+	Cron                  *cron.Entry
+	Shift                 int64 // of every cron tick
+	Period, until         int64
+	Repeat                int64 // negative means for ever
+	Grace, jitter         int64
+	Limit, Attempts       int64
+	fromEnd, all, skipOld bool
+}
+
+// plainRules are those of a one-shot job with no options.
+var Plain, _ = NewRules(&payload.Spec{})
+
+// Options is the part of a declaration that makes its rules, and that jobs share:
+// every field of the table but those that are each job's own.
+func Options(spec *payload.Spec) payload.Spec {
+	options := *spec
+	options.ID, options.Target, options.RequestID, options.IfExists = "", "", "", ""
+	options.Headers, options.Payload, options.At, options.Immediate = nil, nil, time.Time{}, false
+	if spec.Cron == "" {
+		options.Delay = 0
+	}
+	if !spec.Until.IsZero() && spec.At.Equal(spec.Until) {
+		options.Until = time.UnixMilli(record.CeilUnixMilli(spec.Until)) // The start is rounded up too.
+	}
+	return options
+}
+
+func NewRules(spec *payload.Spec) (*Rules, error) {
+	r := &Rules{
+		Spec: Options(spec), Period: record.CeilMillis(spec.Period), until: math.MaxInt64,
+		Grace: record.CeilMillis(cmp.Or(spec.Grace, payload.DefaultGrace)), jitter: record.CeilMillis(spec.Jitter),
+		Limit: cmp.Or(int64(spec.Limit), math.MaxInt64), Attempts: int64(cmp.Or(spec.Attempts, payload.DefaultAttempts)),
+		fromEnd: spec.Spacing == payload.SpacingDelay, all: spec.Misfire == payload.MisfireAll, skipOld: spec.Misfire == payload.MisfireSkip,
+	}
+	if !spec.Until.IsZero() {
+		r.until = r.Spec.Until.UnixMilli()
+	}
+	if spec.Repeat != nil {
+		r.Repeat = int64(*spec.Repeat)
+	} else if r.Period > 0 {
+		r.Repeat = payload.Forever
+	}
+	if spec.Cron == "" {
+		return r, nil
+	}
+	zone, err := spec.Location()
+	if err != nil {
+		return nil, err
+	}
+	if r.Cron, err = cron.Parse(spec.Cron, cron.Dialect(spec.Dialect), zone); err != nil {
+		return nil, &payload.Error{Code: payload.Invalid(payload.FieldCron, "").Code, Message: err.Error()}
+	}
+	r.Shift = record.CeilMillis(spec.Delay)
+	// A dialect that the entry tells anyway is not kept, so that it does not bind a later entry.
+	if spec.Dialect != "" {
+		if told, err := cron.Parse(spec.Cron, "", zone); err == nil && told.Dialect() == r.Cron.Dialect() {
+			r.Spec.Dialect = ""
+		}
+	}
+	return r, nil
+}
+
+func (r *Rules) Recurs() bool { return r.Cron != nil || r.Repeat != 0 }
+
+func (r *Rules) Dialect() payload.Dialect {
+	if r.Cron == nil {
+		return ""
+	}
+	return payload.Dialect(r.Cron.Dialect())
+}
+
+func DecodeRules(encoded []byte) (*Rules, error) {
+	spec, err := record.DecodeOptions(encoded)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := NewRules(&spec)
+	if err != nil {
+		return nil, fmt.Errorf("%w a job's schedule (%w)", record.ErrNewer, err)
+	}
+	return decoded, nil
+}

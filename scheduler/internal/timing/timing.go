@@ -1,0 +1,261 @@
+package timing
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// first is the first due time of a job declared at now, or never.
+func (r *Rules) first(spec *payload.Spec, now time.Time) int64 {
+	switch {
+	case r.Cron != nil:
+		after := now.UnixMilli()
+		if spec.At.After(now) {
+			after = record.CeilUnixMilli(spec.At) - 1
+		}
+		return r.tickAfter(after + r.Shift)
+	case !spec.At.IsZero():
+		return record.CeilUnixMilli(spec.At)
+	case spec.HasDelay():
+		return record.CeilUnixMilli(now.Add(spec.Delay))
+	}
+	return record.CeilUnixMilli(now.Add(spec.Period))
+}
+
+// FirstOrRefusal is first, for a job that must fire.
+func (r *Rules) FirstOrRefusal(spec *payload.Spec, now time.Time) (int64, error) {
+	due := r.first(spec, now)
+	switch {
+	case due == record.Never:
+		return 0, payload.Invalid(payload.FieldCron, "%s never fires from now on: check its day, month and year", payload.Quote(spec.Cron))
+	case due > r.until:
+		return 0, payload.Invalid(payload.FieldUntil, "%s is before the first firing, at %s, so the job never fires: give a later time",
+			payload.FormatTime(spec.Until), payload.UnixMilli(due))
+	case r.Cron == nil && r.Recurs() && r.hasEnded(due, now):
+		return 0, payload.Invalid(payload.FieldUntil, "%s leaves no firing from now on, so the job never fires: give a later time", payload.FormatTime(spec.Until))
+	case due > record.CeilUnixMilli(now.Add(payload.MaxAhead)):
+		field := payload.FieldAt
+		if spec.At.IsZero() {
+			field = payload.FieldCron
+		}
+		return 0, payload.Invalid(field, "puts the first firing at %s, over 100 years ahead: give an earlier one", payload.UnixMilli(due))
+	}
+	return due, nil
+}
+
+// hasEnded reports whether all the due times of a period that starts at first have gone by.
+// The last may have done so a moment ago, on the way here.
+func (r *Rules) hasEnded(first int64, now time.Time) bool {
+	if r.until == math.MaxInt64 {
+		return false
+	}
+	last := first
+	if r.Period > 0 {
+		last += (r.until - first) / r.Period * r.Period
+	}
+	return r.until < now.UnixMilli() || last < now.Add(-payload.DefaultGrace).UnixMilli()
+}
+
+// RunningFrom is the time from which a job that is declared at now follows a
+// step back of the clock, or zero if it has a start to wait for first.
+func (r *Rules) RunningFrom(spec *payload.Spec, now time.Time) int64 {
+	if !r.Recurs() || !spec.At.IsZero() || spec.Delay > 0 {
+		return 0
+	}
+	return now.UnixMilli()
+}
+
+// tickAfter is the first cron tick, shifted, that is later than t.
+func (r *Rules) tickAfter(t int64) int64 {
+	tick, ok := r.Cron.Next(time.UnixMilli(t - r.Shift))
+	if !ok {
+		return record.Never
+	}
+	return tick.UnixMilli() + r.Shift
+}
+
+// UnsentTick is a tick or, if the job sent that before the clock stepped back, the next that it has not.
+func (r *Rules) UnsentTick(s *record.State, tick int64) int64 {
+	for _, sent := range s.Sent {
+		if sent.From <= tick && tick <= sent.Through {
+			tick = r.tickAfter(sent.Through)
+		}
+	}
+	return tick
+}
+
+// firingsIn counts the firings of the cron ticks later than after, up to through.
+func (r *Rules) firingsIn(after, through int64) int64 {
+	if through = min(through, r.until); through <= after {
+		return 0
+	}
+	return r.Cron.Count(time.UnixMilli(after-r.Shift), time.UnixMilli(through-r.Shift)) * (r.Repeat + 1)
+}
+
+func (r *Rules) Bounded(due int64) int64 {
+	if due > r.until {
+		return record.Never
+	}
+	return due
+}
+
+// offset is the jitter of a job's next firing. It follows from the firing
+// alone, so a restart keeps it.
+func (r *Rules) offset(s *record.State) int64 {
+	if r.jitter == 0 || s.Resume != 0 || s.Is(record.FlagAlone) {
+		return 0
+	}
+	// The finalizer of SplitMix64.
+	x := s.Serial ^ uint64(s.Due)*0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return int64((x ^ x>>31) % uint64(r.jitter+1))
+}
+
+// Successor is what comes after a firing.
+type Successor struct {
+	Due    int64 // or never
+	Step   int64
+	Passed int64 // firings passed over on the way
+}
+
+// After finds what follows the firing that s is at, if that is first sent at one
+// time and ends at another.
+func (r *Rules) After(s *record.State, sent, ended int64) Successor {
+	switch {
+	case s.Is(record.FlagAlone) || !r.Recurs() || s.Runs+1 >= r.Limit:
+		return Successor{Due: record.Never}
+	case s.Resume != 0:
+		return Successor{Due: s.Resume, Step: s.Step}
+	}
+	// Under the default policy, this firing stands for all that were due when it was sent.
+	cutoff := s.Due
+	if !r.all && !r.skipOld {
+		cutoff = max(cutoff, sent-r.offset(s))
+	}
+	next := Successor{Due: record.Never, Step: s.Step + 1}
+	switch repeats := r.Repeat < 0 || s.Step < r.Repeat; {
+	case repeats && r.Period == 0:
+		next.Due = s.Due
+	case repeats && r.fromEnd:
+		next.Due = max(ended, s.Due) + r.Period
+	case repeats:
+		next.Passed = max(min(cutoff, r.until)-s.Due, 0) / r.Period
+		next.Due = s.Due + (next.Passed+1)*r.Period
+	case r.Cron != nil:
+		next.Due, next.Step = r.UnsentTick(s, r.tickAfter(cutoff)), 0
+	}
+	// A late burst is put off and not cut short, so only whole ticks are lost.
+	if r.Cron != nil && (r.Period > 0 || next.Step == 0) {
+		next.Passed = r.firingsIn(s.Due, cutoff)
+	}
+	next.Due = r.Bounded(next.Due)
+	return next
+}
+
+// TooLateAt is when the firing that s is at will be skipped, or never.
+func (r *Rules) TooLateAt(s *record.State) int64 {
+	if !r.skipOld || s.Resume != 0 || s.Is(record.FlagAlone) {
+		return record.Never
+	}
+	return s.Due + r.offset(s) + r.Grace + 1
+}
+
+// Skip passes over the firing that s is at, and those after it that are past the grace too.
+func (r *Rules) Skip(s *record.State, now int64) Successor {
+	return r.SkipBefore(s, now-r.Grace-r.jitter)
+}
+
+// SkipBefore passes over the firing that s is at, and all that are due before a time.
+func (r *Rules) SkipBefore(s *record.State, oldest int64) Successor {
+	oldest = max(oldest, s.Due+1)
+	left := max(r.Repeat+1-s.Step, 1) // an update may have cut the burst short
+	switch {
+	case r.Cron != nil && (r.Period == 0 || left-1 <= (oldest-1-s.Due)/r.Period):
+		return Successor{Due: r.Bounded(r.UnsentTick(s, r.tickAfter(oldest-1))), Passed: left + r.firingsIn(s.Due, oldest-1)}
+	case r.Period == 0 || !r.Recurs():
+		return Successor{Due: record.Never, Passed: left}
+	}
+	passed := max(min(oldest-1, r.until)-s.Due, 0)/r.Period + 1
+	return Successor{Due: r.Bounded(s.Due + passed*r.Period), Step: s.Step, Passed: passed}
+}
+
+// OvertakenAt is when a failing firing must make way for the job's next, or never.
+func (r *Rules) OvertakenAt(s *record.State) int64 {
+	if s.Failures == 0 || r.all || s.Is(record.FlagPaused) {
+		return record.Never
+	}
+	next := r.After(s, s.FirstTry, s.FirstTry)
+	// A repeat that waits for this firing to end cannot come due before it does.
+	if s.Resume == 0 && next.Step > 0 && (r.fromEnd || r.Period == 0) {
+		return record.Never
+	}
+	return next.Due
+}
+
+// ClockStep is the least step back that is made up for. A smaller one, like the
+// difference between two machines' clocks, is waited out.
+const ClockStep = 10_000
+
+// Rewind keeps a job from falling silent after the wall clock has stepped back,
+// and reports whether it changed s. A period returns to its second grid point from
+// now, since the first may be the one just sent. A cron entry returns to its first
+// tick that it has not sent, unless it has a fixed time of day.
+func (r *Rules) Rewind(s *record.State, now int64) bool {
+	if s.Failures > 0 {
+		if s.FirstTry <= now+ClockStep {
+			return false
+		}
+		s.FirstTry, s.RetryAt = now, min(s.RetryAt, now)
+		return true
+	}
+	if s.RunningAt <= now+ClockStep || s.Resume != 0 || s.Is(record.FlagAlone) {
+		return false
+	}
+	due := s.Due
+	switch {
+	case r.Period > 0 && r.Cron == nil:
+		due -= max(s.Due-now-r.Period, 0) / r.Period * r.Period
+	case r.Cron != nil && r.Cron.FollowsRealTime() && (s.Runs == 0 || s.Sent.Latest() != 0):
+		if tick := r.UnsentTick(s, r.tickAfter(now)); tick < due {
+			due, s.Step = tick, 0
+		}
+	}
+	moved := due != s.Due
+	s.Due = due
+	return moved
+}
+
+// PassedOver counts the firings that the one s is at stands for, if it is sent at a time.
+func (r *Rules) PassedOver(s *record.State, sent int64) int64 {
+	if !r.Recurs() || sent <= s.Due {
+		return 0
+	}
+	return r.After(s, sent, sent).Passed
+}
+
+// StartsAt is when the next attempt at a firing may be made, or it must die.
+func (r *Rules) StartsAt(s *record.State) int64 {
+	if s.Failures > 0 {
+		return min(s.RetryAt, r.OvertakenAt(s))
+	}
+	return s.Due + r.offset(s)
+}
+
+// RefuseIfSpent refuses rules under which a job would never fire again.
+func (r *Rules) RefuseIfSpent(s *record.State) error {
+	const remedy = "so the job would never fire again: remove it instead"
+	switch due := cmp.Or(s.Resume, s.Due); {
+	case due > r.until:
+		return payload.Invalid(payload.FieldUntil, "is before the next firing, at %s, %s", payload.UnixMilli(due), remedy)
+	case s.Runs >= r.Limit:
+		return payload.Invalid(payload.FieldLimit, "%d has been reached, %s", r.Limit, remedy)
+	case r.Cron == nil && r.Repeat >= 0 && s.Step > r.Repeat:
+		return payload.Invalid(payload.FieldRepeat, "%d has been used up, %s", r.Repeat, remedy)
+	}
+	return nil
+}
