@@ -198,3 +198,25 @@ func TestSubmissionThatCanNeverFitIsRejected(t *testing.T) {
 		Equal(t, "refusals", Each(Must(r.Take(r.ctx, submissions)), func(r Result) payload.Code { return code(0, r.Err) }), []payload.Code{payload.CodeTooLarge, ""})
 	}, func(c *Config) { c.MaxBytes = 1000 })
 }
+
+func TestDeclaringARunningJobAgainRepeatsNothing(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(answerAfter(sec, Delivered))
+		r.add(payload.Spec{At: epoch})
+		r.takeOne()
+		Equal(t, "status", r.add(payload.Spec{At: epoch}).Status, payload.StatusUnchanged)
+		r.wait(10 * sec)
+		Equal(t, "sent again", len(r.take()), 0)
+	})
+}
+
+func TestSentTimesOutlastASpellAsAOneShotJob(t *testing.T) {
+	withRig(t, func(r *rig) {
+		daily := payload.Spec{At: epoch.Add(-3 * day), Period: day, Misfire: payload.MisfireAll}
+		r.add(daily)
+		r.wait(sec)
+		Equal(t, "sent", len(r.take()), 4)
+		r.add(payload.Spec{Delay: time.Hour})
+		Equal(t, "next", r.add(daily).Next, after(day))
+	})
+}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/natsched/natsched/payload"
@@ -40,6 +41,9 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
 	case d.Job.State.Is(record.FlagAlone):
+	case a.isBeingSent(v.old, d):
+		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
+		return v, nil
 	case !d.Restores && a.keepsTiming(v.old, d):
 		v.state = a.carriedOver(v.old, d)
 		err = d.Rules.RefuseIfSpent(&v.state)
@@ -56,6 +60,14 @@ func (a *adder) asAdded(h index.Handle, id string, status payload.Status) payloa
 		added.Next, added.Dialect = payload.UnixMilli(a.jobs.At(h).Due), a.jobs.RulesOf(h).Dialect()
 	}
 	return added
+}
+
+// isBeingSent reports whether a draft is that of a one-shot job, for the same time, whose firing is under way.
+func (a *adder) isBeingSent(h index.Handle, d *draft.Draft) bool {
+	s := a.jobs.StateOf(h)
+	f := a.flights.current(h, &s)
+	return f != nil && !f.Probe && !d.Rules.Recurs() && record.StartOf(d.Job.Body).At() == f.Due &&
+		f.profile.Encoded == string(d.Job.Profile) && bytes.Equal(f.body, d.Job.Body) && bytes.Equal(f.latestBody, d.Job.Body)
 }
 
 // keepsTiming reports whether a draft declares a recurring job again with the same due times.
@@ -89,9 +101,11 @@ func (a *adder) replace(v *verdict, d *draft.Draft) error {
 	old, s := a.jobs.StateOf(v.old), &v.state
 	s.Flags |= old.Flags & record.FlagPaused
 	v.retimes = a.jobs.RulesOf(v.old).Recurs()
-	if r := d.Rules; v.retimes && !d.Restores {
-		v.passed = a.overdue(v.old, &old)
-		if s.Sent = a.sentBy(v.old, &old); r.Cron != nil {
+	if r := d.Rules; (v.retimes || old.Sent.Latest() != 0) && !d.Restores {
+		if s.Sent = old.Sent; v.retimes {
+			v.passed, s.Sent = a.overdue(v.old, &old), a.sentBy(v.old, &old)
+		}
+		if r.Cron != nil {
 			s.Due = r.Bounded(r.UnsentTick(s, s.Due))
 		} else if r.Recurs() && s.Due <= min(s.Sent.Latest(), a.now) {
 			// The start reaches back to what may have been sent, so the job goes on from now.

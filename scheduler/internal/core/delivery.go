@@ -87,6 +87,9 @@ func (d *delivery) drain(ln *dispatch.Lane) {
 func (d *delivery) start(h index.Handle, s *record.State, body []byte, ticket dispatch.Ticket) *Firing {
 	e, ln := d.jobs.At(h), ticket.Lane
 	p := d.jobs.ProfileOf(e)
+	if e.Is(record.FlagWasHeld) && ln.HeldTill == 0 {
+		ln.HeldTill = d.now // An earlier leader found the target absent, so the jobs behind this one were held too.
+	}
 	f := &Firing{
 		Identity: d.jobs.IdentityOf(h, s), JobID: d.jobs.JobID(h), Target: p.Target, Method: p.Rules.Spec.Method, Attempt: s.Failures + 1, Sent: d.now,
 		Confirm: p.Rules.Spec.Ack, ToStream: s.Is(record.FlagToStream), Probe: ln.Held(), Replay: s.Is(record.FlagReplay),
@@ -120,6 +123,7 @@ func (d *delivery) finish(o *Outcome) {
 	if f.handle != 0 {
 		d.sweeper.removeIfCovered(f.handle)
 	}
+	firstToBeHeld := !ln.Held()
 	d.land(f, o)
 	defer d.lanes.Settle(ln)
 	var s record.State
@@ -128,9 +132,14 @@ func (d *delivery) finish(o *Outcome) {
 	}
 	if f.handle == 0 || !f.IsOf(&s) {
 		d.finishOutdated(o)
-	} else {
-		d.finishCurrent(o, &s)
+		return
 	}
+	// One job of a held lane says so in the journal, for the next leader.
+	if o.Verdict == NoSubscriber && (firstToBeHeld || f.Probe) && !s.Is(record.FlagWasHeld) {
+		s.Flags |= record.FlagWasHeld
+		d.log.setState(f.handle, &s)
+	}
+	d.finishCurrent(o, &s)
 }
 
 // land takes a firing off the books, and lets its lane learn from the verdict.
@@ -173,6 +182,9 @@ func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 	if o.ToStream && d.jobs.ProfileOf(e).Target == f.Target {
 		s.Flags |= record.FlagToStream
 	}
+	if f.wasHeld {
+		s.Flags |= record.FlagWasHeld
+	}
 	switch o.Verdict {
 	case Delivered:
 		w := d.recorder.advance(d.log.commands(), h, s, cmp.Or(s.FirstTry, f.Sent))
@@ -188,10 +200,6 @@ func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 		d.agenda.placeAgain(h)
 	}
 	if d.jobs.Live(h) && e.Serial == f.Serial {
-		// The firings that a recurring job has yet to catch up on were held too.
-		if e.Flags &^= record.FlagWasHeld; f.wasHeld && e.Due <= d.now {
-			e.Flags |= record.FlagWasHeld
-		}
 		d.bodies.offer(h, f.latestBody)
 	}
 }

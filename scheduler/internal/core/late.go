@@ -91,7 +91,7 @@ func (l *lateReplies) bodiesRead(in *BodiesRead) {
 }
 
 // reopen puts a firing back as one that has failed. A one-shot job takes its id
-// again if that is free, and any other firing stands alone.
+// again, unless it has been declared again since. Any other firing stands alone.
 func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
 	rules, firing := r.profile.Rules, r.ID(l.Tenant)
 	job := record.Job{Key: []byte(r.jobID), Profile: []byte(r.profile.Encoded), Body: body}
@@ -106,8 +106,11 @@ func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
 	s := &job.State
 	s.Serial, s.Due, s.Runs, s.Missed, s.Failures = r.Serial, r.Due, r.Run-1, r.missed, r.attempt-1
 	w := l.log.commands().Amend(record.Amendment{Line: r.line, Reopened: true, WasConfirmed: r.confirmed})
-	if l.jobs.Find(job.Key) != 0 || rules.Recurs() || r.OwnID != "" {
+	if rules.Recurs() || r.OwnID != "" {
 		job.Key, s.Serial, s.Flags, s.JobID = record.FiringKey(firing), l.log.newSerial(), record.FlagAlone|l.jobs.PauseOf(r.jobID), r.jobID
+	} else if l.jobs.Find(job.Key) != 0 || l.receipts.hasLater(r) {
+		l.log.write(w)
+		return
 	} else if s.Generation = r.Generation; other != 0 {
 		w = l.log.dropping(w, other)
 	}

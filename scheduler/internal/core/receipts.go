@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"iter"
 	"math"
 
 	"github.com/natsched/natsched/scheduler/internal/index"
@@ -106,16 +108,37 @@ func (rs *receipts) find(token uint64) *receipt {
 	return nil
 }
 
+// ofJob yields the receipts of a job's firings.
+func (rs *receipts) ofJob(id string) iter.Seq[*receipt] {
+	return func(yield func(*receipt) bool) {
+		for _, p := range rs.pages {
+			for ; p.inByJob < len(p.all); p.inByJob++ {
+				jobID := p.all[p.inByJob].jobID
+				p.byJob[jobID] = append(p.byJob[jobID], int32(p.inByJob))
+			}
+			for _, at := range p.byJob[id] {
+				if !yield(&p.all[at]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// hasLater reports whether a later declaration of a receipt's job has fired.
+func (rs *receipts) hasLater(r *receipt) bool {
+	for other := range rs.ofJob(r.jobID) {
+		if other.OwnID == "" && cmp.Or(cmp.Compare(other.Serial, r.Serial), cmp.Compare(other.Generation, r.Generation)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // removeJob keeps a late failure from bringing back a job that has been removed.
 func (rs *receipts) removeJob(id string, s record.Span) {
-	for _, p := range rs.pages {
-		for ; p.inByJob < len(p.all); p.inByJob++ {
-			jobID := p.all[p.inByJob].jobID
-			p.byJob[jobID] = append(p.byJob[jobID], int32(p.inByJob))
-		}
-		for _, at := range p.byJob[id] {
-			p.all[at].removeIn(s)
-		}
+	for r := range rs.ofJob(id) {
+		r.removeIn(s)
 	}
 }
 

@@ -30,6 +30,9 @@ func (r *recorder) advance(w record.Writer, h index.Handle, s *record.State, sen
 		moved.Sent.Add(s.Due)
 	}
 	moved.Due, moved.Step, moved.Runs, moved.Resume = next.Due, next.Step, s.Runs+1, 0
+	if moved.Due <= r.now {
+		moved.Flags |= s.Flags & record.FlagWasHeld // The firings that it has yet to catch up on were held too.
+	}
 	rules.Rewind(&moved, r.now)
 	return w.StateChange(r.jobs.Key(h), &moved)
 }

@@ -127,8 +127,8 @@ func (v *restatement) visit(h index.Handle) {
 	s := v.jobs.StateOf(h)
 	before := s.Flags
 	switch {
-	case s.Is(record.FlagKept | record.FlagRejected):
-		// The first is unseen, and nobody can tell when the second was meant to fire.
+	case s.Is(record.FlagRejected):
+		// Nobody can tell when it was meant to fire.
 	case v.request.Op == payload.OpPause:
 		s.Flags |= record.FlagPaused
 	case v.request.Op == payload.OpResume:
@@ -138,8 +138,9 @@ func (v *restatement) visit(h index.Handle) {
 		s.ForgetFailures()
 	}
 	if s.Flags != before {
-		v.request.Reply.Changed++
-		v.log.setState(h, &s)
+		if v.log.setState(h, &s); !s.Is(record.FlagKept) {
+			v.request.Reply.Changed++
+		}
 	}
 }
 

@@ -255,7 +255,7 @@ func (x *Index) ForgetPlaces() {
 	for _, chunk := range x.chunks {
 		for i := range chunk {
 			chunk[i].Place = PlaceNone
-			chunk[i].Flags &^= record.FlagWasHeld | record.FlagCached
+			chunk[i].Flags &^= record.FlagCached
 		}
 	}
 }

@@ -29,13 +29,13 @@ const (
 	FlagGivenUp  // The firing dies as soon as its body is at hand and there is room.
 	FlagKept     // With flagAlone: it was held, went out to silence, and waits unseen for a worker until retryAt.
 	FlagRejected // With flagDead: it is a submission that could not become a job.
+	FlagWasHeld  // Its firing was due while its target had no subscriber.
 
-	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected
+	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld
 
 	// These are an entry's, and are not stored.
-	FlagCached  Flags = 1 << 13 // Its body is in the cache, which spares a look there.
-	FlagCopied  Flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
-	FlagWasHeld Flags = 1 << 15 // Its firing was due while its target was held.
+	FlagCached Flags = 1 << 13 // Its body is in the cache, which spares a look there.
+	FlagCopied Flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
 )
 
 // State is all of a job that changes as it fires.
@@ -71,8 +71,9 @@ type Progress struct {
 	Sent       SentTimes
 }
 
+// ForgetFailures clears what the attempts at one firing have left.
 func (s *State) ForgetFailures() {
-	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^FlagGivenUp
+	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^(FlagGivenUp|FlagWasHeld)
 }
 
 func (w Writer) State(s *State) Writer {
