@@ -3,6 +3,7 @@ package jsapi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -30,6 +31,17 @@ const (
 
 // ErrNoLeader means that a stream is electing one.
 var ErrNoLeader = errors.New("it has no leader")
+
+// ErrNoDomain means that no server of a JetStream domain can be reached.
+var ErrNoDomain = errors.New("no JetStream answers in the domain")
+
+// NameDomain adds [ErrNoDomain] to an error which says only that nobody answered.
+func NameDomain(js jetstream.JetStream, err error) error {
+	if domain := js.Options().Domain; domain != "" && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)) {
+		return fmt.Errorf("%w %q: check its name, and the leaf node's link (%w)", ErrNoDomain, domain, err)
+	}
+	return err
+}
 
 // Code is the server's code for err, or zero if err is not the server's.
 func Code(err error) jetstream.ErrorCode {

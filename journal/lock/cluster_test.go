@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 type cluster struct {
@@ -18,9 +19,9 @@ type cluster struct {
 func startCluster(t testing.TB) *cluster {
 	c := &cluster{}
 	// A node must name a route before it starts, so the first one's port is reserved ahead.
-	reserved := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	reserved := Must(net.Listen("tcp", "127.0.0.1:0"))
 	seed := reserved.Addr().(*net.TCPAddr)
-	check(t, reserved.Close())
+	Check(reserved.Close())
 	routes := "nats://" + seed.String()
 	for i := range 3 {
 		opts := serverOptions(t)
@@ -38,7 +39,7 @@ func startCluster(t testing.TB) *cluster {
 	for _, opts := range c.options {
 		opts.Routes = server.RoutesFromStr(routes)
 	}
-	eventually(t, "the cluster has formed", func() bool {
+	Eventually(t, "the cluster has formed", func() bool {
 		return slices.ContainsFunc(c.nodes, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == 3 })
 	})
 	return c
@@ -47,7 +48,7 @@ func startCluster(t testing.TB) *cluster {
 // stopLeader stops the node that leads the bucket, and returns a function that starts it again.
 func (c *cluster) stopLeader(t testing.TB) (restart func()) {
 	var leader int
-	eventually(t, "the bucket has a leader", func() bool {
+	Eventually(t, "the bucket has a leader", func() bool {
 		leader = slices.IndexFunc(c.nodes, func(s *server.Server) bool {
 			return s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, "KV_"+DefaultBucket)
 		})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
 
@@ -55,13 +56,13 @@ func (h *history) observe(lease *Lease) {
 }
 
 func (h *history) check() porcupine.CheckResult {
-	return porcupine.CheckOperationsTimeout(exclusion, h.ops, generous)
+	return porcupine.CheckOperationsTimeout(exclusion, h.ops, Patience)
 }
 
 func (h *history) awaitGrants(t *testing.T, more int64) {
 	t.Helper()
 	want := h.grants.Load() + more
-	eventually(t, "the lock changes hands", func() bool { return h.grants.Load() >= want })
+	Eventually(t, "the lock changes hands", func() bool { return h.grants.Load() >= want })
 }
 
 // compete takes and releases the lock until ctx ends. A holder stays for as
@@ -79,7 +80,7 @@ func (h *history) compete(ctx context.Context, l *Locker, link *link, rng *rand.
 		}
 		h.add(called, observation{granted: true, token: lease.Token()})
 		holding()
-		for looks := 1 + rng.IntN(4); (looks > 0 || link.state.Load() != linkUp) && sleep.For(ctx, 5*time.Millisecond); looks-- {
+		for looks := 1 + rng.IntN(4); (looks > 0 || link.get() != linkUp) && sleep.For(ctx, 5*time.Millisecond); looks-- {
 			h.observe(lease)
 		}
 		_ = lease.Release(ctx) // faults make it fail; the history is what is judged
@@ -115,13 +116,13 @@ func runFaults(t *testing.T, addrs []string, faults int, finale func(*history)) 
 		if i%4 != 3 {
 			select {
 			case victim = <-holder:
-			case <-time.After(generous):
+			case <-time.After(Patience):
 				t.Fatal("nobody gets the lock")
 			}
 		}
-		victim.state.Store([]linkState{linkCut, linkStalled, linkDeaf}[i%3])
+		victim.set([]linkState{linkCut, linkStalled, linkDeaf}[i%3])
 		h.awaitGrants(t, 3)
-		victim.state.Store(linkUp)
+		victim.set(linkUp)
 	}
 	finale(h)
 	cancel()
@@ -161,8 +162,8 @@ func TestTheCheckCatchesRealViolations(t *testing.T) {
 			h.observe(first)
 		},
 		"deleting the bucket": func(t *testing.T, addr string, h *history, first *Lease) {
-			check(t, first.Release(t.Context()))
-			check(t, connect(t, addr).DeleteKeyValue(t.Context(), DefaultBucket))
+			Check(first.Release(t.Context()))
+			Check(connect(t, addr).DeleteKeyValue(t.Context(), DefaultBucket))
 			called := time.Now()
 			h.add(called, observation{granted: true, token: hold(t, open(t, addr, "b", longTTL)).Token()})
 		},

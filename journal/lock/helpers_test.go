@@ -4,14 +4,13 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/natsched/natsched/scheduler/sleep"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 const (
@@ -19,39 +18,12 @@ const (
 	longTTL = time.Hour
 	// shortTTL is for leases that a test lets run out.
 	shortTTL = 1500 * time.Millisecond
-	generous = time.Minute
 )
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func within(t testing.TB, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for ctx := within(t, generous); !done(); {
-		if !sleep.For(ctx, 5*time.Millisecond) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func serverOptions(t testing.TB) *server.Options {
@@ -62,10 +34,10 @@ func serverOptions(t testing.TB) *server.Options {
 
 func runServer(t testing.TB, opts *server.Options) *server.Server {
 	t.Helper()
-	s := must(server.NewServer(opts.Clone()))(t)
+	s := Must(server.NewServer(opts.Clone()))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	if !s.ReadyForConnections(generous) {
+	if !s.ReadyForConnections(Patience) {
 		t.Fatal("the server did not start")
 	}
 	return s
@@ -77,28 +49,28 @@ func startServer(t testing.TB) (addr string) {
 
 func connect(t testing.TB, addr string) jetstream.JetStream {
 	t.Helper()
-	nc := must(nats.Connect(addr, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond),
-		nats.ReconnectJitter(0, 0), nats.Timeout(5*time.Second), nats.IgnoreDiscoveredServers()))(t)
+	nc := Must(nats.Connect(addr, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond),
+		nats.ReconnectJitter(0, 0), nats.Timeout(5*time.Second), nats.IgnoreDiscoveredServers()))
 	t.Cleanup(nc.Close)
-	return must(jetstream.New(nc))(t)
+	return Must(jetstream.New(nc))
 }
 
 func open(t testing.TB, addr, owner string, ttl time.Duration) *Locker {
 	t.Helper()
-	return must(Open(t.Context(), connect(t, addr), Config{Owner: owner, TTL: ttl}))(t)
+	return Must(Open(t.Context(), connect(t, addr), Config{Owner: owner, TTL: ttl}))
 }
 
 // hold waits for the lock that most tests use.
 func hold(t testing.TB, l *Locker) *Lease {
 	t.Helper()
-	lease := must(l.Wait(within(t, generous), "s", "k"))(t)
+	lease := Must(l.Wait(within(t, Patience), "s", "k"))
 	t.Cleanup(lease.lose)
 	return lease
 }
 
 func campaign(t testing.TB, l *Locker, opts CampaignOptions) *Lease {
 	t.Helper()
-	lease := must(l.Campaign(within(t, generous), "s", "k", opts))(t)
+	lease := Must(l.Campaign(within(t, Patience), "s", "k", opts))
 	t.Cleanup(lease.lose)
 	return lease
 }
@@ -111,7 +83,7 @@ func crash(l *Lease) {
 
 func current(t testing.TB, l *Locker) (e entry) {
 	t.Helper()
-	eventually(t, "the lock is read", func() bool {
+	Eventually(t, "the lock is read", func() bool {
 		var err error
 		e, err = l.bucket.read(t.Context(), newName("s", "k"))
 		return err == nil
@@ -130,15 +102,38 @@ const (
 
 // link is a loopback proxy between one client and a server.
 type link struct {
-	addr  string
-	state atomic.Int32
+	addr    string
+	changed *sync.Cond
+	state   linkState
+}
+
+func (l *link) get() linkState {
+	l.changed.L.Lock()
+	defer l.changed.L.Unlock()
+	return l.state
+}
+
+func (l *link) set(state linkState) {
+	l.changed.L.Lock()
+	defer l.changed.L.Unlock()
+	l.state = state
+	l.changed.Broadcast()
+}
+
+func (l *link) awaitOtherThan(state linkState) linkState {
+	l.changed.L.Lock()
+	defer l.changed.L.Unlock()
+	for l.state == state {
+		l.changed.Wait()
+	}
+	return l.state
 }
 
 func newLink(t testing.TB, target string) *link {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	l := &link{addr: listener.Addr().String()}
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
+	l := &link{addr: listener.Addr().String(), changed: sync.NewCond(new(sync.Mutex))}
 	var wg sync.WaitGroup
-	t.Cleanup(func() { l.state.Store(linkCut); _ = listener.Close(); wg.Wait() })
+	t.Cleanup(func() { l.set(linkCut); _ = listener.Close(); wg.Wait() })
 	wg.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -162,10 +157,7 @@ func (l *link) pump(from, to net.Conn, heldIn linkState) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
-		for l.state.Load() == heldIn {
-			time.Sleep(5 * time.Millisecond)
-		}
-		if err != nil || l.state.Load() == linkCut {
+		if l.awaitOtherThan(heldIn) == linkCut || err != nil {
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {

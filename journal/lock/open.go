@@ -31,8 +31,10 @@ func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) (*bucke
 		subjects: "$KV." + cfg.Bucket + ".",
 	}
 	stream, err := b.bindOrCreate(ctx, cfg.Replicas)
-	for err != nil {
-		if !jsapi.MayPass(err) || !sleep.For(ctx, openPause) {
+	for began := time.Now(); err != nil; {
+		// A leaf node's link comes back soon, and a mistyped domain never does.
+		err = jsapi.NameDomain(js, err)
+		if !jsapi.MayPass(err) || errors.Is(err, jsapi.ErrNoDomain) && time.Since(began) > openTimeout || !sleep.For(ctx, openPause) {
 			return nil, errors.Join(err, ctx.Err())
 		}
 		stream, err = b.bindOrCreate(ctx, cfg.Replicas)

@@ -1,6 +1,8 @@
 package lock
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -8,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // openAtOnce has several clients race to create the bucket, and returns its replica count.
@@ -22,7 +25,7 @@ func openAtOnce(t *testing.T, addrs ...string) int {
 		})
 	}
 	wg.Wait()
-	return must(connect(t, addrs[0]).Stream(t.Context(), "KV_natsched-locks"))(t).CachedInfo().Config.Replicas
+	return Must(connect(t, addrs[0]).Stream(t.Context(), "KV_natsched-locks")).CachedInfo().Config.Replicas
 }
 
 func TestOpenRaceOnOneServer(t *testing.T) {
@@ -52,6 +55,14 @@ func TestOpenNamesABadField(t *testing.T) {
 	}
 }
 
+func TestOpenNamesADomainThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	js := Must(jetstream.NewWithDomain(connect(t, startServer(t)).Conn(), "nope"))
+	if _, err := Open(t.Context(), js, Config{}); !strings.Contains(fmt.Sprint(err), `domain "nope"`) || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Open = %v, want the domain's name before the deadline", err)
+	}
+}
+
 func TestOpenRefusesUnsafeBuckets(t *testing.T) {
 	t.Parallel()
 	js := connect(t, startServer(t))
@@ -70,7 +81,7 @@ func TestOpenRefusesUnsafeBuckets(t *testing.T) {
 	} {
 		c := config{Name: "KV_" + want, Subjects: []string{fmt.Sprintf("$KV.%s.>", want)}, MaxMsgsPerSubject: 1}
 		spoil(&c)
-		must(js.CreateStream(t.Context(), c))(t)
+		Must(js.CreateStream(t.Context(), c))
 		_, err := Open(t.Context(), js, Config{Bucket: want})
 		if _, reason, _ := strings.Cut(fmt.Sprint(err), `": `); !strings.Contains(reason, want) {
 			t.Errorf("Open = %v, want a refusal that names %s", err, want)
@@ -82,9 +93,9 @@ func TestOpenKeepsAnExistingBucketAsItIs(t *testing.T) {
 	t.Parallel()
 	addr := startServer(t)
 	js := connect(t, addr)
-	must(js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: DefaultBucket, MaxBytes: 1 << 20}))(t)
-	check(t, hold(t, open(t, addr, "a", longTTL)).Release(t.Context()))
-	if c := must(js.Stream(t.Context(), "KV_"+DefaultBucket))(t).CachedInfo().Config; c.MaxBytes != 1<<20 || c.AllowMsgTTL {
+	Must(js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: DefaultBucket, MaxBytes: 1 << 20}))
+	Check(hold(t, open(t, addr, "a", longTTL)).Release(t.Context()))
+	if c := Must(js.Stream(t.Context(), "KV_"+DefaultBucket)).CachedInfo().Config; c.MaxBytes != 1<<20 || c.AllowMsgTTL {
 		t.Errorf("settings changed to %+v", c)
 	}
 }

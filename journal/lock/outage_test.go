@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // behindLink opens a Locker named "a" whose link the test controls, and a direct one named "b".
@@ -22,8 +23,8 @@ func behindLink(t *testing.T, ttl time.Duration) (a, b *Locker, toA *link) {
 func TestDoIsCancelledWhenCutOff(t *testing.T) {
 	t.Parallel()
 	a, _, link := behindLink(t, shortTTL)
-	err := a.Do(within(t, generous), "s", "k", func(ctx context.Context, _ uint64) error {
-		link.state.Store(linkCut)
+	err := a.Do(within(t, Patience), "s", "k", func(ctx context.Context, _ uint64) error {
+		link.set(linkCut)
 		<-ctx.Done()
 		if cause := context.Cause(ctx); !errors.Is(cause, ErrLost) {
 			t.Errorf("cause = %v, want ErrLost", cause)
@@ -39,7 +40,7 @@ func TestHolderGivesUpBeforeItsSuccessorStarts(t *testing.T) {
 	t.Parallel()
 	a, b, link := behindLink(t, shortTTL)
 	old := campaign(t, a, CampaignOptions{})
-	link.state.Store(linkStalled)
+	link.set(linkStalled)
 	next := hold(t, b)
 	if old.Held() {
 		t.Error("two holders")
@@ -47,9 +48,9 @@ func TestHolderGivesUpBeforeItsSuccessorStarts(t *testing.T) {
 	if old.Context().Err() != nil {
 		t.Error("the campaign ended before it could know of a successor")
 	}
-	link.state.Store(linkUp) // the held-back renewal arrives now
-	eventually(t, "the old leader learns", func() bool { return errors.Is(context.Cause(old.Context()), ErrLost) })
-	check(t, next.Release(t.Context()))
+	link.set(linkUp) // the held-back renewal arrives now
+	Eventually(t, "the old leader learns", func() bool { return errors.Is(context.Cause(old.Context()), ErrLost) })
+	Check(next.Release(t.Context()))
 }
 
 func TestCampaignComesBackAfterAnOutage(t *testing.T) {
@@ -60,11 +61,11 @@ func TestCampaignComesBackAfterAnOutage(t *testing.T) {
 			t.Parallel()
 			a, _, link := behindLink(t, shortTTL)
 			lease := campaign(t, a, CampaignOptions{})
-			link.state.Store(fault)
-			eventually(t, "Held is false", func() bool { return !lease.Held() })
-			link.state.Store(linkUp)
-			eventually(t, "Held is true", lease.Held)
-			check(t, lease.Release(t.Context()))
+			link.set(fault)
+			Eventually(t, "Held is false", func() bool { return !lease.Held() })
+			link.set(linkUp)
+			Eventually(t, "Held is true", lease.Held)
+			Check(lease.Release(t.Context()))
 		})
 	}
 }
@@ -73,12 +74,12 @@ func TestCampaignEndsIfSomeoneCameAndWent(t *testing.T) {
 	t.Parallel()
 	a, b, link := behindLink(t, shortTTL)
 	lease := campaign(t, a, CampaignOptions{})
-	link.state.Store(linkCut)
+	link.set(linkCut)
 	b.bucket.markerTTL = time.Second
-	check(t, hold(t, b).Release(t.Context()))
-	eventually(t, "no trace is left", func() bool { return current(t, b).revision == 0 })
-	link.state.Store(linkUp)
-	eventually(t, "the lease is lost", func() bool { return errors.Is(context.Cause(lease.Context()), ErrLost) })
+	Check(hold(t, b).Release(t.Context()))
+	Eventually(t, "no trace is left", func() bool { return current(t, b).revision == 0 })
+	link.set(linkUp)
+	Eventually(t, "the lease is lost", func() bool { return errors.Is(context.Cause(lease.Context()), ErrLost) })
 }
 
 func TestCampaignAndWaitRideOutAServerRestart(t *testing.T) {
@@ -91,7 +92,7 @@ func TestCampaignAndWaitRideOutAServerRestart(t *testing.T) {
 	s.Shutdown()
 	s.WaitForShutdown()
 	waited := make(chan error, 1)
-	ctx := within(t, generous)
+	ctx := within(t, Patience)
 	go func() {
 		lease, err := l.Wait(ctx, "s", "other")
 		if err == nil {
@@ -99,10 +100,10 @@ func TestCampaignAndWaitRideOutAServerRestart(t *testing.T) {
 		}
 		waited <- err
 	}()
-	eventually(t, "Held is false", func() bool { return !leader.Held() })
+	Eventually(t, "Held is false", func() bool { return !leader.Held() })
 	runServer(t, opts)
-	eventually(t, "Held is true", leader.Held)
-	check(t, <-waited)
+	Eventually(t, "Held is true", leader.Held)
+	Check(<-waited)
 }
 
 func TestUnacknowledgedAcquisitionIsNotWaitedOut(t *testing.T) {
@@ -111,8 +112,8 @@ func TestUnacknowledgedAcquisitionIsNotWaitedOut(t *testing.T) {
 	writes := 0
 	lease := campaign(t, a, CampaignOptions{Defer: func() time.Duration {
 		if writes++; writes == 1 {
-			link.state.Store(linkDeaf)
-			time.AfterFunc(a.bucket.writeTimeout+time.Second, func() { link.state.CompareAndSwap(linkDeaf, linkUp) })
+			link.set(linkDeaf)
+			time.AfterFunc(a.bucket.writeTimeout+time.Second, func() { link.set(linkUp) })
 		}
 		return 0
 	}})
@@ -154,7 +155,7 @@ func TestDeferLetsAPeerGoFirst(t *testing.T) {
 		t.Errorf("Campaign while holding back = %v, want only the deadline", err)
 	}
 	var peer *Lease
-	ctx, cancel := context.WithCancel(within(t, generous))
+	ctx, cancel := context.WithCancel(within(t, Patience))
 	defer cancel()
 	_, err := busy.Campaign(ctx, "s", "k", CampaignOptions{Defer: func() time.Duration {
 		peer = hold(t, idle)
@@ -164,18 +165,18 @@ func TestDeferLetsAPeerGoFirst(t *testing.T) {
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("Campaign = %v, want it to wait behind the peer", err)
 	}
-	check(t, peer.Release(t.Context()))
+	Check(peer.Release(t.Context()))
 }
 
 func TestDefaultLeaseOutlastsAnElection(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	nc := must(nats.Connect(strings.Join(c.addrs, ","), nats.ReconnectWait(100*time.Millisecond)))(t)
+	nc := Must(nats.Connect(strings.Join(c.addrs, ","), nats.ReconnectWait(100*time.Millisecond)))
 	t.Cleanup(nc.Close)
-	locker := must(Open(t.Context(), must(jetstream.New(nc))(t), Config{}))(t)
+	locker := Must(Open(t.Context(), Must(jetstream.New(nc)), Config{}))
 	lease := hold(t, locker)
 	c.stopLeader(t)
-	eventually(t, "the lease is renewed or lost", func() bool {
+	Eventually(t, "the lease is renewed or lost", func() bool {
 		e, err := locker.bucket.read(t.Context(), lease.name)
 		return err == nil && e.revision > lease.Token() || lease.Context().Err() != nil
 	})
