@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,8 +42,12 @@ type IntakeConfig struct {
 // Intake is the stream behind a tenant's submit subject. It takes jobs while no scheduler runs.
 type Intake struct {
 	js     jetstream.JetStream
+	tenant string
 	config jetstream.StreamConfig
 	size   jsapi.Size
+	log    *slog.Logger
+
+	lostBytes atomic.Uint64 // This much of a loss has been logged.
 
 	mu                   sync.Mutex
 	submittedAt, emptyAt time.Time // when a submission was last seen on its way, and none was last found waiting
@@ -49,9 +55,14 @@ type Intake struct {
 
 func intakeName(tenant string) string { return "natsched-submit-" + tenant }
 
-// OpenIntake creates the tenant's intake if there is none, and gives it the limits that it lacks.
+// closedSubjects are those of an intake that takes nothing. A stream must have one.
+func closedSubjects(tenant string) []string {
+	return []string{payload.Subject(tenant, payload.OpSubmit) + ".closed"}
+}
+
+// OpenIntake creates the tenant's intake if there is none, reopens it if it is closed, and gives it the limits that it lacks.
 func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (*Intake, error) {
-	in := &Intake{js: js, size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Needed: func(jsapi.Limits) bool { return true }}}
+	in := &Intake{js: js, tenant: cfg.Tenant, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Needed: func(jsapi.Limits) bool { return true }}}
 	// The duplicate window is left to the server, whose default is two minutes or its own limit.
 	in.config = jetstream.StreamConfig{
 		Name: intakeName(cfg.Tenant), Description: "natsched: jobs that wait for a scheduler",
@@ -62,8 +73,14 @@ func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (
 	if err != nil {
 		return nil, err
 	}
-	// A limit of our own follows the server's max_payload.
 	config := stream.CachedInfo().Config
+	if slices.Equal(config.Subjects, closedSubjects(cfg.Tenant)) {
+		config.Subjects = in.config.Subjects
+		if stream, err = js.UpdateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("reopen stream %s: %w", config.Name, err)
+		}
+	}
+	// A limit of our own follows the server's max_payload.
 	if ours := config.Metadata[largestKey] == fmt.Sprint(config.MaxMsgSize); config.MaxMsgSize <= 0 || ours && config.MaxMsgSize != in.config.MaxMsgSize {
 		config.MaxMsgSize, config.Metadata = in.config.MaxMsgSize, in.metadata(identityOf(stream.CachedInfo()), config.Metadata)
 		stream, err = js.UpdateStream(ctx, config)
@@ -72,9 +89,25 @@ func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (
 		_, err = jsapi.Limit(ctx, js, stream, in.size)
 	}
 	if err != nil {
-		cfg.Logger.Warn("cannot limit the size of the intake, so submissions could fill the store", "stream", in.config.Name, "error", err)
+		in.log.Warn("cannot limit the size of the intake, so submissions could fill the store", "stream", in.config.Name, "error", err)
 	}
 	return in, nil
+}
+
+// CloseIntake makes a tenant's intake take no submissions until it is opened again. It keeps those that it has.
+func CloseIntake(ctx context.Context, js jetstream.JetStream, tenant string) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	stream, err := js.Stream(ctx, intakeName(tenant))
+	if err == nil {
+		config := stream.CachedInfo().Config
+		config.Subjects = closedSubjects(tenant)
+		_, err = js.UpdateStream(ctx, config)
+	}
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("stream %s still takes submissions: change its subject to %s with nats stream edit: %w", intakeName(tenant), closedSubjects(tenant)[0], err)
+	}
+	return nil
 }
 
 func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
@@ -89,7 +122,26 @@ func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 	if fault := journal.Lossy(&stream.CachedInfo().Config); fault != "" {
 		return nil, &journal.UnsafeError{Stream: in.config.Name, Fault: fault}
 	}
+	in.lostBytes.Store(ReportIntakeLoss(ctx, in.js, in.tenant, in.lostBytes.Load(), in.log))
 	return stream, nil
+}
+
+// ReportIntakeLoss logs an error if the server has dropped damaged submissions, unless it is the
+// loss of so many bytes that is known. It returns the bytes known now. The tenant's jobs are
+// sound, and nothing would bring the submissions back, so this is no reason to stop.
+func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, known uint64, log *slog.Logger) uint64 {
+	state, err := jsapi.ReadLoss(ctx, js, intakeName(tenant))
+	if err != nil {
+		return known // The report lasts, so the next call sees it.
+	}
+	if lost := state.Lost; lost.Bytes != 0 && lost.Bytes != known {
+		what := []any{"stream", intakeName(tenant), "lost_bytes", lost.Bytes, "last_kept", state.LastSeq, "last_kept_at", state.LastTime}
+		if len(lost.Msgs) > 0 {
+			what = append(what, "first_lost", slices.Min(lost.Msgs), "last_lost", slices.Max(lost.Msgs))
+		}
+		log.Error("the intake is damaged, and NATS has dropped submissions that it may have acknowledged: submit again those that are not jobs, and check the disk", what...)
+	}
+	return state.Lost.Bytes
 }
 
 func (in *Intake) metadata(identity string, others map[string]string) map[string]string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/scheduler"
 )
@@ -24,21 +25,21 @@ func TestSubmissionsWaitForAScheduler(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	u := s.dial("default")
-	check(stop(s.serve(service.Config{})))
+	Check(stop(s.serve(service.Config{})))
 	rejected := u.events("rejected")
 	u.submit("x", "Sched-Delay:1h", "Nats-Expected-Stream:"+intakeStream)
 	u.submit("bad", "Sched-Delay:soon")
 	u.submit("y", "Sched-Delay:2h")
 	u.submit("y", "Sched-Delay:3h")
-	intake := must(u.js().Stream(t.Context(), intakeStream))
-	storedAt := must(intake.GetMsg(t.Context(), 1)).Time
-	time.Sleep(200 * time.Millisecond)
+	intake := Must(u.js().Stream(t.Context(), intakeStream))
+	storedAt := Must(intake.GetMsg(t.Context(), 1)).Time
+	Eventually(t, "the start can be told from the submission", func() bool { return time.Since(storedAt) > 200*time.Millisecond })
 
 	started := time.Now()
 	s.serve(service.Config{})
 	rejected.next().has("id=bad", "code=invalid_delay")
 	u.await("get", `{"id":"y"}`, "delay", "3h")
-	due := must(time.Parse(time.RFC3339, u.get("x").has("payload=eA==").field("next")))
+	due := Must(time.Parse(time.RFC3339, u.get("x").has("payload=eA==").field("next")))
 	if from := due.Add(-time.Hour); from.Before(storedAt) || !from.Before(started) {
 		t.Errorf("the delay counts from %v, and the job was stored at %v", from, storedAt)
 	}
@@ -58,7 +59,7 @@ func TestSubmissionsAreTakenInOrderAndOnceAcrossRestarts(t *testing.T) {
 	r.submit("last", "Sched-Delay:1h")
 	r.await("get", `{"id":"last"}`, "id", "last")
 	r.Advance(0)
-	equal(t, "the firings", in.arrived("Sched-Fired-Job"), strings.Join(ids, " "))
+	Equal(t, "the firings", in.arrived("Sched-Fired-Job"), strings.Join(ids, " "))
 }
 
 func TestSubmissionsWaitWhileTheTenantIsFull(t *testing.T) {
@@ -79,8 +80,8 @@ func TestDeletedIntakeComesBack(t *testing.T) {
 	r := start(t, service.Config{})
 	r.submit("a", "Sched-Delay:1h")
 	r.await("stats", "", "jobs", "1")
-	check(r.js().DeleteStream(t.Context(), intakeStream))
-	eventually(t, "the intake is back", func() bool {
+	Check(r.js().DeleteStream(t.Context(), intakeStream))
+	Eventually(t, "the intake is back", func() bool {
 		stream, err := r.js().Stream(t.Context(), intakeStream)
 		return err == nil && stream.CachedInfo().State.Consumers == 1
 	})
@@ -92,8 +93,8 @@ func TestIntakeOutlivesItsConsumer(t *testing.T) {
 	r := start(t, service.Config{})
 	r.submit("a", "Sched-Delay:1h")
 	r.await("stats", "", "jobs", "1")
-	stream := must(r.js().Stream(t.Context(), intakeStream))
-	check(stream.DeleteConsumer(t.Context(), <-stream.ConsumerNames(t.Context()).Name()))
+	stream := Must(r.js().Stream(t.Context(), intakeStream))
+	Check(stream.DeleteConsumer(t.Context(), <-stream.ConsumerNames(t.Context()).Name()))
 	r.submit("b", "Sched-Delay:1h")
 	r.await("stats", "", "jobs", "2")
 }
@@ -101,18 +102,18 @@ func TestIntakeOutlivesItsConsumer(t *testing.T) {
 func TestIntakeForgetsOnlyWhatWasTaken(t *testing.T) {
 	t.Parallel()
 	u := newSite(t, "").dial("default")
-	must(broker.OpenIntake(t.Context(), u.js(), broker.IntakeConfig{Tenant: "default", MaxBytes: 1 << 20, Share: 4, MaxMessage: 1 << 10}))
+	Must(broker.OpenIntake(t.Context(), u.js(), broker.IntakeConfig{Tenant: "default", MaxBytes: 1 << 20, Share: 4, MaxMessage: 1 << 10}))
 	for range 3 {
 		u.submit("x")
 	}
-	stream := must(u.js().Stream(t.Context(), intakeStream))
+	stream := Must(u.js().Stream(t.Context(), intakeStream))
 	identity := stream.CachedInfo().Config.Metadata["natsched.id"]
 	for _, c := range []struct {
 		stream        string
 		through, left uint64
 	}{{"an earlier one", 2, 3}, {identity, 0, 3}, {identity, 4, 3}, {identity, 2, 1}} {
-		check(broker.ForgetSubmissions(t.Context(), u.js(), "default", scheduler.IntakePosition{Stream: c.stream, Sequence: c.through}))
-		equal(t, fmt.Sprint("what is left after ", c), stored(t, stream), c.left)
+		Check(broker.ForgetSubmissions(t.Context(), u.js(), "default", scheduler.IntakePosition{Stream: c.stream, Sequence: c.through}))
+		Equal(t, fmt.Sprint("what is left after ", c), stored(t, stream), c.left)
 	}
 }
 
@@ -143,7 +144,7 @@ func TestInvalidSubmissionBecomesADeadRecord(t *testing.T) {
 	r.ask("submit", "", "Sched-Id:hook", "Sched-Target:https://u:sesame@hooks.test/sesame", "Sched-Delay:1s", "X-Odd:sesame").has()
 	r.ask("submit", strings.Repeat("x", 1<<20-4200), "Sched-Id:large", "Sched-Target:a", "Sched-Delay:1s").has("seq=4")
 	// One that could not be kept whole is not acknowledged.
-	equal(t, "the refusal", r.ask("submit", strings.Repeat("x", 1<<20-100), "Sched-Target:a", "Sched-Delay:1s").field("error.err_code"), "10054")
+	Equal(t, "the refusal", r.ask("submit", strings.Repeat("x", 1<<20-100), "Sched-Target:a", "Sched-Delay:1s").field("error.err_code"), "10054")
 	r.await("stats", "", "dead", "4")
 	r.Restart()
 	r.Advance(time.Hour)
@@ -158,7 +159,7 @@ func TestInvalidSubmissionBecomesADeadRecord(t *testing.T) {
 	if hook := r.ask("get", firing("hook")).has(); strings.Contains(string(hook.Data), "sesame") {
 		t.Errorf("a credential shows in %s", hook.Data)
 	}
-	equal(t, "the large payload", len(r.ask("payload", firing("large")).Data), 1<<20-4200)
+	Equal(t, "the large payload", len(r.ask("payload", firing("large")).Data), 1<<20-4200)
 	r.ask("retry", firing("x")).refused("invalid_state", "rejected submission")
 	r.ask("retry", `{"all":true}`).has("changed=0")
 
@@ -178,7 +179,7 @@ func TestRemovalCoversWaitingSubmissions(t *testing.T) {
 			r.submit("x", "Sched-At:"+at(2*time.Hour))
 			r.ask("remove", selection).has("removed=0", "waiting=2")
 			r.submit("x", "Sched-At:"+at(2*time.Hour), "Later:yes")
-			// Enough waste for cleaning to pass the removal.
+			// Enough waste for compaction to pass the removal.
 			for range 20 {
 				r.ask("add", strings.Repeat("x", 500_000), "Sched-Id:filler", "Sched-Target:a", "Sched-Delay:1h").has()
 			}
@@ -191,7 +192,7 @@ func TestRemovalCoversWaitingSubmissions(t *testing.T) {
 			r.await("get", `{"id":"x"}`, "headers.Later.0", "yes")
 			scheduled.next().has("id=first")
 			scheduled.next().has("id=x")
-			equal(t, "further jobs", scheduled.arrived("none"), "")
+			Equal(t, "further jobs", scheduled.arrived("none"), "")
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,16 +23,18 @@ var (
 
 // highWater is the last commit known to have been written.
 type highWater struct {
-	mu          sync.Mutex
-	created     time.Time // A stream that is restored from a backup has a later one.
+	mu sync.Mutex
+	// seen is when the stream last answered, by the server's clock. One that was created later is
+	// a restored one. Creation times cannot be compared, since replicas each give their own.
+	seen        time.Time
 	last        uint64
 	behindSince time.Time
 }
 
-func (w *highWater) mark() (last uint64, created time.Time) {
+func (w *highWater) mark() (last uint64, seen time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.last, w.created
+	return w.last, w.seen
 }
 
 func (w *highWater) raise(last uint64) {
@@ -48,9 +51,10 @@ func (w *highWater) check(info *jetstream.StreamInfo, known uint64, doubt time.D
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last := info.State.LastSeq
-	if info.Created.After(w.created) {
-		w.created, w.last, known = info.Created, last, last
+	if info.Created.After(w.seen) {
+		w.last, known = last, last
 	}
+	w.seen = slices.MaxFunc([]time.Time{w.seen, info.Created, info.TimeStamp}, time.Time.Compare)
 	if last >= known {
 		w.last, w.behindSince = max(w.last, last), time.Time{}
 		return nil

@@ -153,7 +153,7 @@ func newJournal(js jetstream.JetStream, cfg Config, stream jetstream.Stream) (*J
 		return nil, &UnsafeError{Stream: j.name, Fault: fault}
 	}
 	j.subject = info.Config.Subjects[0]
-	j.written.created = info.Created
+	j.written.seen = info.TimeStamp
 	j.noteLargestMessage(info)
 	if j.replicas = info.Config.Replicas; j.replicas > 1 {
 		j.doubt = deposedFor
@@ -281,5 +281,5 @@ func (j *Journal) Destroy(ctx context.Context) error {
 	if err := j.js.DeleteStream(ctx, j.name); err != nil {
 		return err
 	}
-	return j.cfg.Witness.Forget(ctx)
+	return Accept(ctx, j.cfg.Witness)
 }

@@ -17,52 +17,42 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 var testConfig = Config{Name: "test", Logger: slog.New(slog.DiscardHandler)}
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 func startServer(t *testing.T) (url string) {
 	t.Parallel()
-	server := must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: testConfig.Logger}))
+	server := Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: testConfig.Logger}))
 	t.Cleanup(server.Shutdown)
 	return server.URL()
 }
 
 func connect(t *testing.T, url string) *nats.Conn {
-	nc := must(nats.Connect(url, nats.Timeout(time.Minute), nats.ReconnectBufSize(-1), nats.ReconnectWait(10*time.Millisecond)))
+	nc := Must(nats.Connect(url, nats.Timeout(time.Minute), nats.ReconnectBufSize(-1), nats.ReconnectWait(10*time.Millisecond)))
 	t.Cleanup(nc.Close)
 	return nc
 }
 
 func openAt(t *testing.T, url string) *Journal {
-	return must(Open(t.Context(), must(jetstream.New(connect(t, url))), testConfig))
+	return Must(Open(t.Context(), Must(jetstream.New(connect(t, url))), testConfig))
 }
 
 func appendAll(t *testing.T, j *Journal, bodies ...string) {
 	_, last, err := j.Bounds(t.Context())
-	check(err)
+	Check(err)
 	for i, body := range bodies {
-		check(j.Append(t.Context(), last+uint64(i)+1, []byte(body)))
+		Check(j.Append(t.Context(), last+uint64(i)+1, []byte(body)))
 	}
 }
 
 func wantContent(t *testing.T, j *Journal, want string) {
 	t.Helper()
 	first, last, err := j.Bounds(t.Context())
-	check(err)
+	Check(err)
 	var got []string
-	check(j.Scan(t.Context(), first, last, func(seq uint64, body []byte) error {
+	Check(j.Scan(t.Context(), first, last, func(seq uint64, body []byte) error {
 		got = append(got, fmt.Sprintf("%d:%s", seq, body))
 		return nil
 	}))
@@ -74,7 +64,7 @@ func wantContent(t *testing.T, j *Journal, want string) {
 func TestOnlyOneWriterGetsEachCommit(t *testing.T) {
 	url := startServer(t)
 	old, successor := openAt(t, url), openAt(t, url)
-	check(successor.Append(t.Context(), 1, []byte("same")))
+	Check(successor.Append(t.Context(), 1, []byte("same")))
 	// Not even the same bytes pass for its own, and a commit cannot skip ahead.
 	for _, seq := range []uint64{1, 3} {
 		if err := old.Append(t.Context(), seq, []byte("same")); !errors.Is(err, ErrFenced) {
@@ -82,7 +72,7 @@ func TestOnlyOneWriterGetsEachCommit(t *testing.T) {
 		}
 	}
 	appendAll(t, successor, "b")
-	must(successor.Trim(t.Context(), 3))
+	Must(successor.Trim(t.Context(), 3))
 	if err := old.Append(t.Context(), 2, nil); !errors.Is(err, ErrFenced) {
 		t.Errorf("a commit that has been trimmed gave %v, want ErrFenced", err)
 	}
@@ -96,7 +86,7 @@ type lossyProxy struct {
 }
 
 func startProxy(t *testing.T, serverURL string) *lossyProxy {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
 	p := &lossyProxy{url: "nats://" + listener.Addr().String()}
 	var relays sync.WaitGroup
 	t.Cleanup(func() { listener.Close(); relays.Wait() })
@@ -106,7 +96,7 @@ func startProxy(t *testing.T, serverURL string) *lossyProxy {
 			if err != nil {
 				return
 			}
-			server := must(net.Dial("tcp", strings.TrimPrefix(serverURL, "nats://")))
+			server := Must(net.Dial("tcp", strings.TrimPrefix(serverURL, "nats://")))
 			relays.Go(func() { _, _ = io.Copy(server, client); _ = server.Close() })
 			relays.Go(func() { p.relay(client, server); _ = client.Close() })
 		}
@@ -137,7 +127,7 @@ func TestCommitWhoseAckWasLostLandsOnce(t *testing.T) {
 			j, other := openAt(t, proxy.url), openAt(t, url)
 			appendAll(t, j, "a")
 			proxy.onLoss.Store(new(func() { appendAll(t, other, meanwhile...) }))
-			check(j.Append(t.Context(), 2, []byte("b")))
+			Check(j.Append(t.Context(), 2, []byte("b")))
 			if proxy.onLoss.Load() != nil {
 				t.Fatal("no acknowledgement was lost")
 			}
@@ -149,10 +139,10 @@ func TestCommitWhoseAckWasLostLandsOnce(t *testing.T) {
 func TestSubscribersReplyIsNotAnAck(t *testing.T) {
 	url := startServer(t)
 	j, nc := openAt(t, url), connect(t, url)
-	check(j.Destroy(t.Context()))
+	Check(j.Destroy(t.Context()))
 	ctx, giveUp := context.WithCancel(t.Context())
 	tries := 0
-	must(nc.Subscribe(j.subject, func(msg *nats.Msg) {
+	Must(nc.Subscribe(j.subject, func(msg *nats.Msg) {
 		_ = msg.Respond([]byte(`{"stream":"OTHER","seq":1}`))
 		if tries++; tries == 2 {
 			giveUp()
@@ -169,12 +159,12 @@ func TestServerThatIsBehindIsNotBelievedAtOnce(t *testing.T) {
 	j.doubt = time.Hour
 	appendAll(t, j, "a", "b")
 	restore := func(seq uint64, body string) {
-		must(j.js.Publish(t.Context(), j.subject, appendFrame(nil, seq, j.writer, []byte(body))))
+		Must(j.js.Publish(t.Context(), j.subject, appendFrame(nil, seq, j.writer, []byte(body))))
 	}
 	fallBehind := func() {
-		check(j.Destroy(t.Context()))
-		must(j.js.CreateStream(t.Context(), j.stream.CachedInfo().Config))
-		j.written.created = time.Now() // A deposed leader has the same stream, and not a restored one.
+		Check(j.Destroy(t.Context()))
+		Must(j.js.CreateStream(t.Context(), j.stream.CachedInfo().Config))
+		j.written.seen = time.Now() // A deposed leader has the same stream, and not a restored one.
 		restore(1, "a")
 	}
 	fallBehind()
@@ -184,7 +174,7 @@ func TestServerThatIsBehindIsNotBelievedAtOnce(t *testing.T) {
 	time.AfterFunc(200*time.Millisecond, func() { restore(2, "b") })
 	scanned := make(chan error)
 	go func() { scanned <- j.Scan(t.Context(), 2, 2, func(uint64, []byte) error { return nil }) }()
-	check(errors.Join(j.Append(t.Context(), 3, []byte("c")), <-scanned))
+	Check(errors.Join(j.Append(t.Context(), 3, []byte("c")), <-scanned))
 	wantContent(t, j, "1:a 2:b 3:c")
 
 	j.doubt = 100 * time.Millisecond
@@ -207,11 +197,11 @@ func TestScanCrossesBatches(t *testing.T) {
 		return bytes.Repeat([]byte{byte(seq)}, int(seq%3))
 	}
 	for seq := uint64(1); seq <= last; seq++ {
-		check(j.Append(t.Context(), seq, bodyOf(seq)))
+		Check(j.Append(t.Context(), seq, bodyOf(seq)))
 	}
 	for _, span := range [][2]uint64{{1, last}, {1, batchCommits}, {2, batchCommits + 2}, {last - 1, last - 1}, {5, 4}} {
 		var kept [][]byte
-		check(j.Scan(t.Context(), span[0], span[1], func(seq uint64, body []byte) error {
+		Check(j.Scan(t.Context(), span[0], span[1], func(seq uint64, body []byte) error {
 			if want := span[0] + uint64(len(kept)); seq != want {
 				t.Fatalf("visited commit %d, want %d", seq, want)
 			}
@@ -245,7 +235,7 @@ func TestScanStopsAtDamage(t *testing.T) {
 		appendAll(t, j, "before")
 		_, seq, _ = j.Bounds(t.Context())
 		seq++
-		must(j.js.Publish(t.Context(), j.subject, frame()))
+		Must(j.js.Publish(t.Context(), j.subject, frame()))
 		appendAll(t, j, "after")
 		var visited []string
 		err := j.Scan(t.Context(), seq-1, seq+1, func(_ uint64, body []byte) error { visited = append(visited, string(body)); return nil })
@@ -261,7 +251,7 @@ func TestTrim(t *testing.T) {
 	appendAll(t, j, "a", "b", "c")
 	whole, _, _ := j.Room()
 	for _, c := range [][2]uint64{{0, 1}, {1, 1}, {3, 3}, {2, 3}} {
-		if first := must(j.Trim(t.Context(), c[0])); first != c[1] {
+		if first := Must(j.Trim(t.Context(), c[0])); first != c[1] {
 			t.Errorf("trimming before %d left %d first, want %d", c[0], first, c[1])
 		}
 	}
@@ -296,14 +286,14 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 	} {
 		cfg := safe
 		spoil(&cfg)
-		check(j.Destroy(t.Context()))
-		must(j.js.CreateStream(t.Context(), cfg))
+		Check(j.Destroy(t.Context()))
+		Must(j.js.CreateStream(t.Context(), cfg))
 		_, err := Open(t.Context(), j.js, testConfig)
 		if _, ok := errors.AsType[*UnsafeError](err); !ok || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want a refusal that mentions %q", err, mention)
 		}
 	}
-	check(j.Destroy(t.Context()))
+	Check(j.Destroy(t.Context()))
 	if _, err := OpenExisting(t.Context(), j.js, testConfig); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		t.Errorf("opening a journal that is not there gave %v", err)
 	}
@@ -311,8 +301,8 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 
 func TestAJournalThatIsReplacedSaysSo(t *testing.T) {
 	j := openAt(t, startServer(t))
-	check(j.Destroy(t.Context()))
-	must(Open(t.Context(), j.js, testConfig))
+	Check(j.Destroy(t.Context()))
+	Must(Open(t.Context(), j.js, testConfig))
 	_, _, boundsErr := j.Bounds(t.Context())
 	for _, err := range []error{boundsErr, j.Append(t.Context(), 1, []byte("late"))} {
 		if _, ok := errors.AsType[*ReplacedError](err); !ok {

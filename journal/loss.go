@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
 
@@ -19,7 +20,7 @@ type LostError struct {
 }
 
 func (e *LostError) Error() string {
-	return fmt.Sprintf("journal %s is damaged: it has lost its end, commits %d to %d, which were acknowledged; restore a backup, or see natsched journal --help",
+	return fmt.Sprintf("journal %s is damaged: it has lost its end, commits %d to %d at least; restore a backup, or see natsched journal --help",
 		e.Bucket, e.From, e.Through)
 }
 
@@ -42,7 +43,7 @@ func CheckNeverWritten(ctx context.Context, js jetstream.JetStream, cfg Config) 
 		return nil
 	}
 	known, err := cfg.Witness.load(ctx)
-	if err != nil || known.Last == 0 {
+	if err != nil || known.Last == 0 || known.Accepted {
 		return err
 	}
 	// Another instance may have created and written it just now.
@@ -55,27 +56,58 @@ func CheckNeverWritten(ctx context.Context, js jetstream.JetStream, cfg Config) 
 	return &GoneError{Bucket(cfg.Name), known.Last}
 }
 
-// Verify returns a [*LostError] if the journal ends before the last commit that
-// its witness knows of. From then on, so does [Journal.Bounds].
+// Verify returns a [*LostError] if the journal ends before the last commit that its witness
+// knows of, or if the witness cannot say and the server reports a loss. From then on, so does [Journal.Bounds].
 func (j *Journal) Verify(ctx context.Context) error {
 	known, err := j.cfg.Witness.load(ctx)
 	if err != nil {
 		return err
 	}
-	if ours := j.markAt(known.Last); known.Created == ours.Created {
-		j.written.raise(known.Last)
+	info, err := j.settledInfo(ctx)
+	if err != nil {
+		return err
 	}
+	if info.Created.UnixNano() > known.Seen {
+		known = mark{outdated: true}
+	}
+	if known.Accepted {
+		return nil
+	}
+	// The report alone would also refuse a torn write that nobody was promised, or a replica that has caught up.
+	if last := info.State.LastSeq; known.outdated && known.Last <= last && j.replicas == 1 {
+		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+		defer cancel()
+		state, err := jsapi.ReadLoss(ctx, j.js, j.name)
+		if err != nil {
+			return fmt.Errorf("read the state of %s: %w", j.name, err)
+		}
+		if state.Lost.Bytes > 0 {
+			known = j.markAt(last + 1)
+			// The server forgets its report when it restarts.
+			if err := j.cfg.Witness.save(ctx, known); err != nil {
+				j.log.Warn("cannot note the loss, so it will go unnoticed once NATS has restarted", "error", err)
+			}
+		}
+	}
+	j.written.raise(known.Last)
+	_, err = j.settledInfo(ctx)
+	return err
+}
+
+// settledInfo waits out a server that may only be behind.
+func (j *Journal) settledInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	for {
-		if _, err = j.info(ctx); !errors.Is(err, errBehind) {
-			return err
+		info, err := j.info(ctx)
+		if !errors.Is(err, errBehind) {
+			return info, err
 		}
 		if !sleep.For(ctx, retryPause) {
-			return errors.Join(err, ctx.Err())
+			return nil, errors.Join(err, ctx.Err())
 		}
 	}
 }
 
 func (j *Journal) markAt(last uint64) mark {
-	_, created := j.written.mark()
-	return mark{Created: created.UnixNano(), Last: last}
+	_, seen := j.written.mark()
+	return mark{Seen: seen.UnixNano(), Last: last}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
 
@@ -16,7 +17,7 @@ func TestAFollowerKnowsTheJournalsSize(t *testing.T) {
 	leader, follower := openAt(t, url), openAt(t, url)
 	appendAll(t, leader, strings.Repeat("x", 500_000))
 	_, _, err := follower.Bounds(t.Context())
-	check(err)
+	Check(err)
 	if stored, _, _ := follower.Room(); stored < 500_000 {
 		t.Errorf("the follower counts %d bytes", stored)
 	}
@@ -38,7 +39,7 @@ func TestTheLeaderLearnsThatAFollowerSpentTheReserve(t *testing.T) {
 			break
 		}
 		sleep.For(ctx, retryPause)
-		check(ctx.Err())
+		Check(ctx.Err())
 	}
 	follower.spendReserve(ctx)
 	for _, _, headroom := leader.Room(); headroom == 0; _, _, headroom = leader.Room() {

@@ -12,12 +12,12 @@ import (
 const (
 	// storedOverhead is the most that the server stores beside a frame.
 	storedOverhead = 128
-	// mostDiskHeadroom leaves cleaning its full pace, which takes a quarter of it at a time.
+	// mostDiskHeadroom leaves compaction its full pace, which takes a quarter of it at a time.
 	mostDiskHeadroom = 128 << 20
 )
 
 // space is what is known of the room in the store. A full store refuses
-// removals and cleaning too, so adds must stop before it fills.
+// removals and compaction too, so adds must stop before it fills.
 type space struct {
 	stored int64
 	limit  int64 // the bucket's own; zero for none
@@ -65,7 +65,7 @@ func (j *Journal) measureDisk() (spare bool) {
 
 // Room says how many bytes the journal holds, how many more the store will
 // take as far as is known, and how many of those must be left for removals,
-// finished firings and cleaning.
+// finished firings and compaction.
 func (j *Journal) Room() (stored, free, headroom int64) {
 	j.withSpace(func(s *space) {
 		stored, free = s.stored, math.MaxInt64

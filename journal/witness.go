@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,13 +22,20 @@ import (
 
 // mark says how far a journal is known to go. It may lag, and is never ahead.
 type mark struct {
-	Created int64  `json:"created"` // This tells the stream from a restored or a new one.
-	Last    uint64 `json:"last"`
+	Seen int64  `json:"seen"` // See [highWater.seen].
+	Last uint64 `json:"last"`
+	// Accepted lets the journal start although it ends sooner. The next commit clears it.
+	Accepted bool `json:"accepted"`
+	// Dropped is what the server had reported lost from the witness's own bucket when the mark was saved.
+	Dropped uint64 `json:"dropped"`
+
+	// outdated means that the witness has lost data since, and so perhaps later marks.
+	outdated bool
 }
 
 // encode pads the text, so that it covers any that a file held before.
 func (m mark) encode() []byte {
-	return fmt.Appendf(nil, "{\"created\":%20d,\"last\":%20d}\n", m.Created, m.Last)
+	return fmt.Appendf(nil, `{"seen":%20d,"last":%20d,"accepted":%5t,"dropped":%20d}`+"\n", m.Seen, m.Last, m.Accepted, m.Dropped)
 }
 
 // decodeMark takes what it cannot read for no mark, since a crash may tear one.
@@ -40,62 +48,104 @@ func decodeMark(text []byte) (m mark) {
 
 // Witness keeps the number of a journal's last commit outside the journal.
 type Witness interface {
-	// Forget lets the journal start as it stands.
-	Forget(ctx context.Context) error
 	// Close saves the last number.
 	Close()
 
 	load(ctx context.Context) (mark, error)
-	// note follows each commit, before anything in it is acknowledged.
+	save(ctx context.Context, m mark) error
+	// note follows each commit, before anything in it is acknowledged. It does not wait for the server.
 	note(mark)
+}
+
+// Accept lets the journal of a witness start as it stands.
+func Accept(ctx context.Context, w Witness) error {
+	known, err := w.load(ctx)
+	if err != nil || known.Last == 0 {
+		return err
+	}
+	known.Accepted = true
+	return w.save(ctx, known)
 }
 
 type noWitness struct{}
 
-func (noWitness) Forget(context.Context) error       { return nil }
 func (noWitness) Close()                             {}
 func (noWitness) load(context.Context) (mark, error) { return mark{}, nil }
+func (noWitness) save(context.Context, mark) error   { return nil }
 func (noWitness) note(mark)                          {}
+
+// WitnessConfig says where a journal's witness is.
+type WitnessConfig struct {
+	Name     string // of the journal
+	Bucket   string // of the leases
+	Replicas int    // of that bucket
+	// Dir, if given, lies beside the server's store. A file there is exact, and the bucket has a copy.
+	Dir    string
+	Logger *slog.Logger // nil means slog.Default()
+}
+
+// NewWitness keeps the number under a key of the bucket, where every client of the server can read it.
+func NewWitness(js jetstream.JetStream, cfg WitnessConfig) Witness {
+	switch {
+	case cfg.Dir != "":
+		return &fileWitness{
+			path: filepath.Join(cfg.Dir, Bucket(cfg.Name)+".last"), key: newKeyWitness(js, cfg, copyInterval),
+			log: cmp.Or(cfg.Logger, slog.Default()), warn: rate.Sometimes{Interval: time.Minute},
+		}
+	case cfg.Replicas > 1:
+		return newKeyWitness(js, cfg, replicatedMarkInterval)
+	}
+	return newKeyWitness(js, cfg, markInterval)
+}
 
 // fileWitness costs a commit one unsynced write, which outlives the process.
 type fileWitness struct {
 	path string
 	file *os.File
+	key  *keyWitness // This is the copy for those who reach only the server.
 	log  *slog.Logger
 	warn rate.Sometimes
 }
 
-// FileWitness keeps the number in a directory beside the server's store.
-func FileWitness(dir, name string, log *slog.Logger) Witness {
-	return &fileWitness{path: filepath.Join(dir, Bucket(name)+".last"), log: log, warn: rate.Sometimes{Interval: time.Minute}}
+func (w *fileWitness) load(ctx context.Context) (mark, error) {
+	text, err := os.ReadFile(w.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return mark{}, err
+	}
+	copied, err := w.key.load(ctx)
+	if err != nil {
+		return mark{}, err
+	}
+	own := decodeMark(text)
+	// A loss may have been accepted through the server.
+	if own.Last == 0 || copied.Accepted && copied.Seen == own.Seen && copied.Last == own.Last {
+		return copied, nil
+	}
+	w.key.note(own)
+	return own, nil
 }
 
-func (w *fileWitness) load(context.Context) (mark, error) {
-	text, err := os.ReadFile(w.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+func (w *fileWitness) save(_ context.Context, m mark) (err error) {
+	w.key.note(m)
+	if w.file == nil {
+		if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE, 0o600); err != nil {
+			return err
+		}
 	}
-	return decodeMark(text), err
+	_, err = w.file.WriteAt(m.encode(), 0)
+	return err
 }
 
 func (w *fileWitness) note(m mark) {
-	var err error
-	if w.file == nil {
-		w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE, 0o600)
-	}
-	if err == nil {
-		_, err = w.file.WriteAt(m.encode(), 0)
-	}
-	if err != nil {
+	if err := w.save(context.Background(), m); err != nil {
 		w.warn.Do(func() {
 			w.log.Warn("cannot note the last commit, so a loss of the journal's end could go unnoticed", "error", err)
 		})
 	}
 }
 
-func (w *fileWitness) Forget(context.Context) error { return os.RemoveAll(w.path) }
-
 func (w *fileWitness) Close() {
+	w.key.Close()
 	if w.file != nil {
 		_ = w.file.Close() // A mark that lags is safe.
 	}
@@ -106,6 +156,7 @@ func (w *fileWitness) Close() {
 const (
 	markInterval           = 5 * time.Millisecond
 	replicatedMarkInterval = 250 * time.Millisecond
+	copyInterval           = time.Second
 )
 
 // keyWitness writes beside the commits, and no acknowledgement waits for it.
@@ -114,21 +165,18 @@ type keyWitness struct {
 	stream, subject string
 	interval        time.Duration
 	unsaved         atomic.Pointer[mark]
+	dropped         atomic.Uint64
 	noted           chan struct{}
 	stop            context.CancelFunc
 	stopped         chan struct{}
 }
 
-// KeyWitness keeps the number under a key of another bucket, which has so many replicas.
-func KeyWitness(js jetstream.JetStream, bucket, name string, replicas int) Witness {
+func newKeyWitness(js jetstream.JetStream, cfg WitnessConfig, interval time.Duration) *keyWitness {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &keyWitness{
 		// A lock's key has two tokens, so none can be this one.
-		js: js, stream: "KV_" + bucket, subject: "$KV." + bucket + ".journal.last." + name,
-		noted: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
-	}
-	if w.interval = markInterval; replicas > 1 {
-		w.interval = replicatedMarkInterval
+		js: js, stream: "KV_" + cfg.Bucket, subject: "$KV." + cfg.Bucket + ".journal.last." + cfg.Name,
+		interval: interval, noted: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
 	}
 	go w.run(ctx)
 	return w
@@ -138,10 +186,20 @@ func (w *keyWitness) load(ctx context.Context) (mark, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msg, err := jsapi.ReadFromLeader(ctx, w.js, w.stream, jsapi.Query{LastSubject: w.subject})
-	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) && jsapi.Code(err) != jetstream.JSErrCodeStreamNotFound {
+	if jsapi.Code(err) == jetstream.JSErrCodeStreamNotFound {
+		return mark{}, nil
+	}
+	var state jetstream.StreamState
+	if err == nil || errors.Is(err, jetstream.ErrMsgNotFound) {
+		state, err = jsapi.ReadLoss(ctx, w.js, w.stream)
+	}
+	if err != nil {
 		return mark{}, fmt.Errorf("read the number of the journal's last commit: %w", err)
 	}
-	return decodeMark(msg.Data), nil
+	w.dropped.Store(state.Lost.Bytes)
+	m := decodeMark(msg.Data)
+	m.outdated = state.Lost.Bytes != 0 && state.Lost.Bytes != m.Dropped
+	return m, nil
 }
 
 func (w *keyWitness) note(m mark) {
@@ -171,16 +229,9 @@ func (w *keyWitness) run(ctx context.Context) {
 func (w *keyWitness) save(ctx context.Context, m mark) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	m.Dropped = w.dropped.Load()
 	_, err := w.js.Publish(ctx, jsapi.KeySubject(w.js, w.subject), m.encode(), jetstream.WithRetryAttempts(0))
 	return err
-}
-
-func (w *keyWitness) Forget(ctx context.Context) error {
-	w.unsaved.Store(nil)
-	if known, err := w.load(ctx); err != nil || known == (mark{}) {
-		return err
-	}
-	return w.save(ctx, mark{})
 }
 
 func (w *keyWitness) Close() {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/payload"
@@ -19,15 +20,15 @@ import (
 func (r *rig) ask(subject string, request []byte, reply interface{ ToError() error }) {
 	r.Helper()
 	msg, err := r.nc.RequestWithContext(r.ctx, subject, request)
-	r.check(err)
-	r.check(json.Unmarshal(msg.Data, reply))
-	r.check(reply.ToError())
+	Check(err)
+	Check(json.Unmarshal(msg.Data, reply))
+	Check(reply.ToError())
 }
 
 // copyStream does what nats stream backup and nats stream restore do.
 func copyStream(from, to *rig, name string) {
 	chunks, err := from.nc.SubscribeSync(from.nc.NewInbox())
-	from.check(err)
+	Check(err)
 	request, _ := json.Marshal(server.JSApiStreamSnapshotRequest{DeliverSubject: chunks.Subject, NoConsumers: true, CheckMsgs: true})
 	var snapshot server.JSApiStreamSnapshotResponse
 	from.ask("$JS.API.STREAM.SNAPSHOT."+name, request, &snapshot)
@@ -37,9 +38,9 @@ func copyStream(from, to *rig, name string) {
 	to.ask("$JS.API.STREAM.RESTORE."+name, request, &restore)
 	for chunk := from.next(chunks); len(chunk.Data) > 0; chunk = from.next(chunks) {
 		_, err := to.nc.RequestWithContext(to.ctx, restore.DeliverSubject, chunk.Data)
-		to.check(err)
+		Check(err)
 		if chunk.Reply != "" {
-			from.check(chunk.Respond(nil))
+			Check(chunk.Respond(nil))
 		}
 	}
 	to.ask(restore.DeliverSubject, nil, &server.JSApiStreamCreateResponse{})
@@ -50,9 +51,9 @@ func (r *rig) fillForBackup() {
 	r.add("kept", time.Hour)
 	r.add("removed", time.Hour)
 	_, err := r.client.Remove(r.ctx, payload.ByID("removed"))
-	r.check(err)
+	Check(err)
 	_, err = r.client.Register(r.ctx, payload.Runner{Target: "mail.>"})
-	r.check(err)
+	Check(err)
 }
 
 func (r *rig) checkRestored() {
@@ -61,7 +62,7 @@ func (r *rig) checkRestored() {
 		r.Fatalf("restored %+v with runners %v: %v", s.Status(r.ctx), runners, err)
 	}
 	_, err := r.client.Run(r.ctx, "kept")
-	r.check(err)
+	Check(err)
 	if got := r.next(out).Data; !slices.Equal(got, []byte("for kept")) {
 		r.Errorf("the payload is %q", got)
 	}
@@ -96,9 +97,9 @@ func TestACopyOfAStoppedStoreRestores(t *testing.T) {
 	server, from := start(store)
 	s := from.serve(service.Config{})
 	from.fillForBackup()
-	from.check(s.Shutdown(from.ctx))
+	Check(s.Shutdown(from.ctx))
 	server.Shutdown()
-	from.check(os.CopyFS(backup, os.DirFS(store)))
+	Check(os.CopyFS(backup, os.DirFS(store)))
 	_, to := start(backup)
 	to.checkRestored()
 }

@@ -66,7 +66,7 @@ func (s *Service) bind(ctx context.Context) error {
 func (s *Service) openLeases(ctx context.Context, js jetstream.JetStream) error {
 	account, err := js.AccountInfo(ctx)
 	if err != nil {
-		return fmt.Errorf("reach JetStream: %w", err)
+		return fmt.Errorf("reach JetStream: %w", jsapi.NameDomain(js, err))
 	}
 	s.domain = account.Domain
 	if s.leases, err = journal.LeaseBucket(ctx, js, s.Tenants(), s.cfg.Replicas); err != nil {
@@ -98,11 +98,9 @@ func (t *tenant) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.cfg.WitnessDir != "" {
-		t.witness = journal.FileWitness(s.cfg.WitnessDir, t.Name, t.Logger)
-	} else {
-		t.witness = journal.KeyWitness(js, s.leases, t.Name, s.locker.Replicas())
-	}
+	t.witness = journal.NewWitness(js, journal.WitnessConfig{
+		Name: t.Name, Bucket: s.leases, Replicas: s.locker.Replicas(), Dir: s.cfg.WitnessDir, Logger: t.Logger,
+	})
 	if err := patiently(ctx, storage, t.Logger, func(ctx context.Context) error { return t.openStreams(ctx, js) }); err != nil {
 		return err
 	}
@@ -134,7 +132,7 @@ func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err e
 	budget := cmp.Or(t.cfg.MaxBytes, scheduler.DefaultMaxBytes)
 	cfg := journal.Config{
 		Name: t.Name, Replicas: s.cfg.Replicas, Logger: t.Logger, Disk: s.cfg.Disk, Witness: t.witness, Leases: s.leases,
-		// Cleaning needs room for a second copy, and adds leave a third free. Later tenants have less to share.
+		// Compaction needs room for a second copy, and adds leave a third free. Later tenants have less to share.
 		MaxBytes: 3*min(budget, 1<<50) + 512<<20, Share: tenants + 1 - int64(slices.Index(s.tenants, t)),
 	}
 	// A second intake would acknowledge submissions too, so a rival must be found before anything is created.
@@ -152,7 +150,7 @@ func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err e
 	t.journalID = identify(t.commits, s.domain)
 	for _, other := range others {
 		if other.Journals[t.Name].Hash != t.journalID.Hash {
-			return rivalError(other.Instance)
+			return t.yieldTo(ctx, other.Instance)
 		}
 	}
 	if err := t.commits.Verify(ctx); err != nil {

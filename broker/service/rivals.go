@@ -11,7 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
 
@@ -37,6 +39,15 @@ func rivalError(instance string) error {
 		"give both the same --js-domain, or their tenants different names", instance)
 }
 
+// yieldTo closes the tenant's intake, which would go on storing the rival's submissions, and says why the tenant stops.
+func (t *tenant) yieldTo(ctx context.Context, instance string) error {
+	js, err := jsapi.New(t.service.peers.nc, t.service.cfg.JSDomain)
+	if err == nil {
+		err = broker.CloseIntake(ctx, js, t.Name)
+	}
+	return errors.Join(rivalError(instance), err)
+}
+
 // othersListen is false if no instance can be there, which spares a lone one the wait to hear from them.
 func othersListen(nc *nats.Conn) bool {
 	_, err := nc.Request(peerSubject, nil, 50*time.Millisecond)
@@ -60,7 +71,7 @@ func (p *peers) serving(tenant string) []member {
 func (s *Service) checkRivals(m member) {
 	for _, t := range s.opened() {
 		if theirs, serves := m.Journals[t.Name]; serves && m.State != StateShutDown && t.journalID.yieldsTo(theirs) {
-			t.halt(rivalError(m.Instance))
+			t.halt(t.yieldTo(context.Background(), m.Instance))
 		}
 	}
 }

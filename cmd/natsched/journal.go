@@ -71,7 +71,7 @@ func (j *journalSession) findings() findings {
 		if damaged, ok := errors.AsType[*journal.DamageError](fault.Err); ok {
 			text = damaged.Fault // without the advice to run this command
 		} else if errors.As(fault.Err, new(*journal.LostError)) {
-			text = "acknowledged, and lost from the journal's end"
+			text = "lost from the journal's end, perhaps with later ones"
 		}
 		found.Damage = append(found.Damage, damage{fault.From, fault.Through, text})
 	}

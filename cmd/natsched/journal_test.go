@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -22,25 +23,30 @@ const journalStream = "KV_natsched-jobs-default"
 func withStore(t *testing.T, store string, use func(jetstream.JetStream)) {
 	t.Helper()
 	server, err := embedded.Start(embedded.Config{NoListen: true, Store: store, Logger: slog.New(slog.DiscardHandler)})
-	must(err)
+	Check(err)
 	defer server.Shutdown()
 	nc, err := server.Connect()
-	must(err)
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(patience))
-	must(err)
+	Check(err)
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Patience))
+	Check(err)
 	use(js)
 }
 
 // spoil flips a bit of the commit that holds text, in the server's own file.
 func spoil(t *testing.T, store, text string) {
 	t.Helper()
-	blocks, _ := filepath.Glob(filepath.Join(store, "jetstream", "*", "streams", journalStream, "msgs", "*.blk"))
+	spoilStream(t, store, journalStream, text)
+}
+
+func spoilStream(t *testing.T, store, stream, text string) {
+	t.Helper()
+	blocks, _ := filepath.Glob(filepath.Join(store, "jetstream", "*", "streams", stream, "msgs", "*.blk"))
 	for _, block := range blocks {
 		data, err := os.ReadFile(block)
-		must(err)
+		Check(err)
 		if i := bytes.Index(data, []byte(text)); i >= 0 {
 			data[i] ^= 1
-			must(os.WriteFile(block, data, 0o600))
+			Check(os.WriteFile(block, data, 0o600))
 			return
 		}
 	}
@@ -95,17 +101,17 @@ func TestJournalRecoversFromADamagedCommit(t *testing.T) {
 func TestJournalDeleteOnAServerKeepsOnlyWaitingSubmissions(t *testing.T) {
 	t.Parallel()
 	server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: slog.New(slog.DiscardHandler)})
-	must(err)
+	Check(err)
 	t.Cleanup(server.Shutdown)
 	nc, err := server.Connect()
-	must(err)
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(patience))
-	must(err)
+	Check(err)
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Patience))
+	Check(err)
 	submit := func(id string) {
 		_, err := js.PublishMsg(t.Context(), &nats.Msg{
 			Subject: "sched.default.submit", Header: nats.Header{"Sched-Id": {id}, "Sched-Target": {"out"}, "Sched-Delay": {"1h"}},
 		})
-		must(err)
+		Check(err)
 	}
 	listed := func(s served, id string) bool { return strings.Contains(s.do("ls").prints(), id) }
 	serveThere := func() served {
@@ -113,13 +119,13 @@ func TestJournalDeleteOnAServerKeepsOnlyWaitingSubmissions(t *testing.T) {
 	}
 	s := serveThere()
 	intake, err := js.Stream(t.Context(), "natsched-submit-default")
-	must(err)
+	Check(err)
 	submit("taken")
-	eventually(t, "the submission to be taken", func() bool { return listed(s, "taken") })
+	Eventually(t, "the submission to be taken", func() bool { return listed(s, "taken") })
 	bucket, err := js.Stream(t.Context(), "KV_natsched-jobs-default")
-	must(err)
+	Check(err)
 	_, err = js.Publish(t.Context(), bucket.CachedInfo().Config.Subjects[0], []byte("somebody else's"))
-	must(err)
+	Check(err)
 	s.interrupt()
 	<-s.done
 	submit("waiting")
@@ -128,18 +134,27 @@ func TestJournalDeleteOnAServerKeepsOnlyWaitingSubmissions(t *testing.T) {
 	}
 
 	instance, err := nc.Subscribe(payload.PingSubject("default"), func(msg *nats.Msg) { _ = msg.Respond(nil) })
-	must(err)
-	must(nc.Flush())
+	Check(err)
+	Check(nc.Flush())
 	natsched(t, "journal", "delete", "--server", server.URL(), "--yes").fails("still serves")
-	must(instance.Unsubscribe())
-	must(nc.Flush())
+	Check(instance.Unsubscribe())
+	Check(nc.Flush())
 	natsched(t, "journal", "delete", "--server", server.URL(), "--yes", "--json").prints(`"deleted"`)
 
 	s = serveThere()
-	eventually(t, "the waiting submission to be taken", func() bool { return listed(s, "waiting") })
+	Eventually(t, "the waiting submission to be taken", func() bool { return listed(s, "waiting") })
 	if listed(s, "taken") {
 		t.Error("a submission became a job twice")
 	}
+}
+
+func TestJournalAsksForTheConfigurationThatOpensIt(t *testing.T) {
+	t.Parallel()
+	store, config := t.TempDir(), writeFile(t, "nats.conf", "accounts { SHOP { jetstream: on, users: [{user: a, password: a}] } }")
+	awaitReady(natsched(t, append(serveArgs(store), "--nats-config", config)...)).stop()
+	natsched(t, "journal", "inspect", "--store", store).fails("account SHOP", "--nats-config")
+	natsched(t, "journal", "accept", "--store", store, "--yes").fails("account SHOP")
+	natsched(t, "journal", "inspect", "--store", store, "--nats-config", config).prints("damage none")
 }
 
 func TestJournalRefusesMistakes(t *testing.T) {

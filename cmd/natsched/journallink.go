@@ -9,14 +9,17 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
+	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/broker/embedded"
 	"github.com/natsched/natsched/cmd/internal/dial"
 	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
@@ -95,6 +98,10 @@ func (j *journalSession) openStore() (disconnect func(), err error) {
 	if _, err := os.Stat(filepath.Join(j.store, "jetstream")); err != nil {
 		return nil, fmt.Errorf("%s is not a store that keeps jobs (%w): name one with --store, or a NATS server with --server", j.store, errors.Unwrap(err))
 	}
+	if account := j.otherAccount(); account != "" && j.natsConfig == "" {
+		return nil, fmt.Errorf("%s keeps this journal in the NATS account %s, which only its server's configuration opens: "+
+			"give the --nats-config that serve was given, and its credentials if it had any", j.store, account)
+	}
 	var login []nats.Option
 	if j.natsConfig != "" && hasLoginFlag(j.cmd) {
 		if login, err = j.connection.Options(); err != nil {
@@ -114,6 +121,21 @@ func (j *journalSession) openStore() (disconnect func(), err error) {
 	return server.Shutdown, nil
 }
 
+// otherAccount names an account that has the journal, if the one of a server with no configuration has not.
+func (j *journalSession) otherAccount() (found string) {
+	root := filepath.Join(j.store, "jetstream")
+	accounts, _ := os.ReadDir(root) // The server reports a store that cannot be read.
+	for _, account := range accounts {
+		if _, err := os.Stat(filepath.Join(root, account.Name(), "streams", "KV_"+journal.Bucket(j.tenant))); err != nil {
+			continue
+		}
+		if found = account.Name(); found == "$G" {
+			return ""
+		}
+	}
+	return found
+}
+
 func hasLoginFlag(cmd *cobra.Command) bool {
 	flags := cmd.Flags()
 	return flags.Changed("user") || flags.Changed("token") || flags.Changed("creds") || flags.Changed("nkey")
@@ -124,18 +146,19 @@ func (j *journalSession) findWitness(ctx context.Context) (err error) {
 	if j.js, err = j.connection.JetStream(j.nc); err != nil {
 		return err
 	}
-	if j.store != "" {
-		j.witness = journal.FileWitness(j.store, j.tenant, j.log)
-		return nil
-	}
 	leases, err := journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0)
-	if err == nil {
-		j.witness = journal.KeyWitness(j.js, leases, j.tenant, 1)
+	if err != nil {
+		return jsapi.NameDomain(j.js, err)
 	}
-	return err
+	j.witness = journal.NewWitness(j.js, journal.WitnessConfig{Name: j.tenant, Bucket: leases, Dir: j.store, Logger: j.log})
+	return nil
 }
 
 func (j *journalSession) read(ctx context.Context) (err error) {
+	// The server's report ends with it, so with --store nobody else would see it.
+	reporting, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	broker.ReportIntakeLoss(reporting, j.js, j.tenant, 0, j.log)
 	cfg := journal.Config{Name: j.tenant, Logger: j.log, Witness: j.witness}
 	if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))

@@ -118,7 +118,9 @@ func acceptCommand() *cobra.Command {
 		Short: "Let a journal that has lost its end start as it stands",
 		Long: `Let a journal start although commits are missing from its end, or all of it is gone.
 It is then as after a restore: jobs that those commits added are missing, and jobs
-that they removed or recorded as fired are back. Stop every instance first.`,
+that they removed or recorded as fired are back. Stop every instance first.
+
+It refuses while the journal's replicas disagree, or are not all current.`,
 		Example: "  natsched journal accept --tenant shop --yes",
 		Args:    takes(0, 0),
 	}
@@ -139,7 +141,12 @@ that they removed or recorded as fired are back. Stop every instance first.`,
 		if err := cmp.Or(j.checkUnserved(), ctx.Err()); err != nil {
 			return err
 		}
-		if err := j.witness.Forget(ctx); err != nil {
+		if j.journal != nil {
+			if err := j.journal.CheckReplicas(ctx); err != nil {
+				return fmt.Errorf("nothing was changed: %w", err)
+			}
+		}
+		if err := journal.Accept(ctx, j.witness); err != nil {
 			return err
 		}
 		return j.result(struct {

@@ -1,3 +1,5 @@
+//go:build unix
+
 package main
 
 import (
@@ -5,11 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // addUntilKilled leaves a journal with a payload to spoil in its middle.
@@ -17,7 +21,7 @@ func addUntilKilled(t *testing.T, store string) {
 	m := startMortal(t, store)
 	for i := range 200 {
 		_, err := m.client.Add(t.Context(), client.Spec{ID: fmt.Sprint(i), Target: "out", Delay: time.Hour, Payload: fmt.Appendf(nil, "<payload %d>", i)})
-		must(err)
+		Check(err)
 	}
 	m.interrupt()
 }
@@ -44,40 +48,124 @@ func TestLostTailIsNoticedOnTheEmbeddedServer(t *testing.T) {
 	}
 }
 
-func TestLostTailIsNoticedOnAnExternalServer(t *testing.T) {
+func TestLostTailOfAnEmbeddedJournalShowsThroughItsServer(t *testing.T) {
 	t.Parallel()
-	startServer := func(store string) *embedded.Server {
-		server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: store, Logger: slog.New(slog.DiscardHandler)})
-		must(err)
-		t.Cleanup(server.Shutdown)
-		return server
-	}
-	serveOn := func(server *embedded.Server) *call {
-		return natsched(t, "serve", "--server", server.URL(), "--http", "off", "--log-format", "json")
-	}
 	store := t.TempDir()
-	server := startServer(store)
-	s := awaitReady(serveOn(server))
+	addUntilKilled(t, store)
+	spoil(t, store, "<payload 199>")
+	// The other tenant keeps the server up.
+	both := append(serveArgs(store), "--tenant", "default", "--tenant", "shop")
+	s := awaitReady(natsched(t, both...))
+	natsched(t, "journal", "inspect", "--server", s.nats).fails("is damaged")
+	natsched(t, "journal", "accept", "--server", s.nats, "--yes").prints("Accepted")
+	s.stop()
+	natsched(t, "journal", "inspect", "--store", store).prints("damage none")
+	awaitReady(natsched(t, both...)).do("stats").prints("jobs 199")
+}
+
+func TestLostTailIsNoticedInAStoreWithNoWitness(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	addUntilKilled(t, store)
+	spoil(t, store, "<payload 100>")
+	Check(os.Remove(filepath.Join(store, "natsched-jobs-default.last")))
+	Check(os.RemoveAll(streamDir(store, leasesStream)))
+	// Only the first server reports the loss.
+	for range 2 {
+		natsched(t, serveArgs(store)...).fails("has lost its end")
+	}
+	natsched(t, "journal", "accept", "--store", store, "--yes").prints("Accepted")
+	awaitReady(natsched(t, serveArgs(store)...)).do("stats").prints("jobs 100")
+}
+
+func TestLostTailIsNoticedWhenTheWitnessIsDamagedToo(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	addOnExternalServer(t, store)
+	spoil(t, store, "<payload 10>")
+	Check(os.Remove(filepath.Join(streamDir(store, leasesStream), "msgs", "index.db")))
+	spoilStream(t, store, leasesStream, `"seen"`)
+
+	server := startExternal(t, store)
+	serveOn(t, server).fails("has lost its end")
+	natsched(t, "journal", "accept", "--server", server.URL(), "--yes").prints("Accepted")
+	// The server goes on reporting both losses.
+	for range 2 {
+		s := awaitReady(serveOn(t, server))
+		s.do("stats").prints("jobs 10")
+		s.stop()
+	}
+}
+
+func TestLostSubmissionsAreReported(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	server := startExternal(t, store)
+	awaitReady(serveOn(t, server)).stop()
+	submitter := Must(client.New(Must(server.Connect()), "default", client.WithTimeout(Patience)))
+	for i := range 40 {
+		Must(submitter.Submit(t.Context(), client.Spec{Target: "out", Delay: time.Hour, Payload: fmt.Appendf(nil, "<payload %d>", i)}))
+	}
+	server.Shutdown()
+	const intake = "natsched-submit-default"
+	Check(os.Remove(filepath.Join(streamDir(store, intake), "msgs", "index.db")))
+	spoilStream(t, store, intake, "<payload 20>")
+
+	server = startExternal(t, store)
+	s := awaitReady(serveOn(t, server))
+	Eventually(t, "the rest are taken", func() bool { return strings.Contains(s.do("stats", "--json").prints(), `"jobs":20,`) })
+	wantIn(t, s.stderr.String(), `"level":"ERROR","msg":"the intake is damaged`, `"last_kept":20`)
+	Equal(t, "the reports", strings.Count(s.stderr.String(), "the intake is damaged"), 1)
+	inspect := natsched(t, "journal", "inspect", "--server", server.URL())
+	inspect.prints("damage none")
+	wantIn(t, inspect.stderr.String(), "the intake is damaged")
+}
+
+const leasesStream = "KV_natsched-leaders"
+
+func streamDir(store, stream string) string {
+	return filepath.Join(store, "jetstream", "$G", "streams", stream)
+}
+
+func startExternal(t *testing.T, store string) *embedded.Server {
+	server := Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: store, Logger: slog.New(slog.DiscardHandler)}))
+	t.Cleanup(server.Shutdown)
+	return server
+}
+
+func serveOn(t *testing.T, server *embedded.Server) *call {
+	return natsched(t, "serve", "--server", server.URL(), "--http", "off", "--log-format", "json")
+}
+
+// addOnExternalServer leaves a journal as the crash of its server would.
+func addOnExternalServer(t *testing.T, store string) {
+	server := startExternal(t, store)
+	s := awaitReady(serveOn(t, server))
 	for i := range 20 {
 		s.do("add", "out", fmt.Sprintf("<payload %d>", i), "--delay", "1h").prints()
 	}
 	s.stop()
 	server.Shutdown()
 	// A server that crashes leaves no index that is up to date.
-	stream := filepath.Join(store, "jetstream", "$G", "streams", journalStream)
-	must(os.Remove(filepath.Join(stream, "msgs", "index.db")))
+	Check(os.Remove(filepath.Join(streamDir(store, journalStream), "msgs", "index.db")))
+}
+
+func TestLostTailIsNoticedOnAnExternalServer(t *testing.T) {
+	t.Parallel()
+	store := t.TempDir()
+	addOnExternalServer(t, store)
 	spoil(t, store, "<payload 10>")
 
-	server = startServer(store)
-	serveOn(server).fails("has lost its end")
+	server := startExternal(t, store)
+	serveOn(t, server).fails("has lost its end")
 	natsched(t, "journal", "inspect", "--server", server.URL()).fails("is damaged")
 	natsched(t, "journal", "salvage", filepath.Join(t.TempDir(), "jobs"), "--server", server.URL()).prints("Salvaged 10 jobs")
 	server.Shutdown()
 
-	must(os.RemoveAll(stream))
-	server = startServer(store)
-	serveOn(server).fails("is gone", "journal accept")
+	Check(os.RemoveAll(streamDir(store, journalStream)))
+	server = startExternal(t, store)
+	serveOn(t, server).fails("is gone", "journal accept")
 	natsched(t, "journal", "inspect", "--server", server.URL()).fails("is gone")
 	natsched(t, "journal", "accept", "--server", server.URL(), "--yes").prints("Accepted")
-	awaitReady(serveOn(server)).do("stats").prints("jobs 0")
+	awaitReady(serveOn(t, server)).do("stats").prints("jobs 0")
 }

@@ -85,6 +85,24 @@ func ReadFromLeader(ctx context.Context, js jetstream.JetStream, stream string, 
 	return *reply.Message, nil
 }
 
+// ReadLoss returns a stream's state with Lost never nil. That is what the server has dropped
+// as damaged since it started. After a crash it knows the bytes, and often not the sequences.
+func ReadLoss(ctx context.Context, js jetstream.JetStream, stream string) (jetstream.StreamState, error) {
+	reply := struct {
+		Error *jetstream.APIError   `json:"error"`
+		State jetstream.StreamState `json:"state"`
+	}{State: jetstream.StreamState{Lost: &jetstream.LostStreamData{}}}
+	// The server leaves the report out unless it is asked for details.
+	msg, err := js.Conn().RequestWithContext(ctx, Subject(js, "STREAM.INFO."+stream), []byte(`{"deleted_details":true}`))
+	if err == nil {
+		err = json.Unmarshal(msg.Data, &reply)
+	}
+	if reply.Error != nil {
+		err = reply.Error
+	}
+	return reply.State, err
+}
+
 // CheckLeader refuses a stream's state as a replica gave it, since that may lag.
 func CheckLeader(info *jetstream.StreamInfo) error {
 	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
