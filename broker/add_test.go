@@ -58,6 +58,7 @@ func TestAddRefusalsChangeNothing(t *testing.T) {
 		{"a", "Sched-Cron:@daily|Sched-Zone:Mars/Olympus", "invalid_zone", "Mars/Olympus"},
 		{"a", "Sched-Period:1h|Sched-Until:2030-01-01T00:30:00Z", "invalid_until", "never"},
 		{"a", "Sched-Delay:1s|Sched-Misfire:maybe", "invalid_misfire", "maybe"},
+		{"a", "Sched-Period:1h|Sched-Spacing:delay|Sched-Misfire:all", "invalid_misfire", "none is missed"},
 		{"a", "Sched-Delay:1s|Sched-Id:" + strings.Repeat("x", 257), "invalid_id", "256"},
 		{"a", "Sched-Delay:1s|Sched-Id:a\x01b", "invalid_id", "control"},
 		{"a", "AMQ_SCHEDULED_DELAY:1s", "invalid_delay", "milliseconds"},

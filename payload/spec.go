@@ -160,6 +160,8 @@ func (s *Spec) checkOptionsAmong(given *Spec) error {
 		return Invalid(FieldGrace, `applies only with misfire "skip": give that too, or leave the grace out`)
 	case given.Misfire != "" && s.Misfire == MisfireAll && oneShot:
 		return Invalid(FieldMisfire, `"all" applies to a recurring job, and this one fires once however late: leave it out`)
+	case given.Misfire != "" && s.Misfire == MisfireAll && s.Spacing == SpacingDelay && s.Cron == "":
+		return Invalid(FieldMisfire, `"all" catches up on missed firings, and with spacing "delay" none is missed: leave one of the two out`)
 	case given.Limit != 0 && oneShot:
 		return Invalid(FieldLimit, "applies to a recurring job, and this one fires once: give a period or a cron entry, or leave the limit out")
 	case given.BackToBack && (s.Repeat == nil || s.Period != 0):
