@@ -30,9 +30,6 @@ func (p *publisher) hear(msg *nats.Msg) {
 		return
 	}
 	r := readReply(msg)
-	if r.verdict != scheduler.NoSubscriber && r.ack == nil {
-		p.habits.answered(token, p.now)
-	}
 	if i := token - p.batchToken; i < uint64(len(p.batch)) && !p.batch[i].ended {
 		p.judge(&p.batch[i], &r)
 	} else if a, ok := p.awaited[token]; ok {
@@ -42,6 +39,9 @@ func (p *publisher) hear(msg *nats.Msg) {
 			p.awaited[token] = a
 		}
 	} else if r.verdict != scheduler.NoSubscriber {
+		if r.ack == nil {
+			p.habits.answered(token, p.now)
+		}
 		late := r.outcome()
 		late.Token = token
 		p.outcomes = append(p.outcomes, late)
@@ -66,8 +66,11 @@ func (p *publisher) judge(a *attempt, r *reply) {
 
 func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 	o := r.outcome()
-	if o.Confirmed && (a.wait == 0 || a.learned) {
-		p.habits.confirmed(a.firing.Target, p.nextToken())
+	if a.wait == 0 || a.learned {
+		p.habits.answered(a.token, p.now)
+		if o.Confirmed {
+			p.habits.confirmed(a.firing.Target, p.nextToken())
+		}
 	}
 	if r.verdict != scheduler.Taken {
 		if r.observer && a.firing.HasRunner {
@@ -154,19 +157,18 @@ func (p *publisher) expire() {
 func (p *publisher) extend(a *attempt, now time.Time) bool {
 	switch {
 	case a.stream != nil:
-		if !a.stream.workingTowards(a.token, now) {
-			return false
+		if a.stream.workingTowards(a.token, now) {
+			a.deadline = now.Add(a.wait)
 		}
 	case a.wait == 0:
-		if !p.habits.confirmedSince(a.firing.Target, a.token) {
-			return false
+		if p.habits.confirmedSince(a.firing.Target, a.token) {
+			a.wait, a.learned, a.deadline = payload.DefaultAck, true, now.Add(payload.DefaultAck)
 		}
-		a.wait, a.learned = payload.DefaultAck, true
-	case !a.learned || !p.habits.workingTowards(a.token, now):
-		return false
+	case a.learned:
+		// The time counts from the last answer, so a crash is noticed after one wait.
+		a.deadline = p.habits.lastAnswerBefore(a.token).Add(a.wait)
 	}
-	a.deadline = now.Add(a.wait)
-	return true
+	return a.deadline.After(now)
 }
 
 func (p *publisher) timeOut(a *attempt, now time.Time) {

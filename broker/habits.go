@@ -1,7 +1,8 @@
 package broker
 
 import (
-	"math"
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/natsched/natsched/payload"
@@ -14,14 +15,15 @@ const (
 	// silentFor is how long a subject that gave none is spared that wait.
 	silentFor  = time.Minute
 	mostHabits = 1 << 16
+	// answerResolution bounds the list of answers to a few hundred.
+	answerResolution = 100 * time.Millisecond
 )
 
 // habits is what the subjects that no runner governs have done lately.
 type habits struct {
 	bySubject map[string]habit
-	// This holds the earliest firing answered in this spell of DefaultAck, and in the one before.
-	earliest   [2]uint64
-	spellBegan time.Time
+	// answers ascends in both token and time. It holds, for each firing, the latest answer to an earlier one.
+	answers []answer
 }
 
 // habit has one of its fields set.
@@ -50,23 +52,33 @@ func (h *habits) confirmedSince(subject string, token uint64) bool {
 	return token < h.bySubject[subject].confirmedBefore
 }
 
+// answer says when a firing was answered.
+type answer struct {
+	token uint64
+	at    time.Time
+}
+
 func (h *habits) answered(token uint64, now time.Time) {
-	h.turn(now)
-	h.earliest[0] = min(h.earliest[0], token)
-}
-
-// workingTowards reports whether firings sent before this one are still being answered.
-// A subscriber that takes one at a time may have it in its queue, and may serve many subjects.
-func (h *habits) workingTowards(token uint64, now time.Time) bool {
-	h.turn(now)
-	return min(h.earliest[0], h.earliest[1]) < token
-}
-
-func (h *habits) turn(now time.Time) {
-	switch age := now.Sub(h.spellBegan); {
-	case age >= 2*payload.DefaultAck:
-		h.earliest, h.spellBegan = [2]uint64{math.MaxUint64, math.MaxUint64}, now
-	case age >= payload.DefaultAck:
-		h.earliest, h.spellBegan = [2]uint64{math.MaxUint64, h.earliest[0]}, now
+	for len(h.answers) > 0 && now.Sub(h.answers[0].at) > payload.DefaultAck {
+		h.answers = h.answers[1:]
 	}
+	// A newer answer to an earlier firing says all that those to later firings did.
+	h.answers = h.answers[:h.answersBefore(token)]
+	if n := len(h.answers); n == 0 || now.Sub(h.answers[n-1].at) >= answerResolution {
+		h.answers = append(h.answers, answer{token, now})
+	}
+}
+
+func (h *habits) answersBefore(token uint64) int {
+	n, _ := slices.BinarySearchFunc(h.answers, token, func(a answer, token uint64) int { return cmp.Compare(a.token, token) })
+	return n
+}
+
+// lastAnswerBefore is when a firing sent before this one was last answered, or zero. A subscriber
+// that takes one at a time may have this one in its queue, and may serve many subjects.
+func (h *habits) lastAnswerBefore(token uint64) time.Time {
+	if n := h.answersBefore(token); n > 0 {
+		return h.answers[n-1].at
+	}
+	return time.Time{}
 }
