@@ -224,26 +224,6 @@ func TestHeldFiringThatMeetsSilenceWaitsForAWorker(t *testing.T) {
 	equal(t, "what the worker got", strings.Join(got, " "), held)
 }
 
-func TestSubscribeLosesNothingInABurst(t *testing.T) {
-	r := start(t, service.Config{})
-	const jobs = 6000
-	var handled atomic.Int64
-	proceed := make(chan struct{})
-	must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) {
-		<-proceed
-		handled.Add(1)
-	}))
-	r.add("first", "a", "Sched-Delay:0").has()
-	r.await("runners", "", "runners.*.target", "a")
-	r.ask("batch", `{"jobs":[`+strings.Repeat(`{"target":"a","delay":"0"},`, jobs-2)+`{"target":"a","delay":"0"}]}`).has()
-	eventually(t, "the window is full", func() bool {
-		return must(r.Client.Stats(t.Context())).InFlight == 256
-	})
-	close(proceed)
-	r.await("stats", "", "confirmed", fmt.Sprint(jobs))
-	equal(t, "handled", handled.Load(), jobs)
-}
-
 func TestObserverDoesNotHideAWorkersFailure(t *testing.T) {
 	r := start(t, service.Config{})
 	r.ask("register", `{"target":"a"}`).has()

@@ -1,87 +1,200 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 )
 
-// firstSign is soon enough for the scheduler to learn that a subject confirms before it sends a burst.
-const firstSign = 5 * time.Millisecond
+const (
+	// observerPoll is how often a busy subscription looks for new firings. It is short enough
+	// that, where no runner is registered, a sign of life arrives before the scheduler stops waiting.
+	observerPoll = 5 * time.Millisecond
+	// registerWait bounds each try to register, and so how long Subscribe waits for an absent scheduler.
+	registerWait = time.Second
+)
 
 // Subscribe calls handle, one at a time, with each firing on a subject, which may
 // have wildcards, and confirms the firing when handle returns. Every subscription
-// gets each firing. From its first confirmation on, a subject is one that must
-// confirm, so a firing that a crash cuts short is sent again. [Client.Work] asks for
-// that from the start, shares the firings among workers, and can report a failure.
+// gets each firing. [Client.Work] shares the firings among workers, and can report a failure.
+//
+// Subscribe registers a runner with default settings unless one covers the subject, so
+// a firing that a crash cuts short is sent again. If no scheduler is up, it registers
+// when one is. If its NATS user may not register, it logs a warning and goes on: each
+// subject must then confirm only from its first confirmation on.
 //
 // ctx bounds only the start. The subscription lasts until it is unsubscribed or drained.
+// The runner outlasts it.
 func (c *Client) Subscribe(ctx context.Context, subject string, handle func(Firing)) (*nats.Subscription, error) {
 	subject = strings.TrimSpace(subject)
 	if err := payload.CheckPattern(subject); err != nil {
 		return nil, err
 	}
-	o := &observer{nc: c.nc}
-	o.sign = time.AfterFunc(time.Hour, o.showLife)
-	o.sign.Stop()
-	sub, err := c.subscribe(ctx, subject, func(msg *nats.Msg) {
-		if firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data); ok {
-			o.begin(msg.Reply, firing.Ack)
-			handle(firing)
-			o.confirm(msg.Reply)
-		}
-	})
+	o := &observer{nc: c.nc, handle: handle, tasks: map[string]*task{}, idle: make(chan struct{}, 1)}
+	sub, err := c.subscribe(ctx, subject, o.receive)
 	if err != nil {
 		return nil, err
 	}
 	// The scheduler's window bounds what waits here. Past a limit, nats.go would drop firings in silence.
-	return sub, sub.SetPendingLimits(-1, -1)
+	if err := sub.SetPendingLimits(-1, -1); err != nil {
+		return nil, err
+	}
+	if !c.registerObserver(ctx, subject) {
+		go func() {
+			for time.Sleep(registerWait); sub.IsValid() && !c.registerObserver(context.WithoutCancel(ctx), subject); {
+				time.Sleep(registerWait)
+			}
+		}()
+	}
+	return sub, nil
 }
 
-// observer answers for a subscription's handler. It reports no failure to
-// reply, since the scheduler then takes the firing for one that was not confirmed.
+// registerObserver makes one try, and reports whether there is no point in another.
+func (c *Client) registerObserver(ctx context.Context, subject string) (settled bool) {
+	ctx, cancel := context.WithTimeout(ctx, registerWait)
+	defer cancel()
+	err := c.checkMayConfirm(ctx)
+	if err == nil {
+		err = c.ensureRunner(ctx, subject, WorkerConfig{})
+	}
+	if isPassing(err) && !errors.Is(err, errRepliesForbidden) {
+		return false
+	}
+	if err != nil {
+		c.log.Warn("no runner could be registered, so a crash can lose firings on a subject that has not confirmed before", "subject", subject, "error", err)
+	}
+	return true
+}
+
+// checkMayConfirm keeps a subscriber that cannot reply from registering, since it would get each firing again and again.
+func (c *Client) checkMayConfirm(ctx context.Context) error {
+	subject, before := "_INBOX.confirm."+c.tenant+".permission.check", c.nc.LastError()
+	if c.nc.Publish(subject, nil) != nil || c.flush(ctx) != nil {
+		return errDisconnected
+	}
+	if jsapi.DeniedSince(c.nc, before) == (jsapi.Denial{Publish: true, Subject: subject}) {
+		return payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to confirm firings: let it publish to _INBOX.confirm.%s.>", c.tenant)
+	}
+	return nil
+}
+
+// observer runs a subscription's handler, and keeps alive the firings that wait for it.
+// It ignores a failure to reply, since a firing that is not confirmed is sent again.
 type observer struct {
-	nc   *nats.Conn
-	sign *time.Timer
+	nc     *nats.Conn
+	handle func(Firing)
+	idle   chan struct{} // signals that the queue has emptied
 
 	mu       sync.Mutex
-	reply    string // This is empty between firings.
-	interval time.Duration
+	queue    []*task          // The first is being handled.
+	tasks    map[string]*task // the queue's, by firing id
+	nextSign time.Time        // No task needs a sign of life before this.
 }
 
-func (o *observer) begin(reply string, ack time.Duration) {
-	// Between accounts only one reply gets through, and it must be the last.
-	if reply == "" || strings.HasPrefix(reply, "_R_.") {
+// receive returns early only if another message is waiting. So the last call outlasts the
+// handlers, which is what makes draining the subscription wait for them.
+func (o *observer) receive(msg *nats.Msg) {
+	if firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data); ok {
+		o.enqueue(msg.Sub, &task{firing: firing, reply: msg.Reply, ack: firing.Ack})
+	}
+	for o.keepAlive() {
+		if pending, _, _ := msg.Sub.Pending(); pending > 1 { // The count includes msg.
+			return
+		}
+		select {
+		case <-o.idle:
+		case <-time.After(observerPoll):
+		}
+	}
+}
+
+func (o *observer) enqueue(sub *nats.Subscription, t *task) {
+	t.heard = time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if due := signDue(t); len(o.queue) == 0 || due.Before(o.nextSign) {
+		o.nextSign = due
+	}
+	if first := o.tasks[t.firing.ID]; first != nil {
+		// A new leader resends what is under way. The copy in the queue answers for both.
+		first.reply, first.ack, first.heard = t.reply, t.ack, t.heard
 		return
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.reply, o.interval = reply, max(ack/signsPerAck, time.Millisecond); ack == 0 {
-		o.interval = payload.DefaultAck / signsPerAck
-		o.sign.Reset(firstSign)
-	} else {
-		o.sign.Reset(o.interval)
+	o.tasks[t.firing.ID] = t
+	if o.queue = append(o.queue, t); len(o.queue) == 1 {
+		go o.handleQueue(sub, t)
 	}
 }
 
-func (o *observer) showLife() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.reply != "" && o.nc.PublishMsg(&nats.Msg{Subject: o.reply, Header: nats.Header{payload.HeaderReply: {payload.ReplyWorking}}}) == nil {
-		o.sign.Reset(o.interval)
+// handleQueue runs until the queue is empty. Once unsubscribed it drops what waits, as nats.go does.
+func (o *observer) handleQueue(sub *nats.Subscription, t *task) {
+	for {
+		o.handle(t.firing)
+		o.mu.Lock()
+		o.reply(t, payload.ReplyObserved)
+		delete(o.tasks, t.firing.ID)
+		o.queue[0], o.queue = nil, o.queue[1:]
+		if len(o.queue) == 0 || !sub.IsValid() {
+			break
+		}
+		t = o.queue[0]
+		o.mu.Unlock()
+	}
+	o.queue = nil
+	clear(o.tasks)
+	o.mu.Unlock()
+	select {
+	case o.idle <- struct{}{}:
+	default:
 	}
 }
 
-func (o *observer) confirm(reply string) {
+// signDue is when a task next needs a sign of life.
+func signDue(t *task) time.Time {
+	if t.ack == 0 {
+		return t.heard.Add(observerPoll)
+	}
+	return t.heard.Add(t.ack / signsPerAck)
+}
+
+// keepAlive sends the signs of life that are due, and reports whether any firing is left.
+func (o *observer) keepAlive() (busy bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.sign.Stop()
-	if o.reply = ""; reply != "" {
-		_ = o.nc.PublishMsg(&nats.Msg{Subject: reply, Header: nats.Header{payload.HeaderReply: {payload.ReplyObserved}}})
+	if now := time.Now(); !now.Before(o.nextSign) {
+		o.nextSign = now.Add(payload.DefaultAck)
+		for _, t := range o.queue {
+			// Between accounts only one reply gets through, and it must be the confirmation.
+			if strings.HasPrefix(t.reply, "_R_.") {
+				continue
+			}
+			if !now.Before(signDue(t)) {
+				o.reply(t, payload.ReplyWorking)
+				// A scheduler that asked for no reply waits the default time after this one.
+				t.heard, t.ack = now, cmp.Or(t.ack, payload.DefaultAck)
+			}
+			if due := signDue(t); due.Before(o.nextSign) {
+				o.nextSign = due
+			}
+		}
+		// Tasks fall due one after another, and each pass reads them all.
+		if soonest := now.Add(time.Millisecond); o.nextSign.Before(soonest) {
+			o.nextSign = soonest
+		}
+	}
+	return len(o.queue) > 0
+}
+
+func (o *observer) reply(t *task, kind string) {
+	if t.reply != "" {
+		_ = o.nc.PublishMsg(&nats.Msg{Subject: t.reply, Header: nats.Header{payload.HeaderReply: {kind}}})
 	}
 }
