@@ -90,7 +90,7 @@ func (d *desk) start(ctx context.Context, op payload.Op, r micro.Request) outcom
 	case payload.OpGet:
 		return reading(ctx, d.fetching, body, d.jobAsJSON, s.Get)
 	case payload.OpPayload:
-		return reading(ctx, d.fetching, body, func(job payload.Job) ([]byte, error) { return job.Payload, nil }, s.Get)
+		return reading(ctx, d.fetching, body, d.payloadOf, s.Get)
 	case payload.OpList:
 		return reading(ctx, d.fetching, body, asJSON, s.List)
 	case payload.OpTimeline:
@@ -192,4 +192,18 @@ func (d *desk) jobAsJSON(job payload.Job) ([]byte, error) {
 	}
 	job.Payload, job.PayloadOmitted = nil, true
 	return json.Marshal(job)
+}
+
+// payloadOf fails only if max_payload was lowered after the job was stored.
+func (d *desk) payloadOf(job payload.Job) ([]byte, error) {
+	limit := d.Requests.MaxPayload()
+	if int64(len(job.Payload)) <= limit {
+		return job.Payload, nil
+	}
+	name := "job " + payload.Quote(job.ID)
+	if job.Firing != "" {
+		name = "firing " + payload.Quote(job.Firing) + " of " + name
+	}
+	return nil, payload.Errorf(payload.CodeTooLarge, "the payload of %s is %d bytes, over the server's max_payload of %d: raise that, or remove it",
+		name, len(job.Payload), limit)
 }

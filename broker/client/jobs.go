@@ -3,11 +3,13 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/natsched/natsched/payload"
 )
 
-// Get returns a job with its payload, or an error that matches [ErrNotFound].
+// Get returns a job with its payload, or an error that matches [ErrNotFound]. If the
+// server's max_payload has been lowered under the payload, the job has PayloadOmitted set.
 func (c *Client) Get(ctx context.Context, id string) (Job, error) {
 	return c.Lookup(ctx, payload.Ref{ID: id})
 }
@@ -21,7 +23,9 @@ func (c *Client) Lookup(ctx context.Context, ref payload.Ref) (Job, error) {
 	if err != nil || !job.PayloadOmitted {
 		return job, err
 	}
-	if job.Payload, err = c.Payload(ctx, ref); err != nil {
+	if job.Payload, err = c.Payload(ctx, ref); errors.Is(err, ErrTooLarge) {
+		return job, nil
+	} else if err != nil {
 		return Job{}, err
 	}
 	job.PayloadOmitted = false

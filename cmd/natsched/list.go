@@ -116,15 +116,19 @@ func getCommand() *cobra.Command {
 		if len(args) > 0 {
 			ref.ID = args[0]
 		}
-		job, err := s.client.Lookup(ctx, ref)
-		if err != nil {
-			return err
-		}
 		if *raw {
-			if _, err := cmd.OutOrStdout().Write(job.Payload); err != nil {
+			data, err := s.client.Payload(ctx, ref)
+			if err != nil {
+				return err
+			}
+			if _, err := cmd.OutOrStdout().Write(data); err != nil {
 				return fmt.Errorf("write the payload: %w", err)
 			}
 			return nil
+		}
+		job, err := s.client.Lookup(ctx, ref)
+		if err != nil {
+			return err
 		}
 		return s.job(job, zone.location)
 	})

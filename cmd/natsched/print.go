@@ -97,18 +97,20 @@ func (p *printer) job(job payload.Job, zone *time.Location) error {
 			table.Field("header", name+": "+value)
 		}
 	}
-	table.Field("payload", describePayload(job.Payload))
+	table.Field("payload", describePayload(job))
 	return table.Flush()
 }
 
-func describePayload(data []byte) string {
-	switch {
+func describePayload(job payload.Job) string {
+	switch data := job.Payload; {
+	case job.PayloadOmitted:
+		return "(not shown: it is over the server's max_payload)"
 	case len(data) > shownPayloadBytes:
 		return show.Count(len(data), "byte") + "; 'natsched get --raw' prints them"
 	case !utf8.Valid(data):
 		return "(base64) " + base64.StdEncoding.EncodeToString(data)
 	}
-	return string(data)
+	return string(job.Payload)
 }
 
 // describeSchedule sums up how a job recurs.

@@ -22,7 +22,7 @@ export function jobView({ api, params, signal }) {
   async function load() {
     const job = await api.call("get", ref);
     const from = job.payload ?? job.payload_omitted;
-    if (!decoded || decoded.from !== from) decoded = { from, bytes: await payloadOf(api, job) };
+    if (!decoded || decoded.from !== from) decoded = { from, bytes: await payloadOf(api, job).catch(nullIfTooLarge) };
     return { job, bytes: decoded.bytes, ticks: job.firing ? [] : await nextTicks(api, job) };
   }
 
@@ -72,7 +72,13 @@ function details(job) {
   ]);
 }
 
+function nullIfTooLarge(error) {
+  if (error.code !== "too_large") throw error;
+  return null;
+}
+
 function payloadCard(bytes) {
+  if (!bytes) return card("Payload", h("p.muted", "Not shown: it is over the NATS server's max_payload."));
   if (!bytes.length) return card("Payload", h("p.muted", "None"));
   const text = toText(bytes);
   const hex = () => Array.from(bytes.subarray(0, shownBytes), (byte) => byte.toString(16).padStart(2, "0")).join(" ");
