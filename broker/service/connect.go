@@ -27,7 +27,7 @@ type connections struct {
 }
 
 func (c *connections) sibling() *connections {
-	return &connections{like: c.like, domain: c.domain, log: c.log, ended: c.ended}
+	return &connections{like: c.like, domain: c.domain, log: c.log}
 }
 
 func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, error) {

@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/journal/lock"
-	"github.com/natsched/natsched/scheduler"
 )
 
 // State is where a Service is in its life.
@@ -40,7 +39,12 @@ type Service struct {
 	locker  *lock.Locker
 	streams *broker.Streams
 	peers   *peers
-	tenants []*tenant
+
+	// Replacing a tenant takes both locks, so either one is enough to read tenants.
+	reopening  sync.Mutex
+	tenantsMu  sync.Mutex
+	tenants    []*tenant
+	schedulers map[string]*Scheduler // by tenant; fixed once Open returns
 
 	stop     context.CancelFunc
 	done     chan struct{}
@@ -66,7 +70,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop}
+	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop, schedulers: map[string]*Scheduler{}}
 	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
 	for _, tenant := range cfg.Tenants {
 		t, err := s.newTenant(tenant)
@@ -74,12 +78,18 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 			stop()
 			return nil, err
 		}
+		t.conns.ended = t.halt
 		s.tenants = append(s.tenants, t)
 	}
 	if err := s.bind(ctx); err != nil {
 		stop()
 		s.release()
 		return nil, err
+	}
+	for _, t := range s.tenants {
+		if t.isOpen.Load() {
+			s.schedulers[t.Name] = newScheduler(t.Scheduler)
+		}
 	}
 	if cfg.Standby {
 		_ = s.Standby() // it cannot have been shut down yet
@@ -99,10 +109,10 @@ func (s *Service) run(ctx context.Context) {
 	support.Go(func() { s.streams.Run(supporting) })
 	support.Go(func() { s.peers.run(supporting) })
 	defer context.AfterFunc(ctx, s.peers.announceSoon)()
-	faults := make([]error, len(s.tenants))
-	for i, t := range s.tenants {
+	faults := make([]error, len(s.cfg.Tenants))
+	for i, t := range s.allTenants() {
 		if t.isOpen.Load() {
-			tenants.Go(func() { faults[i] = t.serve(ctx) })
+			tenants.Go(func() { faults[i] = s.supervise(ctx, t) })
 		}
 	}
 	tenants.Wait()
@@ -114,8 +124,7 @@ func (s *Service) run(ctx context.Context) {
 }
 
 func (s *Service) release() {
-	for _, t := range s.tenants {
-		t.Policy.Callbacks.Close()
+	for _, t := range s.allTenants() {
 		t.release()
 	}
 	s.conns.close()
@@ -164,32 +173,38 @@ func (s *Service) State() State {
 
 // Start makes the instance fire jobs. Starting it twice does nothing more.
 func (s *Service) Start() error {
-	return s.enter(StateStarted, (*scheduler.Scheduler).StartDispatching)
+	return s.enter(StateStarted, (*Scheduler).StartDispatching)
 }
 
 // Standby stops the instance from starting firings. It hands its tenants to any
 // instance that is started, and takes jobs for the rest.
 func (s *Service) Standby() error {
-	return s.enter(StateStandby, (*scheduler.Scheduler).StopDispatching)
+	return s.enter(StateStandby, (*Scheduler).StopDispatching)
 }
 
-func (s *Service) enter(state State, tell func(*scheduler.Scheduler)) error {
+func (s *Service) enter(state State, tell func(*Scheduler)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state == StateShutDown {
 		return ErrShutDown
 	}
 	s.state = state
-	for _, t := range s.opened() {
-		tell(t.Scheduler)
+	for _, scheduler := range s.schedulers {
+		tell(scheduler)
 	}
 	s.peers.announceSoon()
 	return nil
 }
 
+func (s *Service) allTenants() []*tenant {
+	s.tenantsMu.Lock()
+	defer s.tenantsMu.Unlock()
+	return slices.Clone(s.tenants)
+}
+
 // opened lists the tenants that are served here.
 func (s *Service) opened() []*tenant {
-	return slices.DeleteFunc(slices.Clone(s.tenants), func(t *tenant) bool { return !t.isOpen.Load() || t.halted.Err() != nil })
+	return slices.DeleteFunc(s.allTenants(), func(t *tenant) bool { return !t.isOpen.Load() || t.halted.Err() != nil })
 }
 
 // Instance is this instance's name.
@@ -197,20 +212,12 @@ func (s *Service) Instance() string { return s.cfg.Instance }
 
 // Tenants names the tenants served.
 func (s *Service) Tenants() []string {
-	names := make([]string, len(s.tenants))
-	for i, t := range s.tenants {
+	names := make([]string, len(s.cfg.Tenants))
+	for i, t := range s.cfg.Tenants {
 		names[i] = t.Name
 	}
 	return names
 }
 
-// Scheduler is a tenant's scheduler, or nil if that is not served. Its listeners
-// hear, and its queries answer, while this instance leads the tenant.
-func (s *Service) Scheduler(tenant string) *scheduler.Scheduler {
-	for _, t := range s.tenants {
-		if t.Name == tenant {
-			return t.Scheduler
-		}
-	}
-	return nil
-}
+// Scheduler is a tenant's scheduler, or nil if that tenant is not served.
+func (s *Service) Scheduler(tenant string) *Scheduler { return s.schedulers[tenant] }

@@ -59,8 +59,8 @@ type TenantStatus struct {
 
 // Status describes each tenant.
 func (s *Service) Status(ctx context.Context) []TenantStatus {
-	statuses := make([]TenantStatus, len(s.tenants))
-	for i, t := range s.tenants {
+	statuses := make([]TenantStatus, len(s.cfg.Tenants))
+	for i, t := range s.allTenants() {
 		statuses[i].Name, statuses[i].Fault = t.Name, t.fault()
 		if !t.serving() {
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,12 +67,13 @@ func (t *tenant) fault() error {
 func (t *tenant) stop(cause error) {
 	t.halt(cause)
 	t.release()
-	if len(t.service.tenants) > 1 {
+	if len(t.service.cfg.Tenants) > 1 {
 		t.Logger.Error("this tenant is not served until the instance is started again; the others go on", "error", cause)
 	}
 }
 
 func (t *tenant) release() {
+	t.Policy.Callbacks.Close()
 	if t.witness != nil {
 		t.witness.Close()
 	}
@@ -92,11 +92,7 @@ func (t *tenant) serve(ctx context.Context) error {
 	err := t.run(ctx)
 	stopReserving()
 	reserve.Wait()
-	if err = cmp.Or(err, context.Cause(t.halted)); err != nil {
-		err = fmt.Errorf("tenant %s: %w", t.Name, err)
-		t.stop(err)
-	}
-	return err
+	return cmp.Or(context.Cause(t.halted), err)
 }
 
 // run returns nil when ctx ends, and an error if the tenant cannot be served.
