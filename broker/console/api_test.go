@@ -9,6 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
+
 	"github.com/natsched/natsched/payload"
 )
 
@@ -165,4 +170,34 @@ func TestHealthFollowsTheService(t *testing.T) {
 	}
 	s.do("GET", "/healthz", "").want(503)
 	s.do("GET", "/readyz", "").want(503)
+}
+
+func TestAStoppedTenantLeavesTheInstanceReady(t *testing.T) {
+	first := startSite(t, Config{}, "default", "shop")
+	if err := first.svc.Shutdown(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if err := must(jetstream.New(first.nc)).DeleteStream(t.Context(), "KV_natsched-jobs-shop"); err != nil {
+		t.Fatal(err)
+	}
+	s := startInstance(t, first.nats, Config{}, "default", "shop")
+	s.do("GET", "/readyz", "").want(200)
+	s.do("GET", "/metrics", "").want(200, `natsched_fault{tenant="shop"} 1`)
+}
+
+func TestConsoleOutlivesALoweredMaxPayload(t *testing.T) {
+	opts := &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true}
+	broker := must(server.NewServer(opts.Clone()))
+	broker.Start()
+	defer broker.Shutdown()
+	if !broker.ReadyForConnections(patience) {
+		t.Fatal("the server did not start")
+	}
+	conn := connection{nc: must(nats.Connect(broker.ClientURL()))}
+	defer conn.close()
+	opts.MaxPayload = 128 << 10
+	Check(broker.ReloadOptions(opts))
+	// The server closes the connection, during the write or after it.
+	_ = conn.get().Publish("large", make([]byte, 200_000))
+	Eventually(t, "a connection knows the new limit", func() bool { return conn.get().IsConnected() && conn.get().MaxPayload() == 128<<10 })
 }

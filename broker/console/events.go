@@ -92,7 +92,7 @@ func (a *api) events(w http.ResponseWriter, c *call) error {
 		return err
 	}
 	defer a.streams.release(c.tenant)
-	sub, err := a.nc.Subscribe(payload.EventSubject(c.tenant, "*"), feed.offer)
+	sub, err := a.conn.get().Subscribe(payload.EventSubject(c.tenant, "*"), feed.offer)
 	if err != nil {
 		return err
 	}

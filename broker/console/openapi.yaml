@@ -23,7 +23,7 @@ paths:
   /readyz:
     get:
       operationId: readiness
-      summary: Whether NATS is connected and every tenant has a leader
+      summary: Whether NATS is connected and every tenant that has not stopped has a leader
       security: []
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}}

@@ -59,7 +59,7 @@ func (a *api) fromBody(op payload.Op) handler {
 
 // readBody has room for the largest job that NATS carries, in base64.
 func (a *api) readBody(w http.ResponseWriter, c *call) ([]byte, error) {
-	limit := a.nc.MaxPayload() * 3 / 2
+	limit := a.conn.get().MaxPayload() * 3 / 2
 	tooLarge := payload.Errorf(payload.CodeTooLarge, "the body is over the limit of %d bytes: send fewer jobs at once, or store the data elsewhere and schedule a reference to it", limit)
 	if c.ContentLength > limit {
 		return nil, tooLarge
@@ -90,7 +90,7 @@ func (a *api) relay(w http.ResponseWriter, c *call, op payload.Op, header payloa
 }
 
 func (a *api) request(c *call, op payload.Op, header payload.Header, body []byte) ([]byte, error) {
-	tenant, err := client.New(a.nc, c.tenant)
+	tenant, err := client.New(a.conn.get(), c.tenant)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/natsched/natsched/broker/service"
@@ -30,7 +29,7 @@ const (
 )
 
 type api struct {
-	nc       *nats.Conn
+	conn     *connection
 	svc      *service.Service
 	metrics  prometheus.Gatherer
 	keys     keyring
@@ -156,7 +155,7 @@ func (a *api) health(w http.ResponseWriter, _ *call) error {
 // readiness names no tenant, since anyone may ask.
 func (a *api) readiness(w http.ResponseWriter, c *call) error {
 	switch {
-	case !a.nc.IsConnected():
+	case !a.conn.get().IsConnected():
 		return payload.Errorf(payload.CodeUnavailable, "not connected to NATS: check that the server is up")
 	case !a.svc.Ready():
 		return payload.Errorf(payload.CodeUnavailable, "a tenant is reading its journal or has no leader: try again shortly")

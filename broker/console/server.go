@@ -58,6 +58,7 @@ type Config struct {
 
 // Server is a console that holds its port.
 type Server struct {
+	conn     connection
 	listener net.Listener
 	http     *http.Server
 	hosts    hostRule
@@ -140,8 +141,9 @@ func (s *Server) bind(local *net.TCPAddr, mayMove bool) (err error) {
 // Serve starts answering and returns at once. Call it once. Requests go out on
 // nc; svc and m, which should be svc's Observer, feed /readyz and /metrics.
 func (s *Server) Serve(nc *nats.Conn, svc *service.Service, m *Metrics) {
+	s.conn.nc = nc
 	api := &api{
-		nc: nc, svc: svc, keys: s.keys, version: s.version, closing: s.closing,
+		conn: &s.conn, svc: svc, keys: s.keys, version: s.version, closing: s.closing,
 		metrics:  m.gatherer(svc, s.version),
 		requests: newQuota("requests", maxRequestsPerTenant, maxRequests),
 		streams:  newQuota("event streams", maxStreamsPerTenant, maxStreams),
@@ -172,6 +174,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		err = errors.Join(err, s.http.Close())
 	}
 	s.serving.Wait()
+	s.conn.close()
 	s.listener.Close() // still open if Serve was never called
 	return err
 }
