@@ -2,7 +2,6 @@ package payload
 
 import (
 	"maps"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,8 +104,10 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 		// The scheduler's own, if the firing went to a stream in an atomic batch.
 		maps.DeleteFunc(s.Headers, func(name string, _ []string) bool { return hasPrefixFold(name, "Nats-Batch-") })
 	}
-	for set := given.set; set != 0; set &= set - 1 {
-		i := bits.TrailingZeros32(set)
+	for i := range fields {
+		if !given.set[i] {
+			continue
+		}
 		if err := fields[i].read(s, given.text[i]); err != nil {
 			return err
 		}
@@ -122,7 +123,7 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 // fields and not in a map's.
 type givenFields struct {
 	text                           [len(fields)]string
-	set                            uint32
+	set                            [len(fields)]bool
 	activeMQPeriod, activeMQRepeat bool
 }
 
@@ -133,10 +134,10 @@ func (g *givenFields) addOurs(header string, values []string) error {
 		}
 		for _, value := range values {
 			value = strings.TrimSpace(value)
-			if g.set&(1<<i) != 0 && g.text[i] != value {
+			if g.set[i] && g.text[i] != value {
 				return Invalid(fields[i].name, "(%s) is given twice, with different values: keep one", fields[i].header)
 			}
-			g.text[i], g.set = value, g.set|1<<i
+			g.text[i], g.set[i] = value, true
 		}
 		return nil
 	}
