@@ -12,24 +12,24 @@ import (
 // A stream that syncs every message syncs an atomic batch once. Setting a batch
 // up costs the server about as much as several messages.
 const (
-	leastTogether = 16
-	mostTogether  = 512 // the server takes 1,000 by default
-	// singlyFor lets the firings of a batch that was refused each get an answer of their own.
-	singlyFor = 30 * time.Second
+	minAtomicBatch = 16
+	maxAtomicBatch = 512 // The server takes 1,000 by default.
+	// unbatchedFor lets the firings of a batch that was refused each get an answer of their own.
+	unbatchedFor = 30 * time.Second
 )
 
-// publishTogether sends the leading firings for one subject as an atomic batch,
+// publishAtomic sends the leading firings for one subject as an atomic batch,
 // if its stream takes those and there are enough. It returns how many it dealt with.
 // A firing that needs an answer of its own, from the stream or a worker, goes singly.
-func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int {
-	if len(firings) < leastTogether || way.stream == nil || way.refusal != nil || !p.policy.Streams.current.Load().atomic[way.stream.name] {
+func (p *publisher) publishAtomic(firings []*scheduler.Firing, dest *route) int {
+	if len(firings) < minAtomicBatch || dest.stream == nil || dest.refusal != nil || !p.policy.Streams.current.Load().atomic[dest.stream.name] {
 		return 0
 	}
 	n := 0
-	for n < min(len(firings), mostTogether) && firings[n].Target == way.subject && !firings[n].HasRunner && !firings[n].Replay {
+	for n < min(len(firings), maxAtomicBatch) && firings[n].Target == dest.subject && !firings[n].HasRunner && !firings[n].Replay {
 		n++
 	}
-	if n < leastTogether || time.Now().Before(way.stream.singlyUntil) {
+	if n < minAtomicBatch || time.Now().Before(dest.stream.unbatchedUntil) {
 		return 0
 	}
 	var members []*scheduler.Firing
@@ -46,26 +46,26 @@ func (p *publisher) publishTogether(firings []*scheduler.Firing, way *route) int
 		p.msg.Header["Nats-Batch-Id"], p.msg.Header["Nats-Batch-Sequence"] = id, []string{strconv.Itoa(i + 1)}
 		if i < len(members)-1 {
 			p.msg.Subject, p.msg.Reply = f.Target, ""
-			_ = p.nc.PublishMsg(&p.msg) // the stream refuses a batch with a gap
+			_ = p.nc.PublishMsg(&p.msg) // If this fails, the stream refuses the batch for its gap.
 			continue
 		}
 		p.msg.Header["Nats-Batch-Commit"] = []string{"1"}
-		way.stream.batchOpen = true
-		p.launch(attempt{firing: f, stream: way.stream, captured: true, wait: way.stream.wait(), together: members})
+		dest.stream.batchOpen = true
+		p.publishAttempt(attempt{firing: f, stream: dest.stream, captured: true, wait: dest.stream.wait(), members: members})
 	}
 	return n
 }
 
-// endTogether ends an atomic batch. Any verdict but success says nothing of each
+// endAtomic ends an atomic batch. Any verdict but success says nothing of each
 // firing, so they are then sent again singly.
-func (p *publisher) endTogether(a *attempt, verdict scheduler.Verdict) {
+func (p *publisher) endAtomic(a *attempt, verdict scheduler.Verdict) {
 	if verdict == scheduler.Delivered {
-		for _, f := range a.together {
+		for _, f := range a.members {
 			p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: f, Verdict: verdict, ToStream: true, Confirmed: true})
 		}
 	} else {
-		a.stream.singlyUntil = time.Now().Add(singlyFor)
-		p.resumed = append(p.resumed, a.together...)
+		a.stream.unbatchedUntil = time.Now().Add(unbatchedFor)
+		p.resumed = append(p.resumed, a.members...)
 	}
 	p.resumed = append(p.resumed, a.stream.behindBatch...)
 	a.stream.batchOpen, a.stream.behindBatch = false, nil

@@ -14,15 +14,15 @@ import (
 	"github.com/natsched/natsched/scheduler"
 )
 
-func (p *publisher) hearAll() {
+func (p *publisher) drainReplies() {
 	p.now = time.Now()
 	for range len(p.replies) {
-		p.hear(<-p.replies)
+		p.handleReply(<-p.replies)
 	}
 }
 
-// hear takes a reply to a firing: from the server, a stream or a subscriber.
-func (p *publisher) hear(msg *nats.Msg) {
+// handleReply takes a reply to a firing: from the server, a stream or a subscriber.
+func (p *publisher) handleReply(msg *nats.Msg) {
 	// A message that JetStream delivers to the inbox keeps its own subject.
 	suffix, ours := strings.CutPrefix(msg.Subject, p.inbox)
 	token, err := strconv.ParseUint(suffix, 32, 64)
@@ -40,7 +40,7 @@ func (p *publisher) hear(msg *nats.Msg) {
 		}
 	} else if r.verdict != scheduler.NoSubscriber {
 		if r.ack == nil {
-			p.habits.answered(token, p.now)
+			p.history.answered(token, p.now)
 		}
 		late := r.outcome()
 		late.Token = token
@@ -67,9 +67,9 @@ func (p *publisher) judge(a *attempt, r *reply) {
 func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 	o := r.outcome()
 	if a.wait == 0 || a.learned {
-		p.habits.answered(a.token, p.now)
+		p.history.answered(a.token, p.now)
 		if o.Confirmed {
-			p.habits.confirmed(a.firing.Target, p.nextToken())
+			p.history.confirmed(a.firing.Target, p.nextToken())
 		}
 	}
 	if r.verdict != scheduler.Taken {
@@ -86,9 +86,9 @@ func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 	a.deadline = time.Now().Add(a.wait)
 }
 
-// judgeStreamAck takes the word of another stream than the one expected if that is
-// the account's, since a mapping may lead there. A core subscriber can name any
-// stream, so the word of one that is not known counts only if no other comes.
+// judgeStreamAck accepts an ack from any stream of the account, since a mapping may lead
+// to another than the one expected. A core subscriber can name any stream, so an ack
+// from an unknown one counts only if no other comes.
 func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
 	ack, o := r.ack, r.outcome()
 	if a.captured && ack.Stream != a.stream.name && !p.policy.Streams.exists(ack.Stream) {
@@ -102,8 +102,8 @@ func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
 	switch {
 	case ack.Error != nil && jsapi.IsBusy(ack.Error):
 		o.Verdict = health.unavailable(p.now)
-	case ack.Error == nil && ack.Count != len(a.together):
-		if a.together == nil {
+	case ack.Error == nil && ack.Count != len(a.members):
+		if a.members == nil {
 			return // It answers a batch that this firing was in before.
 		}
 		o.Verdict = scheduler.Unsent
@@ -115,7 +115,7 @@ func (p *publisher) judgeStreamAck(a *attempt, r *reply) {
 
 func (p *publisher) acceptAck(a *attempt, ack *pubAck, o scheduler.Outcome) {
 	if !a.captured {
-		p.habits.confirmed(a.firing.Target, p.nextToken())
+		p.history.confirmed(a.firing.Target, p.nextToken())
 	}
 	if o.Verdict == scheduler.Delivered && ack.Duplicate && a.firing.Replay {
 		o.Verdict, o.Error = scheduler.Dropped, fmt.Sprintf(
@@ -126,8 +126,8 @@ func (p *publisher) acceptAck(a *attempt, ack *pubAck, o scheduler.Outcome) {
 	p.conclude(a, o)
 }
 
-// expire ends the attempts whose time is up. It looks at them all, so it does
-// not run again for a while.
+// expire ends the attempts whose time is up. It scans them all, so the
+// pause before the next scan grows with their number.
 func (p *publisher) expire() {
 	now := time.Now()
 	next := now.Add(time.Hour)
@@ -161,12 +161,12 @@ func (p *publisher) extend(a *attempt, now time.Time) bool {
 			a.deadline = now.Add(a.wait)
 		}
 	case a.wait == 0:
-		if p.habits.confirmedSince(a.firing.Target, a.token) {
+		if p.history.confirmedSince(a.firing.Target, a.token) {
 			a.wait, a.learned, a.deadline = payload.DefaultAck, true, now.Add(payload.DefaultAck)
 		}
 	case a.learned:
 		// The time counts from the last answer, so a crash is noticed after one wait.
-		a.deadline = p.habits.lastAnswerBefore(a.token).Add(a.wait)
+		a.deadline = p.history.lastAnswerBefore(a.token).Add(a.wait)
 	}
 	return a.deadline.After(now)
 }
@@ -178,7 +178,7 @@ func (p *publisher) timeOut(a *attempt, now time.Time) {
 	case a.stream != nil:
 		p.end(a, a.stream.unavailable(now), fmt.Sprintf("stream %s does not answer", a.stream.name))
 	case a.wait == 0:
-		p.habits.keptSilent(a.firing.Target, now)
+		p.history.timedOut(a.firing.Target, now)
 		p.endUnconfirmed(a)
 	case a.learned:
 		p.end(a, scheduler.Failed, fmt.Sprintf("the target has confirmed firings before, and did not confirm this one within %s: if it no longer replies, unregister it",

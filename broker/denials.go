@@ -30,15 +30,15 @@ func refusesSubscription(err error, subject string) bool {
 type denials struct {
 	nc *nats.Conn
 
-	mu       sync.Mutex
-	subjects map[string]int
-	heard    error // the latest
-	deaf     bool  // Replies cannot reach us, so silence means nothing.
-	changed  chan struct{}
+	mu            sync.Mutex
+	subjects      map[string]int
+	heard         error // This is the latest error that the handler has seen.
+	repliesDenied bool  // Replies cannot reach us, so silence means nothing.
+	changed       chan struct{}
 }
 
-// watchDenials calls deafened if the subscription to replies is refused, now or later.
-func watchDenials(nc *nats.Conn, replies string, deafened func()) *denials {
+// watchDenials calls onRepliesDenied if the subscription to replies is refused, now or later.
+func watchDenials(nc *nats.Conn, replies string, onRepliesDenied func()) *denials {
 	d := &denials{nc: nc, subjects: map[string]int{}, changed: make(chan struct{}, 1)}
 	nc.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		d.mu.Lock()
@@ -46,8 +46,8 @@ func watchDenials(nc *nats.Conn, replies string, deafened func()) *denials {
 		if denial := jsapi.DenialIn(err); denial.Publish {
 			d.subjects[denial.Subject]++
 		} else if refusesSubscription(err, replies) {
-			d.deaf = true
-			deafened()
+			d.repliesDenied = true
+			onRepliesDenied()
 		}
 		d.heard = err
 		select {
@@ -59,17 +59,17 @@ func watchDenials(nc *nats.Conn, replies string, deafened func()) *denials {
 }
 
 // since counts by subject the denials after the connection's last error was
-// before. It is not sure if some other error has come, which may hide them.
+// before. sure is false if some other error has come, since that may hide them.
 func (d *denials) since(ctx context.Context, before error) (subjects map[string]int, sure bool) {
 	for {
 		latest := d.nc.LastError()
 		d.mu.Lock()
-		deaf, heard := d.deaf, d.heard
+		repliesDenied, heard := d.repliesDenied, d.heard
 		d.mu.Unlock()
 		switch {
 		case latest == before: //nolint:errorlint // each violation is a new value, and identity is the point
-			return nil, !deaf
-		case deaf || !errors.Is(latest, nats.ErrPermissionViolation):
+			return nil, !repliesDenied
+		case repliesDenied || !errors.Is(latest, nats.ErrPermissionViolation):
 			return nil, false
 		case heard == latest: //nolint:errorlint // as above
 			d.mu.Lock()
@@ -88,10 +88,10 @@ func (d *denials) since(ctx context.Context, before error) (subjects map[string]
 // traceSubject gets the reports of traces, which nobody reads.
 const traceSubject = "$NATSCHED.trace"
 
-// blame finds the targets behind some denials, and gives the subject that was denied for each.
+// deniedTargets finds the targets behind some denials, and gives the subject that was denied for each.
 // After a mapping that subject is not the target. Then each target is tried with a message that
 // the server only traces, so that the subscribers of the others get nothing twice.
-func (d *denials) blame(ctx context.Context, denied, sent map[string]int) (subjects map[string]string, sure bool) {
+func (d *denials) deniedTargets(ctx context.Context, denied, sent map[string]int) (subjects map[string]string, sure bool) {
 	subjects = map[string]string{}
 	var mapped string
 	for subject, count := range denied {

@@ -12,10 +12,10 @@ func TestQueuedFiringTimesOutOneAckAfterTheLastAnswer(t *testing.T) {
 	start := time.Now()
 	queued := attempt{token: 1000, wait: payload.DefaultAck, learned: true, deadline: start.Add(payload.DefaultAck)}
 	for token := range uint64(5) {
-		p.habits.answered(token, start.Add(time.Duration(token)*time.Second))
+		p.history.answered(token, start.Add(time.Duration(token)*time.Second))
 	}
 	// The subscriber crashes, and its successor answers later firings.
-	p.habits.answered(2000, start.Add(20*time.Second))
+	p.history.answered(2000, start.Add(20*time.Second))
 
 	want := start.Add(4*time.Second + payload.DefaultAck)
 	if !p.extend(&queued, queued.deadline) || !queued.deadline.Equal(want) {

@@ -14,30 +14,30 @@ import (
 // outcome waits for an operation, and gives its reply.
 type outcome func() ([]byte, error)
 
-// operate starts an operation, in its turn, and answers it from another goroutine.
-func (d *desk) operate(ctx context.Context, op payload.Op, r request) {
+// operate starts an operation in arrival order, and answers it from another goroutine.
+func (h *requestHandler) operate(ctx context.Context, op payload.Op, r request) {
 	select {
-	case d.answering <- struct{}{}:
+	case h.operationSlots <- struct{}{}:
 	case <-ctx.Done():
-		d.refuse(r, context.Cause(ctx))
-		d.release(1, r.weight)
+		h.refuse(r, context.Cause(ctx))
+		h.release(1, r.size)
 		return
 	}
-	wait, err := guarded(d, func() (outcome, error) { return d.start(ctx, op, r), nil })
+	wait, err := withRecover(h, func() (outcome, error) { return h.start(ctx, op, r), nil })
 	if err != nil {
 		wait = failed(err)
 	}
-	d.answerers.Go(func() {
-		defer func() { <-d.answering }()
-		body, err := guarded(d, wait)
-		d.release(1, r.weight)
-		if limit := d.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
+	h.operations.Go(func() {
+		defer func() { <-h.operationSlots }()
+		body, err := withRecover(h, wait)
+		h.release(1, r.size)
+		if limit := h.Requests.MaxPayload(); err == nil && int64(len(body)) > limit {
 			err = replyTooLarge(op, limit)
 		}
 		if err != nil {
-			d.refuse(r, err)
+			h.refuse(r, err)
 		} else if r.Reply() != "" {
-			d.answer(r.Reply(), body)
+			h.answer(r.Reply(), body)
 		}
 	})
 }
@@ -53,74 +53,74 @@ func replyTooLarge(op payload.Op, limit int64) error {
 
 type nothing struct{}
 
-func (d *desk) start(ctx context.Context, op payload.Op, r micro.Request) outcome {
-	s, body := d.Scheduler, r.Data()
+func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Request) outcome {
+	s, body := h.Scheduler, r.Data()
 	switch op {
 	case payload.OpBatch:
 		requestID := strings.TrimSpace(payload.Header(r.Headers()).Get(payload.HeaderMsgID))
-		return changing(ctx, body, asJSON, func(ctx context.Context, b payload.Batch) *scheduler.Pending[payload.BatchAdded] {
+		return mutation(ctx, body, asJSON, func(ctx context.Context, b payload.Batch) *scheduler.Pending[payload.BatchAdded] {
 			return s.Batch(ctx, b.Jobs, requestID)
 		})
 	case payload.OpImport:
-		return d.startImport(ctx, r)
+		return h.startImport(ctx, r)
 	case payload.OpUpdate:
-		return changing(ctx, body, d.jobAsJSON, s.Update)
+		return mutation(ctx, body, h.jobAsJSON, s.Update)
 	case payload.OpRemove:
-		return changing(ctx, body, asJSON, d.remove)
+		return mutation(ctx, body, asJSON, h.remove)
 	case payload.OpPause:
-		return changing(ctx, body, asJSON, s.Pause)
+		return mutation(ctx, body, asJSON, s.Pause)
 	case payload.OpResume:
-		return changing(ctx, body, asJSON, s.Resume)
+		return mutation(ctx, body, asJSON, s.Resume)
 	case payload.OpRetry:
-		return changing(ctx, body, asJSON, s.Retry)
+		return mutation(ctx, body, asJSON, s.Retry)
 	case payload.OpRun:
-		return changing(ctx, body, asJSON, s.Run)
+		return mutation(ctx, body, asJSON, s.Run)
 	case payload.OpRegister:
-		return changing(ctx, body, asJSON, s.Register)
+		return mutation(ctx, body, asJSON, s.Register)
 	case payload.OpUnregister:
-		return changing(ctx, body, asJSON, s.Unregister)
+		return mutation(ctx, body, asJSON, s.Unregister)
 	case payload.OpStandby, payload.OpStart:
-		return changing(ctx, body, d.statsAsJSON, func(ctx context.Context, _ nothing) *scheduler.Pending[payload.Stats] {
+		return mutation(ctx, body, h.statsAsJSON, func(ctx context.Context, _ nothing) *scheduler.Pending[payload.Stats] {
 			return s.SetStandby(ctx, op == payload.OpStandby)
 		})
 	case payload.OpStats:
-		return reading(ctx, nil, body, d.statsAsJSON, func(ctx context.Context, _ nothing) (payload.Stats, error) { return s.Stats(ctx) })
+		return query(ctx, nil, body, h.statsAsJSON, func(ctx context.Context, _ nothing) (payload.Stats, error) { return s.Stats(ctx) })
 	case payload.OpRunners:
-		return reading(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Runners, error) { return s.Runners(ctx) })
+		return query(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Runners, error) { return s.Runners(ctx) })
 	case payload.OpGet:
-		return reading(ctx, d.fetching, body, d.jobAsJSON, s.Get)
+		return query(ctx, h.fetchSlots, body, h.jobAsJSON, s.Get)
 	case payload.OpPayload:
-		return reading(ctx, d.fetching, body, d.payloadOf, s.Get)
+		return query(ctx, h.fetchSlots, body, h.payloadOf, s.Get)
 	case payload.OpList:
-		return reading(ctx, d.fetching, body, asJSON, s.List)
+		return query(ctx, h.fetchSlots, body, asJSON, s.List)
 	case payload.OpTimeline:
-		return reading(ctx, d.fetching, body, asJSON, s.Timeline)
+		return query(ctx, h.fetchSlots, body, asJSON, s.Timeline)
 	case payload.OpExport:
-		return reading(ctx, d.fetching, body, asJSON, s.Export)
+		return query(ctx, h.fetchSlots, body, asJSON, s.Export)
 	case payload.OpHistory:
-		return reading(ctx, d.searching, body, asJSON, s.History)
+		return query(ctx, h.searchSlots, body, asJSON, s.History)
 	case payload.OpReplay:
-		return reading(ctx, d.searching, body, asJSON, s.Replay)
+		return query(ctx, h.searchSlots, body, asJSON, s.Replay)
 	case payload.OpPreview:
-		return reading(ctx, nil, body, asJSON, func(_ context.Context, q payload.PreviewQuery) (payload.Preview, error) {
+		return query(ctx, nil, body, asJSON, func(_ context.Context, q payload.PreviewQuery) (payload.Preview, error) {
 			return scheduler.Preview(q, s.Now())
 		})
 	}
 	return failed(payload.Errorf(payload.CodeInvalidRequest, "unknown operation %s: use one of %q", payload.Quote(string(op)), payload.Ops()))
 }
 
-func (d *desk) remove(ctx context.Context, removal payload.Removal) *scheduler.Pending[payload.Removed] {
-	last, err := d.lastSubmitted()
+func (h *requestHandler) remove(ctx context.Context, removal payload.Removal) *scheduler.Pending[payload.Removed] {
+	last, err := h.lastSubmitted()
 	if err != nil {
 		return scheduler.Refused[payload.Removed](err)
 	}
-	return d.Scheduler.RemoveThrough(ctx, removal, last)
+	return h.Scheduler.RemoveThrough(ctx, removal, last)
 }
 
 func failed(err error) outcome { return func() ([]byte, error) { return nil, err } }
 
-// changing asks for a change at once, so that changes keep their order.
-func changing[Request, Reply any](ctx context.Context, body []byte, encode func(Reply) ([]byte, error),
+// mutation asks for a change at once, so that changes keep their order.
+func mutation[Request, Reply any](ctx context.Context, body []byte, encode func(Reply) ([]byte, error),
 	ask func(context.Context, Request) *scheduler.Pending[Reply],
 ) outcome {
 	var request Request
@@ -138,8 +138,8 @@ func changing[Request, Reply any](ctx context.Context, body []byte, encode func(
 	}
 }
 
-// reading does all its work in the outcome, after taking one of the turns if there are any.
-func reading[Request, Reply any](ctx context.Context, turns chan struct{}, body []byte, encode func(Reply) ([]byte, error),
+// query does all its work in the outcome, once it has a slot. Nil slots mean no limit.
+func query[Request, Reply any](ctx context.Context, slots chan struct{}, body []byte, encode func(Reply) ([]byte, error),
 	ask func(context.Context, Request) (Reply, error),
 ) outcome {
 	return func() ([]byte, error) {
@@ -147,9 +147,9 @@ func reading[Request, Reply any](ctx context.Context, turns chan struct{}, body 
 		if err := payload.Decode(body, &request); err != nil {
 			return nil, err
 		}
-		if turns != nil {
-			turns <- struct{}{}
-			defer func() { <-turns }()
+		if slots != nil {
+			slots <- struct{}{}
+			defer func() { <-slots }()
 		}
 		reply, err := ask(ctx, request)
 		if err != nil {
@@ -159,35 +159,35 @@ func reading[Request, Reply any](ctx context.Context, turns chan struct{}, body 
 	}
 }
 
-func (d *desk) startImport(ctx context.Context, r micro.Request) outcome {
+func (h *requestHandler) startImport(ctx context.Context, r micro.Request) outcome {
 	body := r.Data()
 	text := strings.TrimSpace(payload.Header(r.Headers()).Get(payload.HeaderPayloadBytes))
 	if text == "" {
-		return changing(ctx, body, asJSON, d.Scheduler.Import)
+		return mutation(ctx, body, asJSON, h.Scheduler.Import)
 	}
 	size, err := strconv.Atoi(text)
 	if err != nil || size < 0 || size > len(body) {
 		return failed(payload.Errorf(payload.CodeInvalidRequest, "%s %s is not a size within the body", payload.HeaderPayloadBytes, payload.Quote(text)))
 	}
-	return changing(ctx, body[:len(body)-size], asJSON, func(ctx context.Context, request payload.Import) *scheduler.Pending[payload.Imported] {
+	return mutation(ctx, body[:len(body)-size], asJSON, func(ctx context.Context, request payload.Import) *scheduler.Pending[payload.Imported] {
 		if len(request.Jobs) != 1 {
 			return scheduler.Refused[payload.Imported](payload.Errorf(payload.CodeInvalidRequest, "%s goes with exactly one job", payload.HeaderPayloadBytes))
 		}
 		request.Jobs[0].Payload, request.Jobs[0].PayloadOmitted = body[len(body)-size:], false
-		return d.Scheduler.Import(ctx, request)
+		return h.Scheduler.Import(ctx, request)
 	})
 }
 
 func asJSON[T any](reply T) ([]byte, error) { return json.Marshal(reply) }
 
-func (d *desk) statsAsJSON(stats payload.Stats) ([]byte, error) {
-	stats.Leader = d.Identity.Instance
+func (h *requestHandler) statsAsJSON(stats payload.Stats) ([]byte, error) {
+	stats.Leader = h.Identity.Instance
 	return json.Marshal(stats)
 }
 
-func (d *desk) jobAsJSON(job payload.Job) ([]byte, error) {
+func (h *requestHandler) jobAsJSON(job payload.Job) ([]byte, error) {
 	body, err := json.Marshal(job)
-	if int64(len(body)) <= d.Requests.MaxPayload() {
+	if int64(len(body)) <= h.Requests.MaxPayload() {
 		return body, err
 	}
 	job.Payload, job.PayloadOmitted = nil, true
@@ -195,8 +195,8 @@ func (d *desk) jobAsJSON(job payload.Job) ([]byte, error) {
 }
 
 // payloadOf fails only if max_payload was lowered after the job was stored.
-func (d *desk) payloadOf(job payload.Job) ([]byte, error) {
-	limit := d.Requests.MaxPayload()
+func (h *requestHandler) payloadOf(job payload.Job) ([]byte, error) {
+	limit := h.Requests.MaxPayload()
 	if int64(len(job.Payload)) <= limit {
 		return job.Payload, nil
 	}

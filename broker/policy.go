@@ -13,7 +13,7 @@ import (
 // own rights, so NATS permissions cannot.
 type Policy struct {
 	Tenant    string
-	Targets   []string // subject patterns
+	Targets   []string // These subject patterns are allowed.
 	Excluded  []string // These are other tenants', although Targets match them.
 	Callbacks *webhook.Sender
 	Streams   *Streams
@@ -29,7 +29,7 @@ func (p *Policy) Admit(spec *payload.Spec) (toStream bool, err error) {
 	}
 	p.Streams.doubleCheck(spec.Target)
 	if spec.Ack == 0 {
-		// No stream is the answer that delivery checks again, so it need not be sure.
+		// A stale miss is safe, because delivery looks again.
 		streams, _ := p.Streams.latest()
 		return streams.find(spec.Target) != "", nil
 	}

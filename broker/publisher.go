@@ -23,8 +23,8 @@ const (
 	flushTimeout = 5 * time.Second
 )
 
-// parcel is firings from the scheduler, with the way to report on them.
-type parcel struct {
+// pendingPublish holds firings that wait to be published, and the function that takes their outcomes.
+type pendingPublish struct {
 	firings []*scheduler.Firing
 	report  func([]scheduler.Outcome)
 }
@@ -33,15 +33,15 @@ type parcel struct {
 type attempt struct {
 	firing   *scheduler.Firing
 	token    uint64
-	stream   *streamHealth // that must acknowledge it
+	stream   *streamHealth // This stream must acknowledge the firing.
 	captured bool          // That stream is known to capture the target. Otherwise it has confirmed for it before.
 	otherAck *reply        // A stream that is not known has answered.
-	wait     time.Duration // for the stream, or for a worker's reply; zero if none is asked for
+	wait     time.Duration // This is how long a reply may take. It is zero if none is asked for.
 	learned  bool          // A reply is awaited only because the target has given them.
 	deadline time.Time
 	ended    bool
 
-	together []*scheduler.Firing // the atomic batch that it ends, itself included
+	members []*scheduler.Firing // This is the atomic batch that the firing commits, itself included.
 }
 
 // publisher sends firings to subjects. Each has a reply subject of its own, on
@@ -51,20 +51,20 @@ type publisher struct {
 	nc      *nats.Conn
 	policy  *Policy
 	held    func() bool
-	queue   *mailbox.Box[parcel]
+	queue   *mailbox.Box[pendingPublish]
 	inbox   string
 	sub     *nats.Subscription
-	replies chan *nats.Msg // a channel, since only then is every reply in by the end of a flush
+	replies chan *nats.Msg // Only with a channel has every reply arrived by the end of a flush.
 	denials *denials
 
-	batch      []attempt // between publishing and the flush
-	batchToken uint64    // of batch[0]
+	batch      []attempt // These have been published and not yet flushed.
+	batchToken uint64    // This is the token of batch[0].
 	awaited    map[uint64]attempt
 	streams    map[string]*streamHealth
-	habits     habits
-	now        time.Time           // when replies were last taken
-	expiry     time.Time           // no deadline is earlier
-	resumed    []*scheduler.Firing // were waiting for an atomic batch, and go before any others
+	history    replyHistory
+	now        time.Time           // This is when replies were last read.
+	expiry     time.Time           // No attempt has an earlier deadline.
+	resumed    []*scheduler.Firing // These waited for an atomic batch, and go before any others.
 	outcomes   []scheduler.Outcome
 	report     func([]scheduler.Outcome)
 	msg        nats.Msg
@@ -73,7 +73,7 @@ type publisher struct {
 // newPublisher calls fail if the server takes the subscription to replies away later.
 func newPublisher(nc *nats.Conn, policy *Policy, held func() bool, fail func(error)) (*publisher, error) {
 	p := &publisher{
-		nc: nc, policy: policy, held: held, queue: mailbox.New[parcel](), inbox: confirmInbox(nc, policy.Tenant), batchToken: 1,
+		nc: nc, policy: policy, held: held, queue: mailbox.New[pendingPublish](), inbox: confirmInbox(nc, policy.Tenant), batchToken: 1,
 		replies: make(chan *nats.Msg, replyBacklog), awaited: map[uint64]attempt{},
 		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}},
 	}
@@ -103,26 +103,26 @@ func (p *publisher) run(ctx context.Context) {
 	defer p.sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
-	var parcels []parcel
+	var queued []pendingPublish
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case msg := <-p.replies:
 			p.now = time.Now()
-			p.hear(msg)
-			p.hearAll()
+			p.handleReply(msg)
+			p.drainReplies()
 		case <-alarm.C:
-			p.hearAll()
+			p.drainReplies()
 			p.expire()
 		case <-p.queue.Ready():
-			parcels = p.queue.Take(parcels)
-			p.send(ctx, parcels)
+			queued = p.queue.Take(queued)
+			p.send(ctx, queued)
 		}
 		for len(p.resumed) > 0 {
 			resumed := p.resumed
 			p.resumed = nil
-			p.send(ctx, []parcel{{resumed, p.report}})
+			p.send(ctx, []pendingPublish{{resumed, p.report}})
 		}
 		if len(p.outcomes) > 0 && p.report != nil {
 			p.report(p.outcomes)
@@ -144,29 +144,29 @@ func (p *publisher) endUnconfirmed(a *attempt) {
 
 func (p *publisher) conclude(a *attempt, o scheduler.Outcome) {
 	a.ended = true
-	if a.together != nil {
-		p.endTogether(a, o.Verdict)
+	if a.members != nil {
+		p.endAtomic(a, o.Verdict)
 		return
 	}
 	o.Firing, o.ToStream = a.firing, a.captured
 	p.outcomes = append(p.outcomes, o)
 }
 
-func (p *publisher) send(ctx context.Context, parcels []parcel) {
+func (p *publisher) send(ctx context.Context, queued []pendingPublish) {
 	reconnects, lastError := p.nc.Stats().Reconnects, p.nc.LastError()
 	dropped, _ := p.sub.Dropped()
-	var way route
-	for _, parcel := range parcels {
-		p.report = parcel.report
-		for firings := parcel.firings; len(firings) > 0; {
-			if firings[0].Target != way.subject {
-				way = p.routeTo(firings[0].Target, way)
+	var dest route
+	for _, pending := range queued {
+		p.report = pending.report
+		for firings := pending.firings; len(firings) > 0; {
+			if firings[0].Target != dest.subject {
+				dest = p.routeTo(firings[0].Target, dest)
 			}
 			taken := 1
-			if way.stream != nil && way.stream.batchOpen {
-				way.stream.behindBatch = append(way.stream.behindBatch, firings[0])
-			} else if taken = p.publishTogether(firings, &way); taken == 0 {
-				p.publish(firings[0], &way)
+			if dest.stream != nil && dest.stream.batchOpen {
+				dest.stream.behindBatch = append(dest.stream.behindBatch, firings[0])
+			} else if taken = p.publishAtomic(firings, &dest); taken == 0 {
+				p.publish(firings[0], &dest)
 				taken = 1
 			}
 			firings = firings[taken:]
@@ -179,17 +179,17 @@ func (p *publisher) send(ctx context.Context, parcels []parcel) {
 	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	err := p.nc.FlushWithContext(ctx)
-	p.hearAll()
+	p.drainReplies()
 	counts, sure := p.denials.since(ctx, lastError)
 	var denied map[string]string
 	if len(counts) > 0 {
 		sent := map[string]int{}
 		for i := range p.batch {
 			if a := &p.batch[i]; !a.ended {
-				sent[a.firing.Target] += max(len(a.together), 1)
+				sent[a.firing.Target] += max(len(a.members), 1)
 			}
 		}
-		denied, sure = p.denials.blame(ctx, counts, sent)
+		denied, sure = p.denials.deniedTargets(ctx, counts, sent)
 	}
 	// On a new connection a flush says nothing of what went before it, and a
 	// reply that was dropped may have said that nobody is subscribed.
@@ -204,26 +204,26 @@ type route struct {
 	stream       *streamHealth
 	known        bool
 	refusal      error
-	lookUpFailed bool // so the rest of the batch does not wait for it again
+	lookUpFailed bool // After one failure, the rest of the batch does not wait for a look-up.
 }
 
 func (p *publisher) routeTo(subject string, last route) route {
-	way := route{subject: subject, refusal: p.policy.checkSubject(subject), lookUpFailed: last.lookUpFailed}
-	if !way.lookUpFailed || p.policy.Streams.captured(subject) {
+	dest := route{subject: subject, refusal: p.policy.checkSubject(subject), lookUpFailed: last.lookUpFailed}
+	if !dest.lookUpFailed || p.policy.Streams.captured(subject) {
 		var name string
-		if name, way.known = p.policy.Streams.lookUp(subject); name != "" {
-			way.stream = p.healthOf(name)
-			way.stream.storesRepeats = p.policy.Streams.current.Load().storesRepeats[name]
+		if name, dest.known = p.policy.Streams.lookUp(subject); name != "" {
+			dest.stream = p.healthOf(name)
+			dest.stream.storesRepeats = p.policy.Streams.current.Load().storesRepeats[name]
 		}
-		way.lookUpFailed = way.lookUpFailed || !way.known
+		dest.lookUpFailed = dest.lookUpFailed || !dest.known
 	}
-	return way
+	return dest
 }
 
 func (p *publisher) healthOf(stream string) *streamHealth {
-	// Any subscriber can name a stream.
-	const mostStreams = 1 << 12
-	if p.streams[stream] == nil && len(p.streams) > mostStreams {
+	// Any subscriber can name a stream in its reply, so the map needs a bound.
+	const maxStreams = 1 << 12
+	if p.streams[stream] == nil && len(p.streams) > maxStreams {
 		maps.DeleteFunc(p.streams, func(_ string, h *streamHealth) bool { return !h.batchOpen })
 	}
 	if p.streams[stream] == nil {
@@ -232,16 +232,16 @@ func (p *publisher) healthOf(stream string) *streamHealth {
 	return p.streams[stream]
 }
 
-func (p *publisher) publish(f *scheduler.Firing, way *route) {
-	a := attempt{firing: f, stream: way.stream, captured: way.stream != nil, wait: f.Confirm, learned: f.Learned}
+func (p *publisher) publish(f *scheduler.Firing, dest *route) {
+	a := attempt{firing: f, stream: dest.stream, captured: dest.stream != nil, wait: f.Confirm, learned: f.Learned}
 	switch {
-	case way.refusal != nil:
-		p.end(&a, scheduler.Failed, way.refusal.Error())
+	case dest.refusal != nil:
+		p.end(&a, scheduler.Failed, dest.refusal.Error())
 		return
-	case way.known && way.stream == nil && f.ToStream:
+	case dest.known && dest.stream == nil && f.ToStream:
 		p.end(&a, scheduler.Failed, "the target was a stream's, and no stream captures it now")
 		return
-	case !way.known || !p.held() || !f.Begin():
+	case !dest.known || !p.held() || !f.Begin():
 		p.end(&a, scheduler.Unsent, "")
 		return
 	}
@@ -254,13 +254,13 @@ func (p *publisher) publish(f *scheduler.Firing, way *route) {
 	} else if a.wait > 0 {
 		p.msg.Header[payload.HeaderFiredAck] = []string{payload.FormatDuration(a.wait)}
 	}
-	p.launch(a)
+	p.publishAttempt(a)
 }
 
 func (p *publisher) nextToken() uint64 { return p.batchToken + uint64(len(p.batch)) }
 
-// launch publishes the message in hand as an attempt's.
-func (p *publisher) launch(a attempt) {
+// publishAttempt publishes p.msg with a reply subject that names the attempt.
+func (p *publisher) publishAttempt(a attempt) {
 	a.token = p.nextToken()
 	p.msg.Subject, p.msg.Reply = a.firing.Target, string(strconv.AppendUint(append(make([]byte, 0, 96), p.inbox...), a.token, 32))
 	switch err := p.nc.PublishMsg(&p.msg); {
@@ -276,16 +276,16 @@ func (p *publisher) launch(a attempt) {
 }
 
 // settle deals with the attempts of a batch that had no reply by the end of its flush.
-func (p *publisher) settle(denied map[string]string, arrived, heardAll bool) {
+func (p *publisher) settle(denied map[string]string, arrived, noneDropped bool) {
 	now := time.Now()
 	for i := range p.batch {
 		switch a := &p.batch[i]; {
 		case a.ended:
 		case denied[a.firing.Target] != "":
 			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(denied[a.firing.Target])))
-		case !arrived, a.wait == 0 && !heardAll:
+		case !arrived, a.wait == 0 && !noneDropped:
 			p.end(a, scheduler.Unsent, "")
-		case a.wait == 0 && a.firing.Attempt == 1 && p.habits.isSilent(a.firing.Target, now):
+		case a.wait == 0 && a.firing.Attempt == 1 && p.history.isSilent(a.firing.Target, now):
 			p.endUnconfirmed(a)
 		default:
 			if a.firing.Probe {

@@ -26,7 +26,7 @@ type pubAck struct {
 	Stream    string              `json:"stream"`
 	Sequence  uint64              `json:"seq"`
 	Duplicate bool                `json:"duplicate"`
-	Count     int                 `json:"count"` // of an atomic batch
+	Count     int                 `json:"count"` // This is the size of an atomic batch.
 	Error     *jetstream.APIError `json:"error"`
 }
 

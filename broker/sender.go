@@ -21,7 +21,7 @@ type sender struct {
 	subjects *publisher
 
 	mu       sync.Mutex
-	lastCall map[string]chan struct{} // by URL; closed once that call is on its way
+	lastCall map[string]chan struct{} // Each URL's channel is closed once its latest call has been sent.
 }
 
 func newSender(ctx context.Context, t *Tenant, held func() bool, fail func(error), workers *sync.WaitGroup) (*sender, error) {
@@ -45,7 +45,7 @@ func (s *sender) Send(firings []*scheduler.Firing, report func([]scheduler.Outco
 		}
 	}
 	if len(toSubjects) > 0 {
-		s.subjects.queue.Post(parcel{toSubjects, report})
+		s.subjects.queue.Post(pendingPublish{toSubjects, report})
 	}
 }
 

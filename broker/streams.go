@@ -19,8 +19,8 @@ const (
 	rereadStreams = 10 * time.Second
 	lookUpWait    = 250 * time.Millisecond
 
-	// So many adds may each cost a question to the server.
-	checksPerSecond, checksAtOnce = 2, 20
+	// These limit how many adds may each cost a request to the server.
+	checksPerSecond, checkBurst = 2, 20
 )
 
 // Streams knows which subjects the account's streams capture, so that no job
@@ -34,25 +34,25 @@ type Streams struct {
 	checks  *rate.Limiter
 }
 
-// streamMap is one reading. It is never changed, but for what says so.
+// streamMap is a snapshot of the account's streams. It is immutable once published, except waitOver.
 type streamMap struct {
-	changes       uint64              // those that it has seen
-	subjects      map[string][]string // by stream
+	changes       uint64              // The snapshot includes this many announced changes.
+	subjects      map[string][]string // The key is a stream's name.
 	byToken       map[string][]capture
-	atomic        map[string]bool // streams of one replica that allow atomic batches
-	storesRepeats map[string]bool // streams with no duplicate window
-	complete      bool            // a stream with no leader gives its name and not its subjects
+	atomic        map[string]bool // These streams have one replica and allow atomic batches.
+	storesRepeats map[string]bool // These streams have no duplicate window.
+	complete      bool            // This is false if a stream had no leader, and so did not give its subjects.
 
 	replaced chan struct{}
-	waitOver atomic.Bool // somebody has waited in vain for the next
+	waitOver atomic.Bool // A wait for the next snapshot has timed out, so later callers skip it.
 }
 
 type capture struct{ pattern, stream string }
 
-// WatchStreams returns a Streams that is good once [Streams.Run] runs.
+// WatchStreams subscribes to stream advisories. The result knows no streams until [Streams.Run] runs.
 func WatchStreams(js jetstream.JetStream, log *slog.Logger) (*Streams, error) {
 	nc := js.Conn()
-	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1), checks: rate.NewLimiter(checksPerSecond, checksAtOnce)}
+	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1), checks: rate.NewLimiter(checksPerSecond, checkBurst)}
 	s.current.Store(&streamMap{replaced: make(chan struct{})})
 	s.invalidate()
 	for _, change := range []string{"CREATED", "UPDATED", "DELETED", "RESTORE_COMPLETE"} {
@@ -167,7 +167,7 @@ func (s *Streams) doubleCheck(subject string) {
 	case err == nil:
 		s.invalidate()
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
-		s.checks.ReserveN(time.Now(), checksAtOnce) // the next adds must not wait as well
+		s.checks.ReserveN(time.Now(), checkBurst) // The server is slow, so the next adds skip the check.
 	}
 }
 
@@ -177,7 +177,7 @@ func (s *Streams) ask(subject string) (stream string, err error) {
 	return s.js.StreamNameBySubject(ctx, subject)
 }
 
-// latest waits a little for a reading that has seen every change announced so far.
+// latest waits a little for a snapshot that has seen every change announced so far.
 func (s *Streams) latest() (m *streamMap, fresh bool) {
 	wanted := s.changes.Load()
 	for m = s.current.Load(); m.changes < wanted && !m.waitOver.Load(); m = s.current.Load() {

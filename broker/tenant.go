@@ -1,4 +1,4 @@
-// Package broker is the scheduler's face to NATS. For one tenant it takes
+// Package broker connects one tenant's scheduler to NATS. It takes
 // requests, delivers firings and publishes events. Programs use it through
 // broker/service, and talk to it through broker/client.
 package broker
@@ -54,8 +54,8 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 	if err != nil {
 		return fmt.Errorf("listen for confirmations: %w", err)
 	}
-	// Requests that come during replay wait, which is kinder than no responders.
-	desk, err := openDesk(t, lease.Held)
+	// Subscribing before replay makes requests wait, where they would otherwise get no responders.
+	requests, err := newRequestHandler(t, lease.Held)
 	if err != nil {
 		return fmt.Errorf("listen for requests: %w", err)
 	}
@@ -70,8 +70,8 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 		defer stopScheduling()
 		select {
 		case <-ready:
-			workers.Go(func() { t.feed(taking) })
-			desk.serve(term, ctx)
+			workers.Go(func() { t.runIntake(taking) })
+			requests.serve(term, ctx)
 			stopTaking()
 		case <-ctx.Done():
 		case <-term.Done():
@@ -83,7 +83,7 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 	})
 	endTerm()
 	workers.Wait()
-	desk.close()
+	requests.close()
 	if denied, ok := errors.AsType[*DeniedError](context.Cause(ctx)); ok {
 		return denied
 	}
@@ -99,7 +99,7 @@ func (t *Tenant) publishEvents(events []payload.Event) {
 			kind, subject = events[i].Kind, payload.EventSubject(t.Name, events[i].Kind)
 		}
 		buffer = events[i].Encode(buffer)
-		// Events are told once, to whoever is there; the journal is the record.
+		// Events are best effort, since the journal is the record.
 		_ = t.Requests.Publish(subject, buffer)
 	}
 	t.OnEvents(events)
@@ -109,7 +109,7 @@ func (t *Tenant) publishEvents(events []payload.Event) {
 func (t *Tenant) AnswerPings() error {
 	_, err := t.Requests.Subscribe(payload.PingSubject(t.Name), func(msg *nats.Msg) {
 		if msg.Reply != "" && t.Policy.mayReplyTo(msg.Reply) {
-			_ = msg.Respond([]byte("{}")) // the client asks again
+			_ = msg.Respond([]byte("{}")) // If this fails, the client asks again.
 		}
 	})
 	return err

@@ -53,10 +53,10 @@ type field struct {
 	name   Field
 	header string
 	bare   bool                      // JSON holds it without quotes
-	set    func(*Spec, string) error // from text that is trimmed and not empty
-	get    func(*Spec) string        // empty when the field is not set
+	set    func(*Spec, string) error // The text is trimmed and not empty.
+	get    func(*Spec) string        // It returns "" if the field is not set.
 	clear  func(*Spec)
-	check  func(*Spec) error // for values set in Go; may tidy the value
+	check  func(*Spec) error // It checks a value that was set in Go, and may normalise it.
 }
 
 // The zone comes before the times, which are read in it.

@@ -15,8 +15,8 @@ type Selection struct {
 	To     Time   `json:"to,omitzero"`
 	All    bool   `json:"all,omitempty"`
 
-	Target string `json:"target,omitempty"` // narrows it; wildcards allowed
-	State  State  `json:"state,omitempty"`  // narrows it; dead firings are picked only by StateDead
+	Target string `json:"target,omitempty"` // This narrows the selection, and may have wildcards.
+	State  State  `json:"state,omitempty"`  // This narrows the selection. Only StateDead picks dead firings.
 }
 
 // ByID selects one job.

@@ -12,14 +12,14 @@ const (
 // Stats describes a tenant.
 type Stats struct {
 	State        Mode   `json:"state"`
-	Jobs         int    `json:"jobs"` // held, retrying and paused ones included; dead firings not
+	Jobs         int    `json:"jobs"` // This includes held, retrying and paused jobs, but not dead firings.
 	Held         int    `json:"held"`
 	Retrying     int    `json:"retrying"`
 	Paused       int    `json:"paused"`
 	Dead         int    `json:"dead"`
 	InFlight     int    `json:"in_flight"`
-	Confirmed    int64  `json:"confirmed"`     // firings ever delivered that a receiver confirmed
-	Unconfirmed  int64  `json:"unconfirmed"`   // and those that went out to silence
+	Confirmed    int64  `json:"confirmed"`     // This counts the delivered firings that a receiver confirmed.
+	Unconfirmed  int64  `json:"unconfirmed"`   // This counts the delivered firings that nobody confirmed.
 	Next         Time   `json:"next,omitzero"` // earliest due time of a job that is not paused
 	Bytes        int64  `json:"bytes"`         // of live jobs, counted against the budget
 	JournalBytes int64  `json:"journal_bytes"` // history included

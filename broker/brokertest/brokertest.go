@@ -57,8 +57,8 @@ type Broker struct {
 	clock   *clock
 	server  *embedded.Server
 	service *service.Service // nil while stopped
-	own     *nats.Conn       // the service's
-	conns   []*nats.Conn     // the test's
+	own     *nats.Conn       // The service copies this connection's options.
+	conns   []*nats.Conn     // The test uses these.
 }
 
 // Start returns once the scheduler takes jobs. Everything ends with the test.

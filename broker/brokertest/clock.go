@@ -125,7 +125,7 @@ func awaitHandlers(ctx context.Context, nc *nats.Conn) error {
 	}
 	if err != nil {
 		if nc.IsClosed() {
-			return nil // the test closed it
+			return nil // The test has closed the connection.
 		}
 		return err
 	}

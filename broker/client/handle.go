@@ -18,9 +18,9 @@ import (
 
 const (
 	longestHeartbeat = time.Second
-	// signsPerAck leaves half of the time to confirm as a margin, since a sign can wait one heartbeat.
-	signsPerAck   = 4
-	maxErrorBytes = 1024
+	// heartbeatsPerAck leaves half of the time to confirm as a margin, since a sign can wait one heartbeat.
+	heartbeatsPerAck = 4
+	maxErrorBytes    = 1024
 )
 
 var errNotStarted = errors.New("the worker stopped before the firing started")
@@ -151,9 +151,9 @@ func headerText(text string) string {
 	return strings.Join(words, " ")
 }
 
-// quickenHeartbeat makes the heartbeat fast enough for the shortest Ack seen. The caller holds mu.
-func (w *Worker) quickenHeartbeat(ack time.Duration) {
-	if interval := max(ack/signsPerAck, time.Millisecond); ack > 0 && interval < w.interval {
+// shortenHeartbeat makes the heartbeat fast enough for the shortest Ack seen. The caller holds mu.
+func (w *Worker) shortenHeartbeat(ack time.Duration) {
+	if interval := max(ack/heartbeatsPerAck, time.Millisecond); ack > 0 && interval < w.interval {
 		w.interval = interval
 		w.heartbeat.Reset(interval)
 	}
@@ -170,13 +170,13 @@ func (w *Worker) keepAlive() {
 		case <-w.heartbeat.C:
 		}
 		if w.c.nc.IsClosed() {
-			w.stopWorking() // nothing can be confirmed any more
+			w.stopWorking() // Nothing can be confirmed any more.
 			return
 		}
 		now := time.Now()
 		w.mu.Lock()
 		for _, t := range w.tasks {
-			if t.ack > 0 && now.Sub(t.heard) >= t.ack/signsPerAck {
+			if t.ack > 0 && now.Sub(t.heard) >= t.ack/heartbeatsPerAck {
 				t.heard = now
 				w.reply(t.reply, working)
 			}

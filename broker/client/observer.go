@@ -91,12 +91,12 @@ func (c *Client) checkMayConfirm(ctx context.Context) error {
 type observer struct {
 	nc     *nats.Conn
 	handle func(Firing)
-	idle   chan struct{} // signals that the queue has emptied
+	idle   chan struct{} // This signals that the queue has emptied.
 
-	mu       sync.Mutex
-	queue    []*task          // The first is being handled.
-	tasks    map[string]*task // the queue's, by firing id
-	nextSign time.Time        // No task needs a sign of life before this.
+	mu            sync.Mutex
+	queue         []*task          // The first is being handled.
+	tasks         map[string]*task // This indexes the queue by firing id.
+	nextHeartbeat time.Time        // No task needs a sign of life before this.
 }
 
 // receive returns early only if another message is waiting. So the last call outlasts the
@@ -120,8 +120,8 @@ func (o *observer) enqueue(sub *nats.Subscription, t *task) {
 	t.heard = time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if due := signDue(t); len(o.queue) == 0 || due.Before(o.nextSign) {
-		o.nextSign = due
+	if due := heartbeatDue(t); len(o.queue) == 0 || due.Before(o.nextHeartbeat) {
+		o.nextHeartbeat = due
 	}
 	if first := o.tasks[t.firing.ID]; first != nil {
 		// A new leader resends what is under way. The copy in the queue answers for both.
@@ -157,37 +157,37 @@ func (o *observer) handleQueue(sub *nats.Subscription, t *task) {
 	}
 }
 
-// signDue is when a task next needs a sign of life.
-func signDue(t *task) time.Time {
+// heartbeatDue is when a task next needs a sign of life.
+func heartbeatDue(t *task) time.Time {
 	if t.ack == 0 {
 		return t.heard.Add(observerPoll)
 	}
-	return t.heard.Add(t.ack / signsPerAck)
+	return t.heard.Add(t.ack / heartbeatsPerAck)
 }
 
 // keepAlive sends the signs of life that are due, and reports whether any firing is left.
 func (o *observer) keepAlive() (busy bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if now := time.Now(); !now.Before(o.nextSign) {
-		o.nextSign = now.Add(payload.DefaultAck)
+	if now := time.Now(); !now.Before(o.nextHeartbeat) {
+		o.nextHeartbeat = now.Add(payload.DefaultAck)
 		for _, t := range o.queue {
 			// Between accounts only one reply gets through, and it must be the confirmation.
 			if strings.HasPrefix(t.reply, "_R_.") {
 				continue
 			}
-			if !now.Before(signDue(t)) {
+			if !now.Before(heartbeatDue(t)) {
 				o.reply(t, payload.ReplyWorking)
 				// A scheduler that asked for no reply waits the default time after this one.
 				t.heard, t.ack = now, cmp.Or(t.ack, payload.DefaultAck)
 			}
-			if due := signDue(t); due.Before(o.nextSign) {
-				o.nextSign = due
+			if due := heartbeatDue(t); due.Before(o.nextHeartbeat) {
+				o.nextHeartbeat = due
 			}
 		}
 		// Tasks fall due one after another, and each pass reads them all.
-		if soonest := now.Add(time.Millisecond); o.nextSign.Before(soonest) {
-			o.nextSign = soonest
+		if soonest := now.Add(time.Millisecond); o.nextHeartbeat.Before(soonest) {
+			o.nextHeartbeat = soonest
 		}
 	}
 	return len(o.queue) > 0

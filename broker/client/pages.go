@@ -60,7 +60,7 @@ func (c *Client) Export(ctx context.Context) iter.Seq2[payload.Exported, error] 
 				job.PayloadOmitted = false
 				job.Payload, err = c.Payload(ctx, payload.Ref{ID: job.ID, Firing: job.Firing})
 				if errors.Is(err, ErrNotFound) {
-					continue // it fired or was removed since its page was read
+					continue // It has fired or been removed since its page was read.
 				}
 			}
 			if !yield(job, err) || err != nil {

@@ -39,32 +39,32 @@ type PipelineConfig struct {
 type Pipeline struct {
 	c        *Client
 	onResult func(Spec, Added, error)
-	inbox    string // ends with a dot; an add's number follows
+	inbox    string // An add's reply subject is this prefix and its number.
 	sub      *nats.Subscription
 	replies  chan *nats.Msg
-	window   chan struct{} // holds one token for each add in flight
+	window   chan struct{} // This holds one token for each add in flight.
 	closing  chan struct{}
 	done     chan struct{}
 
 	mu         sync.Mutex
 	count      uint64
-	inFlight   map[uint64]*pipedAdd
+	inFlight   map[uint64]*pendingAdd
 	busyIDs    map[string]struct{}
-	changed    chan struct{} // if not nil, is closed when an add settles
+	changed    chan struct{} // Unless nil, this is closed when an add settles.
 	failures   int
 	firstError error
 	closed     bool
 }
 
-// pipedAdd belongs to the pipeline's goroutine once it is in inFlight.
-type pipedAdd struct {
+// pendingAdd belongs to the pipeline's goroutine once it is in inFlight.
+type pendingAdd struct {
 	request
 	tries
 	number   uint64
 	spec     Spec
-	before   error     // the connection's last error ahead of the latest try
-	resendAt time.Time // zero while a reply is awaited
-	unsent   error     // why Add could not publish it; guarded by Pipeline.mu
+	before   error     // This was the connection's last error before the latest try.
+	resendAt time.Time // This is zero while a reply is awaited.
+	unsent   error     // This says why Add could not publish it. Pipeline.mu guards it.
 }
 
 // Pipeline starts a pipeline. Call [Pipeline.Wait] to learn that every job is
@@ -76,10 +76,10 @@ func (c *Client) Pipeline(cfg PipelineConfig) (*Pipeline, error) {
 	}
 	p := &Pipeline{
 		c: c, onResult: cfg.OnResult, inbox: c.nc.NewInbox() + ".",
-		replies: make(chan *nats.Msg, 4*window), // a resent add can be answered more than once
+		replies: make(chan *nats.Msg, 4*window), // A resent add can be answered more than once.
 		window:  make(chan struct{}, window),
 		closing: make(chan struct{}), done: make(chan struct{}),
-		inFlight: map[uint64]*pipedAdd{}, busyIDs: map[string]struct{}{},
+		inFlight: map[uint64]*pendingAdd{}, busyIDs: map[string]struct{}{},
 	}
 	var err error
 	if p.sub, err = c.nc.ChanSubscribe(p.inbox+"*", p.replies); err != nil {
@@ -103,7 +103,7 @@ func (p *Pipeline) Add(ctx context.Context, spec Spec) error {
 		return notSent(err)
 	}
 	spec.Payload = bytes.Clone(spec.Payload)
-	add := &pipedAdd{spec: spec, request: p.c.newRequest(payload.OpAdd, spec.RequestHeader(), spec.Payload)}
+	add := &pendingAdd{spec: spec, request: p.c.newRequest(payload.OpAdd, spec.RequestHeader(), spec.Payload)}
 	select {
 	case p.window <- struct{}{}:
 	default:
@@ -128,7 +128,7 @@ func (p *Pipeline) Add(ctx context.Context, spec Spec) error {
 }
 
 // enter waits out an earlier add of the same id, whose resend could undo this one.
-func (p *Pipeline) enter(ctx context.Context, add *pipedAdd) error {
+func (p *Pipeline) enter(ctx context.Context, add *pendingAdd) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if id := add.spec.ID; id != "" {
@@ -196,7 +196,7 @@ func (p *Pipeline) Close() {
 	<-p.done
 }
 
-func (p *Pipeline) publish(add *pipedAdd) error {
+func (p *Pipeline) publish(add *pendingAdd) error {
 	if err := p.c.checkConnected(); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (p *Pipeline) run() {
 		case <-sweeps.C:
 			p.sweep()
 		case <-p.closing:
-			_ = p.sub.Unsubscribe() // fails only if the connection is closed
+			_ = p.sub.Unsubscribe() // It fails only if the connection is closed.
 			for _, add := range p.pending() {
 				if add.resendAt.IsZero() {
 					add.last = p.c.noReply(add.msg.Subject)
@@ -60,7 +60,7 @@ func (p *Pipeline) read(reply *nats.Msg, absence *absenceCheck) {
 	add := p.inFlight[number]
 	p.mu.Unlock()
 	if add == nil {
-		return // a second answer to an add that was resent
+		return // This is a second answer to an add that was resent.
 	}
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
 		if time.Since(absence.at) > longestPause {
@@ -76,11 +76,11 @@ func (p *Pipeline) read(reply *nats.Msg, absence *absenceCheck) {
 }
 
 // pending lists the adds in flight, oldest first.
-func (p *Pipeline) pending() []*pipedAdd {
+func (p *Pipeline) pending() []*pendingAdd {
 	p.mu.Lock()
 	adds := slices.Collect(maps.Values(p.inFlight))
 	p.mu.Unlock()
-	slices.SortFunc(adds, func(a, b *pipedAdd) int { return cmp.Compare(a.number, b.number) })
+	slices.SortFunc(adds, func(a, b *pendingAdd) int { return cmp.Compare(a.number, b.number) })
 	return adds
 }
 
@@ -100,7 +100,7 @@ func (p *Pipeline) sweep() {
 			if !now.Before(add.resendAt) {
 				p.resend(add)
 			}
-		case len(p.replies) > 0: // its reply may be among them
+		case len(p.replies) > 0: // The add's reply may be among them.
 		case gone || now.After(add.replyBy()):
 			p.fail(add, p.c.noReply(add.msg.Subject))
 		case now.Sub(add.sent) > denialPoll:
@@ -111,7 +111,7 @@ func (p *Pipeline) sweep() {
 	}
 }
 
-func (p *Pipeline) resend(add *pipedAdd) {
+func (p *Pipeline) resend(add *pendingAdd) {
 	now := time.Now()
 	if !add.mayResend(now) {
 		p.settle(add, nil, add.verdict(nil))
@@ -123,13 +123,13 @@ func (p *Pipeline) resend(add *pipedAdd) {
 	}
 }
 
-func (p *Pipeline) fail(add *pipedAdd, err error) {
+func (p *Pipeline) fail(add *pendingAdd, err error) {
 	if add.resendAt = add.failed(err, time.Now(), p.c.served.Load()); add.resendAt.IsZero() {
 		p.settle(add, nil, add.verdict(nil))
 	}
 }
 
-func (p *Pipeline) settle(add *pipedAdd, reply []byte, err error) {
+func (p *Pipeline) settle(add *pendingAdd, reply []byte, err error) {
 	if p.onResult != nil {
 		var added Added
 		if err == nil {

@@ -23,7 +23,7 @@ type request struct {
 	op     payload.Op
 	effect effect
 	msg    nats.Msg
-	ownID  bool // the Nats-Msg-Id is ours, so only our own resend can be a duplicate
+	ownID  bool // The Nats-Msg-Id is ours, so only our own resend can be a duplicate.
 }
 
 // newRequest keeps header, and may add to it.
@@ -86,7 +86,7 @@ func rawHeader(given Header) (Header, error) {
 		case slices.ContainsFunc(values, func(value string) bool { return strings.ContainsAny(value, "\r\n") }):
 			return nil, payload.Invalid(payload.FieldHeaders, "hold a line break in the value of %s: remove it", payload.Quote(name))
 		case strings.EqualFold(name, payload.HeaderFiredJob):
-			id = "" // it is the id of the firing that is being scheduled again
+			id = "" // It is the id of the firing that is being scheduled again.
 			delete(header, name)
 		case strings.EqualFold(name, payload.HeaderMsgID):
 			delete(header, name)

@@ -23,10 +23,10 @@ const (
 type effect int
 
 const (
-	reads        effect = iota // nothing
-	sets                       // the same as once, with the same reply
-	deduplicated               // the same as once, within payload.DuplicateWindow
-	changes                    // more than once, or the second reply would hide the first's work
+	reads        effect = iota // The request changes nothing.
+	sets                       // A resend has the same effect and the same reply.
+	deduplicated               // A resend is ignored within payload.DuplicateWindow.
+	changes                    // A resend would act again, or its reply would hide the first one's work.
 )
 
 func effectOf(op payload.Op) effect {
@@ -49,8 +49,8 @@ type tries struct {
 	began    time.Time
 	deadline time.Time
 
-	sent     time.Time // of the latest try
-	doubted  time.Time // when the first try that may have landed was sent
+	sent     time.Time // This is when the latest try was sent.
+	doubted  time.Time // This is when the first try with an unknown outcome was sent.
 	failures int
 	silences int
 	last     error

@@ -63,7 +63,7 @@ func (c *Client) awaitSubscribed(ctx context.Context, sub *nats.Subscription, be
 		err = payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to subscribe to %s: allow it, or use other credentials", sub.Subject)
 	}
 	if err != nil {
-		_ = sub.Unsubscribe() // fails only if it has ended already
+		_ = sub.Unsubscribe() // It fails only if the subscription has ended already.
 	}
 	return err
 }

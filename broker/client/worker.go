@@ -85,28 +85,28 @@ type Worker struct {
 	handler Handler
 	log     *slog.Logger
 	sub     *nats.Subscription
-	queue   chan *task // closed when the subscription has ended
+	queue   chan *task // This is closed when the subscription has ended.
 
-	accepting     context.Context // ends when no more handlers are to start
+	accepting     context.Context // This ends when no more handlers are to start.
 	stopAccepting context.CancelFunc
-	working       context.Context // the handlers'
+	working       context.Context // Handlers run under this context.
 	stopWorking   context.CancelFunc
 	done          chan struct{}
 
 	warnUnconfirmed, warnForeign sync.Once
 
 	mu        sync.Mutex
-	tasks     map[string]*task // queued or running, by firing id
+	tasks     map[string]*task // This indexes the queued and running tasks by firing id.
 	heartbeat *time.Ticker
-	interval  time.Duration // the heartbeat's
+	interval  time.Duration // This is the heartbeat's period.
 }
 
 // task is a firing in the worker's hands. The fields after firing are guarded by Worker.mu.
 type task struct {
 	firing  Firing
-	reply   string // empty if the message takes no reply
+	reply   string // This is empty if the message takes no reply.
 	ack     time.Duration
-	heard   time.Time // when the scheduler last had a sign of life
+	heard   time.Time // This is when the scheduler last had a heartbeat for it.
 	started time.Time
 }
 
@@ -196,18 +196,18 @@ func (w *Worker) start(ctx context.Context, subject string) (err error) {
 	if err := w.c.awaitSubscribed(ctx, w.sub, before); err != nil {
 		return err
 	}
-	var crew sync.WaitGroup
+	var goroutines sync.WaitGroup
 	for range w.cfg.Concurrency {
-		crew.Go(w.takeTasks)
+		goroutines.Go(w.takeTasks)
 	}
-	// One more gives back the queue, so that this need not wait for a handler to finish.
-	crew.Go(func() {
+	// One more goroutine gives back the queued firings, so that this need not wait for a handler to finish.
+	goroutines.Go(func() {
 		<-w.accepting.Done()
 		w.takeTasks()
 	})
 	go w.keepAlive()
 	go func() {
-		crew.Wait()
+		goroutines.Wait()
 		w.stopWorking()
 		close(w.done)
 	}()
@@ -228,7 +228,7 @@ func (w *Worker) receive(msg *nats.Msg) {
 		})
 	}
 	w.mu.Lock()
-	w.quickenHeartbeat(t.ack)
+	w.shortenHeartbeat(t.ack)
 	if first := w.tasks[firing.ID]; first != nil {
 		// A new leader resends what is under way. The work in hand answers for both.
 		first.reply, first.ack, first.heard = t.reply, t.ack, t.heard
@@ -266,7 +266,7 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 		return err
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		arriving, _, _ := w.sub.Pending() // -1 once the subscription has ended
+		arriving, _, _ := w.sub.Pending() // It is -1 once the subscription has ended.
 		w.mu.Lock()
 		idle := arriving <= 0 && len(w.tasks) == 0
 		w.mu.Unlock()
@@ -290,7 +290,7 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 func (w *Worker) Drain(ctx context.Context) error {
 	// Leaving the group first keeps what is given back from coming here again.
 	if !w.sub.IsDraining() {
-		_ = w.sub.Drain() // fails only if the subscription has ended already
+		_ = w.sub.Drain() // It fails only if the subscription has ended already.
 	}
 	w.stopAccepting()
 	select {

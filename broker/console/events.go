@@ -103,7 +103,7 @@ func (a *api) events(w http.ResponseWriter, c *call) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
+	w.Header().Set("X-Accel-Buffering", "no") // Without this, nginx holds the events back.
 	if c.Method != http.MethodHead {
 		a.stream(w, c, feed)
 	}

@@ -59,8 +59,8 @@ func (q query) body() []byte {
 				continue
 			}
 		}
-		members[name], _ = json.Marshal(value) // a string always encodes
+		members[name], _ = json.Marshal(value) // A string always encodes.
 	}
-	body, _ := json.Marshal(members) // and so do valid members
+	body, _ := json.Marshal(members) // Valid members always encode.
 	return body
 }

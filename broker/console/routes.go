@@ -53,7 +53,7 @@ type handler func(http.ResponseWriter, *call) error
 type route struct {
 	method, path string
 	handle       handler
-	params       []string // of the query; any other is refused
+	params       []string // These query parameters are allowed, and any other is refused.
 	public       bool     // needs no token
 }
 

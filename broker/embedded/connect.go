@@ -87,7 +87,7 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 		}
 	}
 	o.InProcessServer = relay{s.nats}
-	o.Url = "nats://" + s.hostPort() // even in process, TLS checks the server's certificate against it
+	o.Url = "nats://" + s.hostPort() // Even in process, TLS checks the server's certificate against the URL.
 
 	byCertificate := s.opts.TLSMap && (o.TLSCertCB != nil || o.TLSConfig != nil && len(o.TLSConfig.Certificates) > 0)
 	if !byCertificate {
@@ -97,7 +97,7 @@ func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 			if err := s.logIn(&o); err != nil {
 				return nil, err
 			}
-			o.InProcessServer = s.nats // our own login is not refused, so it is spared the relay
+			o.InProcessServer = s.nats // The server's own login is never refused, so it needs no relay.
 		}
 	}
 
@@ -134,7 +134,7 @@ func (r relay) InProcessConn() (net.Conn, error) {
 	}
 	client, downstream := net.Pipe()
 	forward := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // closing passes any failure on
+		_, _ = io.Copy(to, from) // Closing the connection passes any failure on.
 		_ = to.Close()
 	}
 	go forward(upstream, downstream)

@@ -134,7 +134,7 @@ func (s *Server) hasJetStream(account string) bool {
 // the server then passes over the old account's streams without a word.
 func (s *Server) warnOfStrandedStreams() {
 	root := s.nats.StoreDir()
-	accounts, _ := os.ReadDir(root) // the server has just read it
+	accounts, _ := os.ReadDir(root) // The server has just read this directory.
 	for _, account := range accounts {
 		streams, _ := os.ReadDir(filepath.Join(root, account.Name(), "streams"))
 		if len(streams) > 0 && account.Name() != s.opts.SystemAccount && !s.hasJetStream(account.Name()) {

@@ -89,7 +89,7 @@ func (c Config) withDefaults() (Config, error) {
 		c.Observer = noObserver{}
 	}
 	if c.Instance == "" {
-		host, _ := os.Hostname() // only for people to read
+		host, _ := os.Hostname() // The name is only for people to read.
 		c.Instance = cmp.Or(host, "natsched") + "-" + uuid.NewString()[:8]
 	}
 	given := c.Tenants

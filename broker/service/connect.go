@@ -79,9 +79,9 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 12) {
 		return fmt.Errorf("the NATS server is version %s, and natsched needs 2.12 or later: upgrade it", version)
 	}
-	const leastPayload = 64 << 10
-	if nc.MaxPayload() < leastPayload {
-		return fmt.Errorf("the NATS server's max_payload is %d bytes, and natsched needs %d or more: raise it", nc.MaxPayload(), leastPayload)
+	const minPayload = 64 << 10
+	if nc.MaxPayload() < minPayload {
+		return fmt.Errorf("the NATS server's max_payload is %d bytes, and natsched needs %d or more: raise it", nc.MaxPayload(), minPayload)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -101,20 +101,20 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 
 // patiently tries again, for a while, what fails because a cluster is forming or electing.
 func patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(context.Context) error) error {
-	const patience, eachTry = 30 * time.Second, 3 * time.Second
-	for began, told := time.Now(), false; ; {
+	const retryFor, tryTimeout = 30 * time.Second, 3 * time.Second
+	for began, logged := time.Now(), false; ; {
 		before := nc.LastError()
-		tryCtx, cancel := context.WithTimeout(ctx, eachTry)
+		tryCtx, cancel := context.WithTimeout(ctx, tryTimeout)
 		err := try(tryCtx)
 		cancel()
 		if err != nil && jsapi.DeniedSince(nc, before).Publish {
 			return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", nc.LastError())
 		}
-		if err == nil || !jsapi.MayPass(err) || time.Since(began) > patience {
+		if err == nil || !jsapi.MayPass(err) || time.Since(began) > retryFor {
 			return err
 		}
-		if !told && time.Since(began) > time.Second {
-			told = true
+		if !logged && time.Since(began) > time.Second {
+			logged = true
 			log.Info("waiting for JetStream", "error", err)
 		}
 		if !sleep.For(ctx, 200*time.Millisecond) {

@@ -24,8 +24,8 @@ type member struct {
 	Instance string               `json:"instance"`
 	State    State                `json:"state"`
 	Leads    []string             `json:"leads"`
-	Follows  []string             `json:"follows"`  // and has caught up with
-	Journals map[string]journalID `json:"journals"` // by tenant
+	Follows  []string             `json:"follows"`  // It has caught up with these tenants.
+	Journals map[string]journalID `json:"journals"` // The key is a tenant's name.
 
 	heard time.Time
 }
@@ -40,7 +40,7 @@ type peers struct {
 	mu       sync.Mutex
 	others   map[string]member
 	movedAt  time.Time
-	gaveAway map[string]time.Time // tenants on their way to another instance, and since when
+	gaveAway map[string]time.Time // This holds when each hand-over that is under way began.
 }
 
 func joinPeers(nc *nats.Conn, instance string, describe func() member, heard func(member)) (*peers, error) {
@@ -73,8 +73,8 @@ func (p *peers) announceSoon() {
 }
 
 func (p *peers) announce() {
-	body, _ := json.Marshal(p.describe()) // strings always encode
-	_ = p.nc.Publish(peerSubject, body)   // the next one makes up for it
+	body, _ := json.Marshal(p.describe()) // Strings always encode.
+	_ = p.nc.Publish(peerSubject, body)   // The next announcement makes up for a failure.
 }
 
 func (p *peers) run(ctx context.Context) {

@@ -34,8 +34,8 @@ var ErrShutDown = errors.New("the service has been shut down")
 type Service struct {
 	cfg     Config
 	conns   *connections
-	domain  string // This is what JetStream calls itself.
-	leases  string // This is their bucket.
+	domain  string // This is the domain that JetStream reports.
+	leases  string // This is the bucket that holds the leases.
 	locker  *lock.Locker
 	streams *broker.Streams
 	peers   *peers
@@ -44,14 +44,14 @@ type Service struct {
 	reopening  sync.Mutex
 	tenantsMu  sync.Mutex
 	tenants    []*tenant
-	schedulers map[string]*Scheduler // by tenant; fixed once Open returns
+	schedulers map[string]*Scheduler // The key is a tenant's name. The map is fixed once Open returns.
 
 	stop     context.CancelFunc
 	done     chan struct{}
 	mu       sync.Mutex
 	state    State
 	err      error
-	deadline time.Time // for finishing what is under way; zero for none
+	deadline time.Time // Deliveries must finish by then. It is zero if there is no limit.
 }
 
 // Open binds the tenants' buckets, creating those that are missing, and starts
@@ -92,7 +92,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 		}
 	}
 	if cfg.Standby {
-		_ = s.Standby() // it cannot have been shut down yet
+		_ = s.Standby() // It fails only after a shutdown.
 	}
 	go s.run(running)
 	return s, nil

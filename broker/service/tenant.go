@@ -17,7 +17,7 @@ import (
 const (
 	leaseTTL = 3 * time.Second
 
-	// How long stopping waits for deliveries: alone, and with a successor waiting.
+	// Stopping waits this long for deliveries, and less if a successor is waiting.
 	loneGrace     = 10 * time.Second
 	handOverGrace = 500 * time.Millisecond
 )
@@ -39,9 +39,9 @@ type tenant struct {
 	halted context.Context
 	halt   context.CancelCauseFunc
 
-	lease      atomic.Pointer[lock.Lease] // while it has one
-	replayed   atomic.Bool                // in this term
-	caughtUpAt atomic.Int64               // as a follower, since started
+	lease      atomic.Pointer[lock.Lease] // This is nil unless the instance holds the lease.
+	replayed   atomic.Bool                // The journal has been replayed in this term.
+	caughtUpAt atomic.Int64               // This is when the follower last caught up, counted from started.
 	started    time.Time
 }
 
@@ -107,7 +107,7 @@ func (t *tenant) run(ctx context.Context) error {
 		}
 		t.lease.Store(nil)
 		releaseCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		_ = lease.Release(releaseCtx) // if not, it expires
+		_ = lease.Release(releaseCtx) // A lease that is not released expires.
 		cancel()
 		t.service.peers.announceSoon()
 		if scheduler.IsUnreadable(err) || errors.As(err, new(*broker.DeniedError)) {
@@ -115,7 +115,7 @@ func (t *tenant) run(ctx context.Context) error {
 		}
 		if err != nil {
 			t.Logger.Warn("no longer leading", "error", err)
-			time.Sleep(100 * time.Millisecond) // an error that recurs must not spin
+			time.Sleep(100 * time.Millisecond) // An error that recurs must not spin.
 		}
 	}
 	return nil

@@ -285,7 +285,7 @@ func TestJobOverALoweredMaxPayloadFailsAlone(t *testing.T) {
 	r.eventually("the job's error", func() bool {
 		return strings.Contains(must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs[0].LastError, "max_payload")
 	})
-	// Enough waste for cleaning to meet the job.
+	// Enough waste for compaction to meet the job.
 	for range 100 {
 		must(r.client.Add(r.ctx, client.Spec{ID: "waste", Target: "out", Delay: time.Hour, Payload: make([]byte, 100_000)}))
 	}

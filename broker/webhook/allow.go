@@ -38,7 +38,7 @@ func parseAllowList(entries []string) (allowList, error) {
 		e, ok := parseAllowed(entry)
 		if !ok {
 			name := strconv.Quote(entry)
-			if strings.ContainsAny(entry, "/@?") { // a pasted URL may hold a secret
+			if strings.ContainsAny(entry, "/@?") { // A pasted URL may hold a secret, so the error does not quote it.
 				name = "value " + strconv.Itoa(i+1)
 			}
 			return nil, fmt.Errorf("--allow-callback %s is not HOST or HOST:PORT: give one host, such as api.example.com:8443, with no scheme, path or wildcard", name)
@@ -87,7 +87,7 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 // check returns the parsed URL if it may be called.
 func (l allowList) check(rawURL string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil { // err quotes the URL
+	if err != nil { // err is not passed on, since it quotes the URL.
 		return nil, errors.New("callback URL is malformed: check its host and port, and percent-encode special characters")
 	}
 	defaultPort, ok := defaultPorts[u.Scheme]

@@ -24,7 +24,7 @@ const (
 	defaultTimeout    = 30 * time.Second
 	maxResponseHeader = 64 << 10
 	maxResponseBody   = 64 << 10
-	maxConnsPerHost   = 512 // for each of the two transports
+	maxConnsPerHost   = 512 // Each of the two transports has this limit.
 	maxIdlePerHost    = 64
 	maxIdle           = 512
 
@@ -95,7 +95,7 @@ func newTransport() *http.Transport {
 	return &http.Transport{
 		Protocols:              &http1,
 		DisableCompression:     true,
-		TLSHandshakeTimeout:    defaultTimeout, // a handshake outlives the call that began it
+		TLSHandshakeTimeout:    defaultTimeout, // A handshake outlives the call that began it.
 		MaxResponseHeaderBytes: maxResponseHeader,
 		MaxConnsPerHost:        maxConnsPerHost,
 		MaxIdleConnsPerHost:    maxIdlePerHost,

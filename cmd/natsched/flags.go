@@ -117,7 +117,7 @@ func (d *duration) Set(text string) error {
 
 func (d *duration) String() string {
 	if *d == 0 {
-		return "0" // which help leaves out as a default
+		return "0" // The help text leaves out a default of "0".
 	}
 	return payload.FormatDuration(time.Duration(*d))
 }

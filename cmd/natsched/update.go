@@ -40,7 +40,7 @@ payload of - is read from standard input.`,
 			if err != nil {
 				return err
 			}
-			update.Set.Zone = old.Zone // only to read the times in
+			update.Set.Zone = old.Zone // The zone is set only so that the times are read in it.
 		}
 		if err := fields.read(&update.Set); err != nil {
 			return err

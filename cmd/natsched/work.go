@@ -98,7 +98,7 @@ func (s *session) runFor(ctx context.Context, firing client.Firing, program []st
 			"NATSCHED_HEADERS=" + string(headers),
 		},
 		Stdin: bytes.NewReader(firing.Payload), Stdout: s.cmd.OutOrStdout(), Stderr: s.cmd.ErrOrStderr(),
-		OwnGroup: true, // or Ctrl-C would end the commands that a drain waits for
+		OwnGroup: true, // Otherwise Ctrl-C would end the commands that a drain waits for.
 		Grace:    stopGrace,
 	}.Run(ctx)
 	switch {

@@ -23,7 +23,7 @@ n add later.period 'period' --id period --at 2090-01-01T00:00:00Z --period 1h --
 n add later.paused 'paused' --id paused --delay 1d && n pause paused
 n add 'https://user:pw@hooks.test/reports?key=1' 'hook' --id hook --at 2090-01-01T00:00:00Z --method PUT
 
-# Waste behind those jobs makes cleaning copy them.
+# Waste behind those jobs makes compaction copy them.
 for _ in $(seq 12); do head -c 500000 /dev/zero | "$natsched" add later.waste --id waste --delay 1d; done
 n rm waste && sleep 3
 

@@ -54,8 +54,8 @@ func (c *child) start(ctx context.Context) error {
 
 func (c *child) kill() {
 	if c.cmd != nil && c.cmd.Process != nil {
-		_ = c.cmd.Process.Kill() // it may have ended already
-		_ = c.cmd.Wait()         // and says that it was killed
+		_ = c.cmd.Process.Kill() // It may have ended already.
+		_ = c.cmd.Wait()         // The error only says that it was killed.
 	}
 }
 

@@ -31,7 +31,7 @@ func (c *contender) receive(target string, jobs int, confirm bool) (*receiver, e
 			r.note(binary.LittleEndian.Uint64(msg.Data), int64(binary.LittleEndian.Uint64(msg.Data[8:])))
 		}
 		if confirm {
-			_ = msg.Respond(nil) // if not, the job comes again
+			_ = msg.Respond(nil) // If this fails, the job comes again.
 		}
 	})
 	if err == nil {

@@ -45,7 +45,7 @@ type measure struct {
 	title   string
 	unit    unit
 	against string  // what natsched is compared with, if anything
-	target  float64 // for the ratio, or the figure if there is no comparison: a least for rates, else a most
+	target  float64 // This bounds the ratio, or the figure if there is no comparison. It is a minimum for rates, and else a maximum.
 }
 
 // Row holds the samples of one measure.

@@ -16,11 +16,11 @@ import (
 
 // These rows have natsched alone, under strain or beside itself at ease.
 var (
-	rowWhileListing  = &measure{"p99 lateness while listing 1 million", milliseconds, "", 50}
-	rowWhileScraping = &measure{"p99 lateness while scraping", milliseconds, "", 50}
-	rowWhileRemoving = &measure{"p99 lateness while removing half by range", milliseconds, "", 50}
-	rowWhileCleaning = &measure{"p99 lateness during cleaning", milliseconds, "", 50}
-	rowWhileAdding   = &measure{"p99 lateness under saturating adds", milliseconds, "", 50}
+	rowWhileListing    = &measure{"p99 lateness while listing 1 million", milliseconds, "", 50}
+	rowWhileScraping   = &measure{"p99 lateness while scraping", milliseconds, "", 50}
+	rowWhileRemoving   = &measure{"p99 lateness while removing half by range", milliseconds, "", 50}
+	rowWhileCompacting = &measure{"p99 lateness during compaction", milliseconds, "", 50}
+	rowWhileAdding     = &measure{"p99 lateness under saturating adds", milliseconds, "", 50}
 
 	rowTenfoldMemory  = &measure{"Memory, 10 million pending", megabytes, "1 million", 10}
 	rowTenfoldRestart = &measure{"kill -9 to ready, 10 million pending", seconds, "1 million", 10}
@@ -60,7 +60,7 @@ func measureBusy(r *run) error {
 			{rowWhileListing, c.list},
 			{rowWhileScraping, c.scrape},
 			{rowWhileRemoving, func(time.Time) error { return removeFirst(30 * time.Minute) }},
-			{rowWhileCleaning, func(until time.Time) error {
+			{rowWhileCompacting, func(until time.Time) error {
 				// Now most of each commit is waste, and the rest must be copied.
 				if err := removeFirst(42 * time.Minute); err != nil {
 					return err
@@ -239,7 +239,7 @@ func diskMB(dir string) (size float64, err error) {
 		if err != nil {
 			return err
 		}
-		// A file may be cleaned away as we look.
+		// Compaction may delete a file during the walk.
 		if info, err := entry.Info(); err == nil {
 			size += float64(info.Size()) / 1e6
 		}

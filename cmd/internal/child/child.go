@@ -58,7 +58,7 @@ func (c Command) Run(ctx context.Context) (int, error) {
 			send(cmd.Process, c.OwnGroup, syscall.SIGKILL)
 		case err := <-exited:
 			if kill != nil {
-				send(cmd.Process, c.OwnGroup, syscall.SIGKILL) // whatever it left behind
+				send(cmd.Process, c.OwnGroup, syscall.SIGKILL) // This ends whatever the program left behind.
 			}
 			return exitCode(cmd.ProcessState, err)
 		}

@@ -26,7 +26,7 @@ func Export(ctx context.Context, c *client.Client, w io.Writer, progress *show.P
 
 func writeLines(jobs iter.Seq2[payload.Exported, error], total int, w io.Writer, progress *show.Progress) (int, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
-	count, seen := 0, sightings{}
+	count, seen := 0, seenIDs{}
 	for job, err := range jobs {
 		if err != nil {
 			return count, err

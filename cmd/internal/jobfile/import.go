@@ -28,7 +28,7 @@ type Importer struct {
 
 // Check has the scheduler try every line without storing any, and counts the jobs.
 func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
-	seen := sightings{}
+	seen := seenIDs{}
 	checked := 0
 	err := m.eachChunk(r, func(jobs []payload.Exported, lines []int) error {
 		for i, job := range jobs {

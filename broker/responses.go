@@ -13,37 +13,37 @@ import (
 // Replies are published here and not through micro, whose handler has long returned.
 
 // answer need not report a failure: the client sees a time-out, which is the truth.
-func (d *desk) answer(reply string, body []byte) { _ = d.Requests.Publish(reply, body) }
+func (h *requestHandler) answer(reply string, body []byte) { _ = h.Requests.Publish(reply, body) }
 
-func (d *desk) refuse(r micro.Request, err error) {
-	if r.Reply() != "" && !d.Policy.mayReplyTo(r.Reply()) {
-		d.reject(r, err)
+func (h *requestHandler) refuse(r micro.Request, err error) {
+	if r.Reply() != "" && !h.Policy.mayReplyTo(r.Reply()) {
+		h.reject(r, err)
 		return
 	}
-	d.fail(r.Reply(), jobIDIn(payload.Header(r.Headers())), d.opOf(r), err)
+	h.fail(r.Reply(), jobIDIn(payload.Header(r.Headers())), h.opOf(r), err)
 }
 
 // reject refuses a request without answering it.
-func (d *desk) reject(r micro.Request, err error) {
-	d.fail("", jobIDIn(payload.Header(r.Headers())), d.opOf(r), err)
+func (h *requestHandler) reject(r micro.Request, err error) {
+	h.fail("", jobIDIn(payload.Header(r.Headers())), h.opOf(r), err)
 }
 
-func (d *desk) fail(reply, jobID string, op payload.Op, err error) {
+func (h *requestHandler) fail(reply, jobID string, op payload.Op, err error) {
 	refusal := payload.AsError(err, payload.CodeUnavailable)
-	if (refusal.Code == payload.CodeUnavailable || refusal.Code == payload.CodeOverloaded) && !d.held() {
+	if (refusal.Code == payload.CodeUnavailable || refusal.Code == payload.CodeOverloaded) && !h.held() {
 		// A successor hears the same requests, and may have carried this one out.
 		refusal = payload.Errorf(payload.CodeOutcomeUnknown, "the tenant's leader is changing, and the next may have taken this request: "+
 			"check whether it took effect, or send it again with the same Nats-Msg-Id")
 	}
 	if reply == "" {
-		d.Scheduler.Reject(jobID, refusal)
-		if d.logLimit.Allow() {
-			d.Logger.Warn("refused a request that cannot be answered", "op", op, "id", payload.Quote(jobID), "code", refusal.Code, "error", refusal.Message)
+		h.Scheduler.Reject(jobID, refusal)
+		if h.logLimit.Allow() {
+			h.Logger.Warn("refused a request that cannot be answered", "op", op, "id", payload.Quote(jobID), "code", refusal.Code, "error", refusal.Message)
 		}
 		return
 	}
-	body, _ := json.Marshal(payload.ErrorReply{Error: refusal}) // two strings always encode
-	_ = d.Requests.PublishMsg(&nats.Msg{Subject: reply, Data: body, Header: nats.Header{
+	body, _ := json.Marshal(payload.ErrorReply{Error: refusal}) // Two strings always encode.
+	_ = h.Requests.PublishMsg(&nats.Msg{Subject: reply, Data: body, Header: nats.Header{
 		payload.HeaderError: {refusal.Message}, payload.HeaderErrorCode: {strconv.Itoa(refusal.Code.Status())},
 	}})
 }

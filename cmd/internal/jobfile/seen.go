@@ -7,12 +7,12 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// sightings holds the line on which each job was first seen. Hashes keep that to a
+// seenIDs holds the line on which each job was first seen. Hashes keep that to a
 // few dozen bytes a job, however long its id.
-type sightings map[[16]byte]int
+type seenIDs map[[16]byte]int
 
 // add refuses a job that was seen before.
-func (s sightings) add(job payload.Exported, line int) error {
+func (s seenIDs) add(job payload.Exported, line int) error {
 	kind, id := "id", job.ID
 	if job.Firing != "" { // dead firings share their job's id
 		kind, id = "firing", job.Firing

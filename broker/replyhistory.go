@@ -10,45 +10,49 @@ import (
 
 const (
 	// firstReplyWait is how long the first firings to a subject wait for a reply that
-	// nobody has asked for. One that comes later still counts, but by then a burst is on its way.
+	// nobody has asked for. One that comes later still counts, but by then more firings have been sent.
 	firstReplyWait = 20 * time.Millisecond
 	// silentFor is how long a subject that gave none is spared that wait.
-	silentFor  = time.Minute
-	mostHabits = 1 << 16
+	silentFor   = time.Minute
+	maxSubjects = 1 << 16
 	// answerResolution bounds the list of answers to a few hundred.
 	answerResolution = 100 * time.Millisecond
 )
 
-// habits is what the subjects that no runner governs have done lately.
-type habits struct {
-	bySubject map[string]habit
+// replyHistory records how subjects without a runner have replied lately.
+type replyHistory struct {
+	bySubject map[string]subjectHistory
 	// answers ascends in both token and time. It holds, for each firing, the latest answer to an earlier one.
 	answers []answer
 }
 
-// habit has one of its fields set.
-type habit struct {
+// subjectHistory has one of its fields set.
+type subjectHistory struct {
 	silentAt time.Time
 	// The subject last confirmed when the firings before this one had been sent.
 	confirmedBefore uint64
 }
 
-func (h *habits) set(subject string, to habit) {
-	if h.bySubject == nil || len(h.bySubject) >= mostHabits {
-		h.bySubject = map[string]habit{}
+func (h *replyHistory) set(subject string, to subjectHistory) {
+	if h.bySubject == nil || len(h.bySubject) >= maxSubjects {
+		h.bySubject = map[string]subjectHistory{}
 	}
 	h.bySubject[subject] = to
 }
 
-func (h *habits) confirmed(subject string, next uint64)    { h.set(subject, habit{confirmedBefore: next}) }
-func (h *habits) keptSilent(subject string, now time.Time) { h.set(subject, habit{silentAt: now}) }
+func (h *replyHistory) confirmed(subject string, next uint64) {
+	h.set(subject, subjectHistory{confirmedBefore: next})
+}
+func (h *replyHistory) timedOut(subject string, now time.Time) {
+	h.set(subject, subjectHistory{silentAt: now})
+}
 
-func (h *habits) isSilent(subject string, now time.Time) bool {
+func (h *replyHistory) isSilent(subject string, now time.Time) bool {
 	return now.Sub(h.bySubject[subject].silentAt) < silentFor
 }
 
 // confirmedSince reports whether a subject has confirmed anything since a firing was sent.
-func (h *habits) confirmedSince(subject string, token uint64) bool {
+func (h *replyHistory) confirmedSince(subject string, token uint64) bool {
 	return token < h.bySubject[subject].confirmedBefore
 }
 
@@ -58,7 +62,7 @@ type answer struct {
 	at    time.Time
 }
 
-func (h *habits) answered(token uint64, now time.Time) {
+func (h *replyHistory) answered(token uint64, now time.Time) {
 	for len(h.answers) > 0 && now.Sub(h.answers[0].at) > payload.DefaultAck {
 		h.answers = h.answers[1:]
 	}
@@ -69,14 +73,14 @@ func (h *habits) answered(token uint64, now time.Time) {
 	}
 }
 
-func (h *habits) answersBefore(token uint64) int {
+func (h *replyHistory) answersBefore(token uint64) int {
 	n, _ := slices.BinarySearchFunc(h.answers, token, func(a answer, token uint64) int { return cmp.Compare(a.token, token) })
 	return n
 }
 
 // lastAnswerBefore is when a firing sent before this one was last answered, or zero. A subscriber
 // that takes one at a time may have this one in its queue, and may serve many subjects.
-func (h *habits) lastAnswerBefore(token uint64) time.Time {
+func (h *replyHistory) lastAnswerBefore(token uint64) time.Time {
 	if n := h.answersBefore(token); n > 0 {
 		return h.answers[n-1].at
 	}

@@ -26,15 +26,15 @@ const (
 // errOlderCopy means that the stream has been restored from a backup, and gives sequences out again.
 var errOlderCopy = errors.New("the stream is an older copy of itself")
 
-// feed turns one term's submissions into jobs.
-type feed struct {
+// intakeConsumer turns one term's submissions into jobs.
+type intakeConsumer struct {
 	*Tenant
 	logLimit *rate.Limiter
 
 	stream   jetstream.Stream
 	readAt   time.Time // This is when the stream's state was last read.
 	identity string
-	taken    uint64 // All up to here in this stream are in the journal.
+	taken    uint64 // Every submission up to this sequence is in the journal.
 	unpurged int64  // This many bytes have been read since the last upkeep.
 	takenBy  []takenMark
 }
@@ -45,9 +45,9 @@ type takenMark struct {
 	sequence uint64
 }
 
-func (t *Tenant) feed(ctx context.Context) {
-	const worrying = 10 // failures in a row, which an election does not cause
-	f := &feed{Tenant: t, logLimit: rate.NewLimiter(10, 100)}
+func (t *Tenant) runIntake(ctx context.Context) {
+	const warnAfter = 10 // An election causes fewer failures in a row than this.
+	f := &intakeConsumer{Tenant: t, logLimit: rate.NewLimiter(10, 100)}
 	warn := rate.Sometimes{Interval: time.Minute}
 	defer t.Intake.noteEmpty(time.Time{})
 	var err error
@@ -56,7 +56,7 @@ func (t *Tenant) feed(ctx context.Context) {
 		if err = f.consume(ctx, errors.Is(err, errOlderCopy)); time.Since(began) > 3*intakeUpkeep {
 			failures = 0
 		}
-		if ctx.Err() == nil && failures >= worrying {
+		if ctx.Err() == nil && failures >= warnAfter {
 			warn.Do(func() { t.Logger.Warn("submissions are not being taken; still trying", "error", err) })
 		}
 		if !sleep.For(ctx, intakePause) {
@@ -65,7 +65,7 @@ func (t *Tenant) feed(ctx context.Context) {
 	}
 }
 
-func (f *feed) refresh(ctx context.Context) (*jetstream.StreamInfo, error) {
+func (f *intakeConsumer) refresh(ctx context.Context) (*jetstream.StreamInfo, error) {
 	stream, err := f.Intake.bind(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (f *feed) refresh(ctx context.Context) (*jetstream.StreamInfo, error) {
 }
 
 // consume may read a submission again, since the scheduler passes over those that it has taken.
-func (f *feed) consume(ctx context.Context, fromStart bool) error {
+func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	info, err := f.refresh(ctx)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (f *feed) consume(ctx context.Context, fromStart bool) error {
 	}
 }
 
-func (f *feed) noteIfEmpty(info *jetstream.StreamInfo) {
+func (f *intakeConsumer) noteIfEmpty(info *jetstream.StreamInfo) {
 	if f.taken >= info.State.LastSeq {
 		f.Intake.noteEmpty(f.readAt)
 	} else {
@@ -136,7 +136,7 @@ func (f *feed) noteIfEmpty(info *jetstream.StreamInfo) {
 }
 
 // upkeep drops the submissions that were taken long ago or, if the stream or the store needs the room, all that were taken.
-func (f *feed) upkeep(ctx context.Context) (*jetstream.StreamInfo, error) {
+func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, error) {
 	info, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -161,12 +161,12 @@ func (f *feed) upkeep(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return info, nil
 }
 
-func (f *feed) positionOf(msg *submitted) scheduler.IntakePosition {
+func (f *intakeConsumer) positionOf(msg *submitted) scheduler.IntakePosition {
 	return scheduler.IntakePosition{Stream: f.identity, Sequence: msg.sequence, Stored: msg.stored.UnixNano()}
 }
 
 // take hands a batch to the scheduler, and waits for as long as the tenant is full.
-func (f *feed) take(ctx context.Context, batch []submitted) error {
+func (f *intakeConsumer) take(ctx context.Context, batch []submitted) error {
 	// An age is measured on the server's clock alone, and is never too great, so nothing is early.
 	serverNow := f.stream.CachedInfo().TimeStamp.Add(time.Since(f.readAt))
 	now := f.Scheduler.Now()
