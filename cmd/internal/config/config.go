@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/natsched/natsched/broker/webhook"
+	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -100,12 +100,12 @@ func parseTenant(name, settings *yaml.Node) (Tenant, error) {
 			return readList(key, value, &t.Targets, payload.CheckPattern)
 		case "callback_hosts":
 			return readList(key, value, &t.CallbackHosts, func(host string) error {
-				return checkCallbacks(webhook.Config{Allow: []string{host}})
+				return service.CheckCallbacks([]string{host}, "")
 			})
 		case "callback_secret":
 			return readValue(key, value, func(secret string) error {
 				t.CallbackSecret = secret
-				return checkCallbacks(webhook.Config{Secret: secret})
+				return service.CheckCallbacks(nil, secret)
 			})
 		case "max_bytes":
 			return readValue(key, value, t.MaxBytes.Set)
@@ -118,14 +118,6 @@ func parseTenant(name, settings *yaml.Node) (Tenant, error) {
 			payload.Quote(key.Value))
 	})
 	return t, err
-}
-
-func checkCallbacks(cfg webhook.Config) error {
-	sender, err := webhook.New(cfg)
-	if err == nil {
-		sender.Close()
-	}
-	return err
 }
 
 // plainKey lets a key be spelt as its flag is: Max-Bytes is max_bytes.
