@@ -13,13 +13,14 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
 func TestAddReplies(t *testing.T) {
 	r := start(t, service.Config{})
 	first := r.ask("add", `{"order":7}`, "Sched-Target:orders.timeout", "Sched-Delay:30s").has("status=created", "next="+at(30*time.Second))
-	equal(t, "the id's UUID version", must(uuid.Parse(first.field("id"))).Version(), 7)
+	Equal(t, "the id's UUID version", Must(uuid.Parse(first.field("id"))).Version(), 7)
 
 	for want, headers := range map[time.Duration][]string{
 		time.Minute:                {"sched-delay:  1M0S ", "SCHED-MISFIRE: Skip"},
@@ -124,7 +125,7 @@ func TestWhatArrives(t *testing.T) {
 			"Two:b", "Two:a", "two:c", "Empty:", "Latin:caf\xe9", "Nats-Stream:old", "nats-other:x").has().field("next")
 		r.Restart()
 		r.Advance(999 * time.Millisecond)
-		equal(t, "what came early", in.arrived("Sched-Fired-Job"), "")
+		Equal(t, "what came early", in.arrived("Sched-Fired-Job"), "")
 		r.Advance(time.Millisecond)
 		got := in.next()
 		want := nats.Header{
@@ -149,8 +150,8 @@ func TestDeliveredMessageCanBeScheduledAgain(t *testing.T) {
 	r.send(snooze).has("status=replaced")
 	r.Advance(time.Minute)
 	second := in.next()
-	equal(t, "Trace", second.Header.Get("Trace"), "7")
-	equal(t, "the due time", strings.Join(second.Header.Values("Sched-Fired-Due"), " "), at(time.Minute))
+	Equal(t, "Trace", second.Header.Get("Trace"), "7")
+	Equal(t, "the due time", strings.Join(second.Header.Values("Sched-Fired-Due"), " "), at(time.Minute))
 	if second.Header.Get("Nats-Msg-Id") == first.Header.Get("Nats-Msg-Id") {
 		t.Error("two firings share an id")
 	}
@@ -180,7 +181,7 @@ func TestWhenAJobFires(t *testing.T) {
 			for _, seconds := range want {
 				dues = append(dues, at(time.Duration(seconds)*time.Second))
 			}
-			equal(t, "the firings", in.arrived("Sched-Fired-Due"), strings.Join(dues, " "))
+			Equal(t, "the firings", in.arrived("Sched-Fired-Due"), strings.Join(dues, " "))
 		})
 	}
 }
@@ -194,29 +195,29 @@ func TestMisfirePolicies(t *testing.T) {
 	r.add("skip", "skip", "Sched-Period:10s", "Sched-Misfire:skip", "Sched-Grace:15s").has()
 	r.Jump(51 * time.Second)
 	merged := once.next().Header
-	equal(t, "once", merged.Get("Sched-Fired-Due")+" "+merged.Get("Sched-Fired-Missed"), at(10*time.Second)+" 4")
+	Equal(t, "once", merged.Get("Sched-Fired-Due")+" "+merged.Get("Sched-Fired-Missed"), at(10*time.Second)+" 4")
 	r.get("once").has("runs=1", "next="+at(time.Minute))
-	equal(t, "all", all.arrived("Sched-Fired-Run"), "1 2 3 4 5")
-	equal(t, "skip", skip.arrived("Sched-Fired-Due"), at(40*time.Second)+" "+at(50*time.Second))
+	Equal(t, "all", all.arrived("Sched-Fired-Run"), "1 2 3 4 5")
+	Equal(t, "skip", skip.arrived("Sched-Fired-Due"), at(40*time.Second)+" "+at(50*time.Second))
 	skipped.next().has("id=skip", "count=3")
 }
 
 func TestPlainPublishIsAnAdd(t *testing.T) {
 	r := start(t, service.Config{})
 	rejected := r.events("rejected")
-	check(r.nc.PublishMsg(r.message("add", "", "Sched-Id:good", "Sched-Target:a", "Sched-Delay:1s")))
-	check(r.nc.PublishMsg(r.message("add", "", "Sched-Id:bad", "Sched-Target:a", "Sched-Delay:soon")))
+	Check(r.nc.PublishMsg(r.message("add", "", "Sched-Id:good", "Sched-Target:a", "Sched-Delay:1s")))
+	Check(r.nc.PublishMsg(r.message("add", "", "Sched-Id:bad", "Sched-Target:a", "Sched-Delay:soon")))
 	rejected.next().has("kind=rejected", "id=bad", "code=invalid_delay", "time="+at(0))
 	r.ask("list", "").has("jobs.*.id=good")
-	equal(t, "logged", strings.Contains(r.log.String(), "invalid_delay"), true)
+	Equal(t, "logged", strings.Contains(r.log.String(), "invalid_delay"), true)
 }
 
 func TestMalformedHeadersStopNothing(t *testing.T) {
 	r := start(t, service.Config{})
 	rejected := r.events("rejected")
-	socket := must(net.Dial("tcp", strings.TrimPrefix(r.URL(), "nats://")))
+	socket := Must(net.Dial("tcp", strings.TrimPrefix(r.URL(), "nats://")))
 	defer socket.Close() //nolint:errcheck // nothing is left to send
-	must(bufio.NewReader(socket).ReadString('\n'))
+	Must(bufio.NewReader(socket).ReadString('\n'))
 	const header = "NATS/1.0\r\nno colon\r\n\r\n"
 	fmt.Fprintf(socket, "CONNECT {\"headers\":true}\r\nHPUB sched.default.add %d %[1]d\r\n%s\r\n", len(header), header)
 	rejected.next().has("code=invalid_target")
@@ -242,7 +243,7 @@ func TestLargestJobSurvivesEveryOperation(t *testing.T) {
 	add(fits).has()
 	body := strings.Repeat("\xfe", fits)
 	r.get("big").has("payload_omitted=true", "payload=")
-	equal(t, "the payload is whole", string(r.ask("payload", `{"id":"big"}`).has().Data) == body, true)
+	Equal(t, "the payload is whole", string(r.ask("payload", `{"id":"big"}`).has().Data) == body, true)
 
 	exported := r.ask("export", "").has("jobs.#=1", "jobs.0.payload_omitted=true").field("jobs")
 	r.ask("remove", `{"all":true}`).has("removed=1")
@@ -253,11 +254,11 @@ func TestLargestJobSurvivesEveryOperation(t *testing.T) {
 	r.handle("a", func(msg *nats.Msg) { fail(msg, strings.Repeat("e", 5000)) })
 	r.Advance(time.Minute)
 	got := in.next()
-	equal(t, "the delivery is whole", string(got.Data) == body && got.Header.Get("Latin") == "caf\xe9", true)
+	Equal(t, "the delivery is whole", string(got.Data) == body && got.Header.Get("Latin") == "caf\xe9", true)
 	r.Restart()
 	r.ask("list", `{"state":"dead"}`).has("total=1")
 
 	// One that only just fits as base64 comes back in the JSON.
 	add(700_000).has()
-	equal(t, "the payload is in the reply", r.get("big").field("payload") == base64.StdEncoding.EncodeToString([]byte(body[:700_000])), true)
+	Equal(t, "the payload is in the reply", r.get("big").field("payload") == base64.StdEncoding.EncodeToString([]byte(body[:700_000])), true)
 }

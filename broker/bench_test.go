@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
@@ -32,7 +33,7 @@ func addMany(u user, jobs int, delay string) {
 	})
 	for range jobs {
 		window <- struct{}{}
-		check(u.nc.PublishMsg(add))
+		Check(u.nc.PublishMsg(add))
 	}
 	for range benchInFlight {
 		window <- struct{}{}
@@ -71,9 +72,9 @@ func BenchmarkFire(b *testing.B) {
 			}
 			var received atomic.Int64
 			all := make(chan struct{})
-			check(u.handle("bench", func(msg *nats.Msg) {
+			Check(u.handle("bench", func(msg *nats.Msg) {
 				if receiver == "runner" {
-					check(msg.Respond(nil))
+					Check(msg.Respond(nil))
 				}
 				if received.Add(1) == int64(b.N) {
 					close(all)
@@ -82,9 +83,9 @@ func BenchmarkFire(b *testing.B) {
 			addMany(u, b.N, "0")
 			b.ReportAllocs()
 			b.ResetTimer()
-			check(running.Start())
+			Check(running.Start())
 			<-all
-			check(running.WaitIdle(b.Context()))
+			Check(running.WaitIdle(b.Context()))
 			reportRate(b)
 			u.ask("stats", "").has("jobs=0", "dead=0")
 		})

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
@@ -28,11 +30,11 @@ func TestCallbackRequests(t *testing.T) {
 		if id == "" || req.Header.Get("Idempotency-Key") != id || req.Header.Get("Webhook-Signature") == "" || req.Header.Get("Sched-Fired-Run") != "1" {
 			t.Errorf("the headers are %v", req.Header)
 		}
-		calls <- req.Method + " " + req.RequestURI + " " + string(must(io.ReadAll(req.Body))) + " " + req.Header.Get("Trace")
+		calls <- req.Method + " " + req.RequestURI + " " + string(Must(io.ReadAll(req.Body))) + " " + req.Header.Get("Trace")
 	})
 	for _, c := range [][3]string{{"hi", "Trace:1", "POST /p?q=1 hi 1"}, {"", "Trace:2", "GET /p?q=1  2"}, {"hi", "Sched-Method:put", "PUT /p?q=1 hi "}} {
 		r.ask("add", c[0], "Sched-Target:"+url+"/p?q=1", "Sched-Delay:0", c[1]).has()
-		equal(t, "the call", <-calls, c[2])
+		Equal(t, "the call", <-calls, c[2])
 	}
 	r.await("stats", "", "jobs", "0")
 	r.add("x", url, "Sched-Delay:1s", "Host:elsewhere").refused("invalid_headers", "Host")
@@ -49,11 +51,11 @@ func TestCallbackHostIsCheckedAtEveryStep(t *testing.T) {
 	u.ask("import", `{"jobs":[{"delay":"0","target":"`+other+`"}]}`).refused("forbidden")
 	u.add("x", allowed, "Sched-Delay:1h", "Sched-Attempts:1").has()
 	u.ask("update", `{"id":"x","target":"`+other+`"}`).refused("forbidden")
-	check(stop(running))
+	Check(stop(running))
 	s.serve(service.Config{})
 	dead := u.events("dead")
 	u.ask("run", `{"id":"x"}`).has()
-	equal(t, "the cause is named", strings.Contains(dead.next().field("error"), "not allowed"), true)
+	Equal(t, "the cause is named", strings.Contains(dead.next().field("error"), "not allowed"), true)
 }
 
 func TestCallbackFollowsNoRedirectAndHonoursRetryAfter(t *testing.T) {
@@ -80,19 +82,30 @@ func TestSlowCallbackNeverOverlapsItself(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	var running, calls atomic.Int32
+	ticks := make(chan struct{})
 	url := serveHTTP(t, func(http.ResponseWriter, *http.Request) {
 		if running.Add(1) > 1 {
 			t.Error("two calls at once")
 		}
-		time.Sleep(70 * time.Millisecond)
+		// Another job with the same period shows that this one has come due again.
+		for range 3 {
+			<-ticks
+		}
 		running.Add(-1)
 		calls.Add(1)
 	})
 	s.serve(loopbackOnly)
 	u := s.dial("default")
+	u.handle("tick", func(*nats.Msg) {
+		select {
+		case ticks <- struct{}{}:
+		default:
+		}
+	})
+	u.add("tick", "tick", "Sched-Period:20ms").has()
 	u.add("x", url, "Sched-Period:20ms", "Sched-Limit:5").has()
-	u.await("stats", "", "jobs", "0")
-	equal(t, "calls", calls.Load(), 5)
+	u.await("stats", "", "jobs", "1")
+	Equal(t, "calls", calls.Load(), 5)
 }
 
 func TestHangingCallbackDelaysNothingElse(t *testing.T) {
@@ -129,13 +142,13 @@ func TestCallbackCredentialsStayHidden(t *testing.T) {
 	target := strings.Replace(url, "//", "//me:"+secret+"@", 1) + "/hook/" + secret + "?key=" + secret
 	events := r.events("*")
 	r.add("x", target, "Sched-Period:1m", "Sched-Attempts:1", "X-Api-Key:"+secret).has()
-	check(r.nc.PublishMsg(r.message("add", "", "Sched-Target:"+target+" x", "Sched-Delay:1s")))
-	check(r.nc.PublishMsg(r.message("add", "", "Sched-Target:"+strings.Replace(target, "http", "ftp", 1), "Sched-Delay:1s")))
+	Check(r.nc.PublishMsg(r.message("add", "", "Sched-Target:"+target+" x", "Sched-Delay:1s")))
+	Check(r.nc.PublishMsg(r.message("add", "", "Sched-Target:"+strings.Replace(target, "http", "ftp", 1), "Sched-Delay:1s")))
 	shown := r.get("x").has()
 	// An edit that sends back what it was shown keeps the credentials.
 	updated := r.ask("update", `{"id":"x","target":"`+shown.field("target")+`","headers":`+shown.field("headers")+`}`).has()
 	r.Advance(time.Minute)
-	equal(t, "calls with every credential", authorized.Load(), 1)
+	Equal(t, "calls with every credential", authorized.Load(), 1)
 
 	seen := []reply{
 		shown, updated, r.ask("list", "").has("total=1"), r.ask("list", `{"state":"dead"}`).has("total=1"),
@@ -149,6 +162,6 @@ func TestCallbackCredentialsStayHidden(t *testing.T) {
 			t.Errorf("a credential shows in %s", message.Data)
 		}
 	}
-	equal(t, "a credential is in the log", strings.Contains(r.log.String(), secret), false)
+	Equal(t, "a credential is in the log", strings.Contains(r.log.String(), secret), false)
 	r.ask("export", `{"limit":1}`).has("jobs.0.target=" + target)
 }

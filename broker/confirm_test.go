@@ -15,13 +15,14 @@ import (
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
 // startOn is start on a server with a configuration.
 func startOn(t *testing.T, natsConfig string) *rig {
 	file := filepath.Join(t.TempDir(), "nats.conf")
-	check(os.WriteFile(file, []byte(natsConfig), 0o600))
+	Check(os.WriteFile(file, []byte(natsConfig), 0o600))
 	return start(t, service.Config{}, brokertest.WithNATSConfig(file))
 }
 
@@ -34,7 +35,7 @@ func answerWith(msg *nats.Msg, answer string) {
 	} else {
 		reply.Data = []byte(answer)
 	}
-	check(msg.RespondMsg(reply))
+	Check(msg.RespondMsg(reply))
 }
 
 func TestEveryReplyIsJudged(t *testing.T) {
@@ -73,7 +74,7 @@ func TestEveryReplyIsJudged(t *testing.T) {
 					r.handle("a", func(msg *nats.Msg) { again <- msg.Header; answerWith(msg, `{"stream":"S","seq":1}`) })
 					r.Advance(time.Minute)
 					header := <-again
-					equal(t, "the retry", header.Get("Nats-Msg-Id")+" "+header.Get("Sched-Fired-Attempt"), first.Header.Get("Nats-Msg-Id")+" 2")
+					Equal(t, "the retry", header.Get("Nats-Msg-Id")+" "+header.Get("Sched-Fired-Attempt"), first.Header.Get("Nats-Msg-Id")+" 2")
 					r.await("history", "", "firings.*.confirmed", "true")
 				}
 			})
@@ -124,7 +125,7 @@ func TestLateFailureOfARecurringJobStandsAlone(t *testing.T) {
 	r.await("stats", "", "retrying", "1")
 	r.Restart()
 	r.Advance(time.Minute)
-	equal(t, "the retry", in.arrived("Nats-Msg-Id"), first.Header.Get("Nats-Msg-Id"))
+	Equal(t, "the retry", in.arrived("Nats-Msg-Id"), first.Header.Get("Nats-Msg-Id"))
 	r.get("x").has("runs=1", "next="+at(2*time.Hour))
 }
 
@@ -135,12 +136,12 @@ func TestPlainSubscriberGetsEachFiringOnceAndUnconfirmed(t *testing.T) {
 	r.add("p", "plain", "Sched-Delay:1s").has()
 	r.add("r", "replies", "Sched-Delay:2s").has()
 	r.Advance(time.Hour)
-	equal(t, "what arrived", plain.arrived("Sched-Fired-Job"), "p")
+	Equal(t, "what arrived", plain.arrived("Sched-Fired-Job"), "p")
 	r.await("history", "", "firings.*.confirmed", "false true")
 	r.Restart()
 	r.ask("stats", "").has("confirmed=1", "unconfirmed=1", "jobs=0")
 
-	check(plain.Unsubscribe())
+	Check(plain.Unsubscribe())
 	r.handle("plain", func(msg *nats.Msg) { answerWith(msg, "") })
 	r.ask("replay", `{"unconfirmed":true,`+wholeHistory+`}`).has("replayed=1")
 	r.await("history", `{"id":"p"}`, "firings.*.confirmed", "false true")
@@ -156,7 +157,7 @@ func TestTargetThatHasConfirmedMustConfirm(t *testing.T) {
 	r.Restart()
 	r.add("y", "a", "Sched-Delay:0").has()
 	second := in.next()
-	equal(t, "the time to confirm", second.Header.Get("Sched-Fired-Ack"), "30s")
+	Equal(t, "the time to confirm", second.Header.Get("Sched-Fired-Ack"), "30s")
 	r.ask("stats", "").has("in_flight=1")
 	answerWith(second.Msg, "")
 	r.Advance(0)
@@ -164,7 +165,7 @@ func TestTargetThatHasConfirmedMustConfirm(t *testing.T) {
 	r.ask("unregister", `{"target":"a"}`).has("learned=true")
 	r.add("z", "a", "Sched-Delay:0").has()
 	r.Advance(time.Hour)
-	equal(t, "what a plain subscriber gets then", in.arrived("Sched-Fired-Job"), "z")
+	Equal(t, "what a plain subscriber gets then", in.arrived("Sched-Fired-Job"), "z")
 	r.ask("runners", "").has("runners.#=0")
 }
 
@@ -215,20 +216,20 @@ func TestHeldFiringThatMeetsSilenceWaitsForAWorker(t *testing.T) {
 	r.Restart()
 
 	var got []string
-	must(r.Client.Work(t.Context(), "mail.>", func(_ context.Context, f client.Firing) error {
+	Must(r.Client.Work(t.Context(), "mail.>", func(_ context.Context, f client.Firing) error {
 		got = append(got, f.ID)
 		return nil
 	}, client.WorkerConfig{Concurrency: 1})).WaitIdle(t.Context()) //nolint:errcheck // Advance waits too
 	r.await("stats", "", "confirmed", "4")
 	r.Advance(time.Hour)
-	equal(t, "what the worker got", strings.Join(got, " "), held)
+	Equal(t, "what the worker got", strings.Join(got, " "), held)
 }
 
 func TestObserverDoesNotHideAWorkersFailure(t *testing.T) {
 	r := start(t, service.Config{})
 	r.ask("register", `{"target":"a"}`).has()
 	worker := r.listen("a")
-	must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) {}))
+	Must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) {}))
 	r.add("x", "a", "Sched-Delay:0").has()
 	r.Advance(0)
 	answerWith(worker.next().Msg, "Nats-Service-Error: broken")
@@ -239,20 +240,20 @@ func TestStreamBehindAMapping(t *testing.T) {
 	r := startOn(t, `mappings { "orders.new": "orders.v2.new", "old.a": "new.a" }`)
 	cfg := jetstream.StreamConfig{Name: "V2", Subjects: []string{"orders.v2.>"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
 	full := r.stream(cfg)
-	must(r.js().Publish(t.Context(), "orders.v2.other", nil))
+	Must(r.js().Publish(t.Context(), "orders.v2.other", nil))
 	r.add("x", "orders.new", "Sched-Delay:0").has()
 	r.await("get", `{"id":"x"}`, "last_error", "stream V2 refused the message: maximum messages exceeded")
 	r.ask("runners", "").has("runners.0.target=orders.new", "runners.0.stream=V2")
-	check(full.Purge(t.Context()))
+	Check(full.Purge(t.Context()))
 	r.Advance(time.Minute)
-	equal(t, "stored", stored(t, full), 1)
+	Equal(t, "stored", stored(t, full), 1)
 	r.ask("history", "").has("firings.*.confirmed=true")
 
 	r.stream(jetstream.StreamConfig{Name: "OLD", Subjects: []string{"old.>"}})
 	next := r.stream(jetstream.StreamConfig{Name: "NEW", Subjects: []string{"new.>"}})
 	r.add("y", "old.a", "Sched-Delay:0").has()
 	r.await("stats", "", "jobs", "0")
-	equal(t, "stored", stored(t, next), 1)
+	Equal(t, "stored", stored(t, next), 1)
 }
 
 func TestMappingOntoAForbiddenSubjectIsAFailure(t *testing.T) {
@@ -260,13 +261,13 @@ func TestMappingOntoAForbiddenSubjectIsAFailure(t *testing.T) {
 	s := newSite(t, `
 		mappings { "a.mapped": "secret.a" }
 		authorization { users: [{user: sched, password: p, permissions: {publish: {deny: ["secret.>"]}}}, {user: app, password: p}] }`)
-	must(s.tryServing(s.dial("", nats.UserInfo("sched", "p")).nc, service.Config{}))
+	Must(s.tryServing(s.dial("", nats.UserInfo("sched", "p")).nc, service.Config{}))
 	u := s.dial("default", nats.UserInfo("app", "p"))
 	plain := u.listen("a.plain")
 	u.ask("batch", `{"jobs":[{"id":"x","target":"a.mapped","delay":"0","backoff":"1h"},{"id":"y","target":"a.plain","delay":"0"}]}`).has()
 	u.await("get", `{"id":"x"}`, "last_error", `NATS permissions do not let the scheduler publish to "secret.a"`)
 	u.await("history", "", "firings.*.id", "y")
-	equal(t, "what the other target got", plain.arrived("Sched-Fired-Job"), "y")
+	Equal(t, "what the other target got", plain.arrived("Sched-Fired-Job"), "y")
 }
 
 func TestSchedulerThatCannotHearRefusesToLead(t *testing.T) {
@@ -292,7 +293,7 @@ func TestStreamThatRepublishesIntoAnother(t *testing.T) {
 	})
 	r.ask("batch", `{"jobs":[`+strings.Repeat(`{"target":"a.b","delay":"1s"},`, 31)+`{"target":"a.b","delay":"1s"}]}`).has()
 	r.Advance(time.Second)
-	eventually(t, "the second stream has them all", func() bool { return stored(t, second) == 32 })
+	Eventually(t, "the second stream has them all", func() bool { return stored(t, second) == 32 })
 }
 
 func TestReplayThatAStreamDropsIsReported(t *testing.T) {
@@ -300,7 +301,7 @@ func TestReplayThatAStreamDropsIsReported(t *testing.T) {
 	stream, skipped := r.stream(jetstream.StreamConfig{Name: "S", Subjects: []string{"a"}}), r.events("skipped")
 	r.add("x", "a", "Sched-Delay:0").has()
 	r.Advance(0)
-	check(stream.Purge(t.Context()))
+	Check(stream.Purge(t.Context()))
 	r.ask("replay", `{`+wholeHistory+`}`).has("replayed=1")
 	if why := skipped.next().has("id=x").field("error"); !strings.Contains(why, "duplicate") {
 		t.Errorf("the event says %q", why)
@@ -320,7 +321,7 @@ func TestDeadFiringsStayWithinTheBudget(t *testing.T) {
 	})
 	r.ask("add", strings.Repeat("x", 100_000), "Sched-Id:x", "Sched-Target:a", "Sched-Period:1s", "Sched-Ack:1m").has()
 	r.Advance(100 * time.Second)
-	if stats := must(r.Client.Stats(t.Context())); stats.Bytes > 1<<20 || stats.Dead != 5 {
+	if stats := Must(r.Client.Stats(t.Context())); stats.Bytes > 1<<20 || stats.Dead != 5 {
 		t.Errorf("the tenant has %+v", stats)
 	}
 	r.ask("list", `{"state":"dead"}`).has("jobs.0.next=" + at(time.Second))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
@@ -29,7 +30,7 @@ func TestDeclaringAgainKeepsHeldTicks(t *testing.T) {
 	r.Advance(0)
 	for run := range 3 {
 		msg := in.next()
-		equal(t, "the firing", fmt.Sprint(string(msg.Data), msg.Header.Get("Sched-Fired-Run")), fmt.Sprint("new", run+1))
+		Equal(t, "the firing", fmt.Sprint(string(msg.Data), msg.Header.Get("Sched-Fired-Run")), fmt.Sprint("new", run+1))
 	}
 }
 
@@ -40,14 +41,14 @@ func TestDeclaringAgainRepeatsNoDueTime(t *testing.T) {
 	began := "Sched-At:" + at(-3*day)
 	r.declare("1", began, "Sched-Period:1d", "Sched-Misfire:all").has()
 	r.Advance(time.Hour)
-	equal(t, "runs", in.arrived("Sched-Fired-Run"), "1 2 3 4")
+	Equal(t, "runs", in.arrived("Sched-Fired-Run"), "1 2 3 4")
 	r.declare("2", began, "Sched-Period:1d", "Sched-Misfire:all").has("next=" + at(day))
 	r.Restart()
 	r.declare("3", began, "Sched-Period:12h", "Sched-Misfire:all").has("next=" + at(day/2))
 	skipped.next().has("id=x", "count=7")
 	r.declare("4", began, "Sched-Period:1d", "Sched-Misfire:all").has("next=" + at(day))
 	r.Advance(day)
-	equal(t, "due times", in.arrived("Sched-Fired-Due"), at(day))
+	Equal(t, "due times", in.arrived("Sched-Fired-Due"), at(day))
 }
 
 func TestChangeOfTimingReportsWhatItPassesOver(t *testing.T) {
@@ -132,7 +133,7 @@ func TestPagingSeesEachJobOnceWhileAllAreDeclaredAgain(t *testing.T) {
 				page := r.ask("list", fmt.Sprintf(`{"limit":7,"cursor":%q}`, cursor))
 				seen, cursor = append(seen, page.field("jobs.*.id")), page.field("cursor")
 			}
-			equal(t, "the pages", strings.Join(seen, " "), strings.Join(ids, " "))
+			Equal(t, "the pages", strings.Join(seen, " "), strings.Join(ids, " "))
 		})
 	}
 }
@@ -203,8 +204,8 @@ func (m *declaring) work() {
 	}
 	m.worker = m.listen("a")
 	msg := m.worker.next()
-	check(m.worker.Unsubscribe())
-	equal(m.t, "the payload", string(msg.Data), fmt.Sprint(m.payloads))
+	Check(m.worker.Unsubscribe())
+	Equal(m.t, "the payload", string(msg.Data), fmt.Sprint(m.payloads))
 	if m.rand.IntN(2) == 0 {
 		m.redeclare()
 	}
@@ -217,7 +218,7 @@ func (m *declaring) answer(msg *nats.Msg, confirm bool) {
 	if earlier, seen := m.ids[due]; seen && earlier != id {
 		m.t.Errorf("%s came as %s, and then as %s", due, earlier, id)
 	}
-	equal(m.t, "the run", msg.Header.Get("Sched-Fired-Run"), fmt.Sprint(len(m.done)+1))
+	Equal(m.t, "the run", msg.Header.Get("Sched-Fired-Run"), fmt.Sprint(len(m.done)+1))
 	if m.ids[due] = id; confirm {
 		m.done = append(m.done, due)
 		answerWith(msg, "")

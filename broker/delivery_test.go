@@ -11,10 +11,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
-func respond(msg *nats.Msg, header nats.Header) { check(msg.RespondMsg(&nats.Msg{Header: header})) }
+func respond(msg *nats.Msg, header nats.Header) { Check(msg.RespondMsg(&nats.Msg{Header: header})) }
 
 func fail(msg *nats.Msg, cause string) { respond(msg, nats.Header{"Nats-Service-Error": {cause}}) }
 
@@ -22,7 +23,7 @@ func TestHeldJobsGoOutInOrderWhenASubscriberComes(t *testing.T) {
 	r := start(t, service.Config{})
 	const jobs = 600
 	for i := range jobs {
-		check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Id:", i), "Sched-Target:a.b", "Sched-Attempts:1", fmt.Sprintf("Sched-Delay:%ds", 3-i%3))))
+		Check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Id:", i), "Sched-Target:a.b", "Sched-Attempts:1", fmt.Sprintf("Sched-Delay:%ds", 3-i%3))))
 	}
 	r.add("late", "a.b", "Sched-Delay:1s", "Sched-Misfire:skip").has()
 	r.Jump(3 * time.Second)
@@ -60,9 +61,9 @@ func TestAckIsRetriedUntilDeadAndThenOnRequest(t *testing.T) {
 	r.get("x").has("state=retrying", "last_error=no stock", "next="+at(0), "retry_at="+at(10*time.Second))
 	r.Restart()
 	r.Advance(20 * time.Second)
-	equal(t, "attempts by 29 s", in.arrived("Sched-Fired-Attempt"), "2")
+	Equal(t, "attempts by 29 s", in.arrived("Sched-Fired-Attempt"), "2")
 	r.Advance(time.Second)
-	equal(t, "the third attempt's id", in.arrived("Nats-Msg-Id"), id)
+	Equal(t, "the third attempt's id", in.arrived("Nats-Msg-Id"), id)
 
 	r.Restart()
 	r.ask("remove", `{"all":true}`).has("removed=0")
@@ -71,7 +72,7 @@ func TestAckIsRetriedUntilDeadAndThenOnRequest(t *testing.T) {
 	r.ask("retry", `{"id":"x","state":"dead"}`).has("changed=1")
 	r.Advance(0)
 	again := in.next()
-	equal(t, "the retry", again.Header.Get("Nats-Msg-Id")+" "+string(again.Data), id+" x")
+	Equal(t, "the retry", again.Header.Get("Nats-Msg-Id")+" "+string(again.Data), id+" x")
 	r.ask("stats", "").has("jobs=0", "dead=0")
 }
 
@@ -81,7 +82,7 @@ func TestWorkersReplies(t *testing.T) {
 	r.add("x", "a", "Sched-Delay:0", "Sched-Ack:1m").has()
 	respond(in.next().Msg, nats.Header{"Sched-Reply": {"returned"}})
 	second := in.next()
-	equal(t, "the attempt after a return", second.Header.Get("Sched-Fired-Attempt"), "")
+	Equal(t, "the attempt after a return", second.Header.Get("Sched-Fired-Attempt"), "")
 	respond(second.Msg, nats.Header{"Sched-Reply": {"working"}})
 	r.ask("run", `{"id":"x"}`).refused("invalid_state", "under way")
 	respond(second.Msg, nats.Header{"sched-reply": {"Dead"}, "nats-service-error": {"no such order"}})
@@ -93,19 +94,19 @@ func TestWorkersReplies(t *testing.T) {
 	r.ask("remove", `{"id":"y"}`).has("removed=1", "in_flight=1")
 	fail(third.Msg, "too late")
 	r.Advance(time.Hour)
-	equal(t, "retries of a removed job", in.arrived("Sched-Fired-Job"), "")
+	Equal(t, "retries of a removed job", in.arrived("Sched-Fired-Job"), "")
 }
 
 func TestReplyFromJetStreamIsNotAConfirmation(t *testing.T) {
 	r := start(t, service.Config{})
 	in := r.listen("a")
 	stream := r.stream(jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
-	must(r.js().Publish(t.Context(), "s", nil))
-	consumer := must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "C"}))
+	Must(r.js().Publish(t.Context(), "s", nil))
+	consumer := Must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "C"}))
 	r.add("x", "a", "Sched-Delay:0", "Sched-Ack:1m").has()
 	firing := in.next()
-	check(r.nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.S.C", firing.Reply, []byte("1")))
-	eventually(t, "it is delivered", func() bool { return must(consumer.Info(t.Context())).NumAckPending == 1 })
+	Check(r.nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.S.C", firing.Reply, []byte("1")))
+	Eventually(t, "it is delivered", func() bool { return Must(consumer.Info(t.Context())).NumAckPending == 1 })
 	fail(firing.Msg, "failed")
 	r.await("get", `{"id":"x"}`, "state", "retrying")
 }
@@ -147,7 +148,7 @@ func TestRecurringJobOutlivesItsDeadFirings(t *testing.T) {
 }
 
 func stored(t *testing.T, stream jetstream.Stream) uint64 {
-	return must(stream.Info(t.Context())).State.Msgs
+	return Must(stream.Info(t.Context())).State.Msgs
 }
 
 func TestStreamStoresEachFiringOnce(t *testing.T) {
@@ -159,8 +160,8 @@ func TestStreamStoresEachFiringOnce(t *testing.T) {
 	r.ask("replay", `{`+between(0, time.Hour)+`}`).has("replayed=3")
 	r.Advance(0)
 	r.ask("stats", "").has("jobs=0", "dead=0")
-	equal(t, "messages", stored(t, stream), 3)
-	equal(t, "the run", must(stream.GetMsg(t.Context(), 3)).Header.Get("Sched-Fired-Run"), "3")
+	Equal(t, "messages", stored(t, stream), 3)
+	Equal(t, "the run", Must(stream.GetMsg(t.Context(), 3)).Header.Get("Sched-Fired-Run"), "3")
 	r.add("y", "s.a", "Sched-Delay:1s", "Sched-Ack:1s").refused("invalid_ack", "stream S")
 }
 
@@ -172,12 +173,12 @@ func TestAtomicBatchesStoreEachFiringOnceAndInOrder(t *testing.T) {
 		r.add(fmt.Sprint(i), "s", "Sched-Delay:1s").has()
 	}
 	r.Advance(time.Second)
-	equal(t, "messages", stored(t, stream), jobs)
+	Equal(t, "messages", stored(t, stream), jobs)
 	for i := range jobs {
-		equal(t, "the job", must(stream.GetMsg(t.Context(), uint64(i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint(i))
+		Equal(t, "the job", Must(stream.GetMsg(t.Context(), uint64(i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint(i))
 	}
-	last := must(stream.GetMsg(t.Context(), jobs))
-	equal(t, "the batch's end", last.Header.Get("Nats-Batch-Commit"), "1")
+	last := Must(stream.GetMsg(t.Context(), jobs))
+	Equal(t, "the batch's end", last.Header.Get("Nats-Batch-Commit"), "1")
 
 	// A batch that holds one firing which the stream has is refused whole.
 	for i := range jobs {
@@ -191,9 +192,9 @@ func TestAtomicBatchesStoreEachFiringOnceAndInOrder(t *testing.T) {
 	r.ask("start", "").has()
 	r.Advance(0)
 	r.ask("stats", "").has("jobs=0", "dead=0")
-	equal(t, "messages", stored(t, stream), 2*jobs)
+	Equal(t, "messages", stored(t, stream), 2*jobs)
 	for i := range jobs {
-		equal(t, "the job", must(stream.GetMsg(t.Context(), uint64(jobs+i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint("more", i))
+		Equal(t, "the job", Must(stream.GetMsg(t.Context(), uint64(jobs+i+1))).Header.Get("Sched-Fired-Job"), fmt.Sprint("more", i))
 	}
 
 	again := r.message("add", "", "Sched-Target:s", "Sched-Delay:1h")
@@ -205,16 +206,16 @@ func TestStreamsRefusalIsRetriedWhateverASubscriberReplies(t *testing.T) {
 	r := start(t, service.Config{})
 	full := jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
 	stream := r.stream(full)
-	must(r.js().Publish(t.Context(), "s", nil))
-	r.handle("s", func(msg *nats.Msg) { check(msg.Respond([]byte(`{"stream":"OTHER","seq":1}`))) })
+	Must(r.js().Publish(t.Context(), "s", nil))
+	r.handle("s", func(msg *nats.Msg) { Check(msg.Respond([]byte(`{"stream":"OTHER","seq":1}`))) })
 	r.add("x", "s", "Sched-Delay:1s").has()
 	r.Advance(time.Second)
 	if job := r.get("x").has("state=retrying"); !strings.Contains(job.field("last_error"), "maximum messages") {
 		t.Errorf("the error is not the stream's: %s", job.Data)
 	}
-	check(stream.Purge(t.Context()))
+	Check(stream.Purge(t.Context()))
 	r.Advance(time.Second)
-	equal(t, "messages", stored(t, stream), 1)
+	Equal(t, "messages", stored(t, stream), 1)
 	r.ask("stats", "").has("jobs=0")
 }
 
@@ -222,19 +223,19 @@ func TestDeletedStreamNeverBecomesPlain(t *testing.T) {
 	r := start(t, service.Config{})
 	cfg := jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}}
 	r.stream(cfg)
-	eventually(t, "the stream is known", func() bool {
+	Eventually(t, "the stream is known", func() bool {
 		return r.add("probe", "s", "Sched-Delay:9d", "Sched-Ack:1s").field("error.code") == "invalid_ack"
 	})
 	r.add("x", "s", "Sched-Delay:1s").has()
 	r.Stop()
-	check(r.js().DeleteStream(t.Context(), "S"))
+	Check(r.js().DeleteStream(t.Context(), "S"))
 	r.Restart()
 	in := r.listen("s")
 	r.Advance(time.Second)
 	r.get("x").has("state=retrying")
-	equal(t, "sent to the subscriber", in.arrived("Sched-Fired-Job"), "")
+	Equal(t, "sent to the subscriber", in.arrived("Sched-Fired-Job"), "")
 	stream := r.stream(cfg)
-	eventually(t, "the stream has it", func() bool { r.Advance(time.Second); return stored(t, stream) == 1 })
+	Eventually(t, "the stream has it", func() bool { r.Advance(time.Second); return stored(t, stream) == 1 })
 }
 
 func TestStreamCreatedAMomentBefore(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -34,15 +35,15 @@ func TestBudgets(t *testing.T) {
 		add(tenant, "3").has()
 		in := r.listen(tenant + ".a")
 		r.Advance(time.Second)
-		equal(t, "fired", in.arrived("Sched-Fired-Job"), "2 3")
+		Equal(t, "fired", in.arrived("Sched-Fired-Job"), "2 3")
 	}
 }
 
 // insist sends a request again while the leader changes, as a client would.
 func (u user) insist(op, body string, headers ...string) (answer reply) {
 	u.t.Helper()
-	eventually(u.t, op+" is answered", func() bool {
-		msg, err := u.nc.RequestMsg(u.message(op, body, headers...), patience)
+	Eventually(u.t, op+" is answered", func() bool {
+		msg, err := u.nc.RequestMsg(u.message(op, body, headers...), Patience)
 		answer = reply{u.t, msg}
 		return err == nil && answer.field("error.code") != "unavailable" && answer.field("error.code") != "outcome_unknown"
 	})
@@ -74,7 +75,7 @@ func (u user) drainFull(jobs int) {
 	}
 	u.await("list", `{"target":"*.1"}`, "total", "0")
 	u.insist("remove", `{"all":true}`).has()
-	eventually(u.t, "adds are taken again", func() bool { return u.addBulky(0).field("error.code") == "" })
+	Eventually(u.t, "adds are taken again", func() bool { return u.addBulky(0).field("error.code") == "" })
 }
 
 func TestFullStoreRefusesOnlyAdds(t *testing.T) {
@@ -93,8 +94,8 @@ func TestFullStoreRefusesOnlyAdds(t *testing.T) {
 			u := s.dial("default")
 			running := s.serve(service.Config{})
 			if c.bucket > 0 {
-				check(stop(running))
-				cfg := must(u.js().Stream(t.Context(), journalStream)).CachedInfo().Config
+				Check(stop(running))
+				cfg := Must(u.js().Stream(t.Context(), journalStream)).CachedInfo().Config
 				cfg.MaxBytes = int64(c.bucket)
 				u.stream(cfg)
 				running = s.serve(service.Config{})
@@ -105,7 +106,7 @@ func TestFullStoreRefusesOnlyAdds(t *testing.T) {
 				t.Errorf("only %d jobs were taken", jobs)
 			}
 			u.addBulky(jobs).refused("full", "storage")
-			check(stop(running))
+			Check(stop(running))
 			s.serve(service.Config{})
 			u.drainFull(jobs)
 		})
@@ -114,7 +115,7 @@ func TestFullStoreRefusesOnlyAdds(t *testing.T) {
 
 // awaitReserve waits until the reserve is whole, or has been found not to fit.
 func (u user) awaitReserve(s *site) {
-	eventually(u.t, "room is set aside", func() bool {
+	Eventually(u.t, "room is set aside", func() bool {
 		reserve, err := u.js().Stream(u.t.Context(), "natsched-reserve-"+u.tenant)
 		return err == nil && reserve.CachedInfo().State.Bytes > 4<<20 || strings.Contains(s.log.String(), "nearly full")
 	})
@@ -145,12 +146,12 @@ func TestFullDiskRefusesOnlyAdds(t *testing.T) {
 	if jobs*30_000 < diskSize/3 {
 		t.Errorf("only %d jobs were taken", jobs)
 	}
-	check(stop(running))
+	Check(stop(running))
 	s.serve(cfg)
 	// Larger than what the server may have freed in restarting.
 	u.insist("add", strings.Repeat("x", 900_000), "Sched-Target:default.0", "Sched-Delay:0").refused("full", "disk")
 	u.drainFull(jobs)
-	equal(t, "the disk overflowed", overflowed.Load(), false)
+	Equal(t, "the disk overflowed", overflowed.Load(), false)
 }
 
 func TestStoreThatAnotherStreamFilled(t *testing.T) {
@@ -161,7 +162,7 @@ func TestStoreThatAnotherStreamFilled(t *testing.T) {
 		u.addBulky(i).has()
 	}
 	u.awaitReserve(s)
-	check(stop(running))
+	Check(stop(running))
 	u.stream(jetstream.StreamConfig{Name: "hog", Subjects: []string{"hog"}})
 	for js, err := u.js(), error(nil); err == nil; {
 		_, err = js.Publish(t.Context(), "hog", make([]byte, 100_000))
@@ -206,12 +207,12 @@ func TestOverloadIsAnswered(t *testing.T) {
 		if sent == 1000 {
 			t.Fatal("a gigabyte of requests is waiting")
 		}
-		check(r.nc.PublishMsg(add))
-		check(r.nc.FlushTimeout(patience))
+		Check(r.nc.PublishMsg(add))
+		Check(r.nc.FlushTimeout(Patience))
 		add.Header.Set("Sched-If-Exists", "keep")
 	}
 	release()
-	eventually(t, "every request is answered", func() bool { return answered.Load() == sent })
+	Eventually(t, "every request is answered", func() bool { return answered.Load() == sent })
 	r.add("y", "a", "Sched-Delay:1h").has("status=created")
 }
 
@@ -230,24 +231,24 @@ func TestUnreadableJournalStopsTheStart(t *testing.T) {
 			s := newSite(t, "")
 			running, u, ctx := s.serve(service.Config{}), s.dial("default"), t.Context()
 			addFive(u)
-			check(stop(running))
-			old := must(u.js().Stream(ctx, journalStream))
+			Check(stop(running))
+			old := Must(u.js().Stream(ctx, journalStream))
 			var frames [][]byte
 			for seq := range old.CachedInfo().State.LastSeq {
-				frames = append(frames, must(old.GetMsg(ctx, seq+1)).Data)
+				frames = append(frames, Must(old.GetMsg(ctx, seq+1)).Data)
 			}
 			cfg := old.CachedInfo().Config
 			cfg.DenyDelete = false
-			check(u.js().DeleteStream(ctx, journalStream))
+			Check(u.js().DeleteStream(ctx, journalStream))
 			copied := u.stream(cfg)
 			if c.spoil != nil {
 				frames[2] = c.spoil(frames[2])
 			}
 			for _, frame := range frames {
-				must(u.js().Publish(ctx, cfg.Subjects[0], frame))
+				Must(u.js().Publish(ctx, cfg.Subjects[0], frame))
 			}
 			if c.spoil == nil {
-				check(copied.DeleteMsg(ctx, 3))
+				Check(copied.DeleteMsg(ctx, 3))
 			}
 			if _, err := s.tryServing(u.nc, service.Config{}); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("the start gave %v, want %q", err, c.want)
@@ -260,9 +261,9 @@ func TestUnsafeStreamStopsTheStart(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	u := s.dial("default")
-	check(stop(s.serve(service.Config{})))
+	Check(stop(s.serve(service.Config{})))
 	for _, name := range []string{journalStream, intakeStream} {
-		safe := must(u.js().Stream(t.Context(), name)).CachedInfo().Config
+		safe := Must(u.js().Stream(t.Context(), name)).CachedInfo().Config
 		unsafe := safe
 		unsafe.MaxAge = time.Hour
 		u.stream(unsafe)
@@ -278,22 +279,22 @@ func TestShutdownEndsWhileTheJournalTakesNoWrites(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	running, u := s.serve(service.Config{}), s.dial("default")
-	cfg := must(u.js().Stream(t.Context(), journalStream)).CachedInfo().Config
+	cfg := Must(u.js().Stream(t.Context(), journalStream)).CachedInfo().Config
 	cfg.MaxMsgs = 1
 	u.stream(cfg)
 	// More than the scheduler's inbox holds, so that the desk is left waiting at it.
 	for range 40 {
-		check(u.nc.PublishMsg(u.message("add", strings.Repeat("x", 300_000), "Sched-Target:default.0", "Sched-Delay:1h")))
-		check(u.nc.PublishMsg(u.message("remove", `{"id":"none"}`)))
+		Check(u.nc.PublishMsg(u.message("add", strings.Repeat("x", 300_000), "Sched-Target:default.0", "Sched-Delay:1h")))
+		Check(u.nc.PublishMsg(u.message("remove", `{"id":"none"}`)))
 	}
-	check(u.nc.Flush())
-	eventually(t, "the journal is stuck", func() bool { return strings.Contains(s.log.String(), "not taking writes") })
+	Check(u.nc.Flush())
+	Eventually(t, "the journal is stuck", func() bool { return strings.Contains(s.log.String(), "not taking writes") })
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
 	_ = running.Shutdown(ctx) // it goes on after the deadline
 	select {
 	case <-running.Done():
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		t.Fatal("the service never stops")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/micro"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
@@ -80,8 +81,8 @@ func TestDoubtfulSelectionsChangeNothing(t *testing.T) {
 func TestRequestsTakeEffectInTheOrderSent(t *testing.T) {
 	r := start(t, service.Config{})
 	for i := range 300 {
-		check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Id:", i), "Sched-Target:a", "Sched-Delay:1h")))
-		check(r.nc.PublishMsg(r.message("remove", fmt.Sprintf(`{"id":"%d"}`, i))))
+		Check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Id:", i), "Sched-Target:a", "Sched-Delay:1h")))
+		Check(r.nc.PublishMsg(r.message("remove", fmt.Sprintf(`{"id":"%d"}`, i))))
 	}
 	r.ask("stats", "").has("jobs=0")
 }
@@ -95,18 +96,18 @@ func TestPauseResumeAndRun(t *testing.T) {
 	r.ask("pause", `{"all":true}`).has("changed=3")
 	r.ask("pause", `{"all":true}`).has("changed=0")
 	r.Advance(time.Minute)
-	equal(t, "fired while paused", in.arrived("Sched-Fired-Job"), "")
+	Equal(t, "fired while paused", in.arrived("Sched-Fired-Job"), "")
 
 	r.ask("run", `{"id":"every"}`).has()
 	r.ask("run", `{"id":"once"}`).has()
 	r.Advance(0)
-	equal(t, "due times", in.arrived("Sched-Fired-Due"), at(time.Minute)+" "+at(time.Minute))
+	Equal(t, "due times", in.arrived("Sched-Fired-Due"), at(time.Minute)+" "+at(time.Minute))
 	r.get("every").has("next="+at(time.Hour), "state=paused")
 	r.ask("run", `{"id":"once"}`).refused("not_found")
 
 	r.ask("resume", `{"all":true}`).has("changed=2")
 	r.Advance(time.Hour)
-	equal(t, "fired after resuming", in.arrived("Sched-Fired-Job"), "short every")
+	Equal(t, "fired after resuming", in.arrived("Sched-Fired-Job"), "short every")
 }
 
 func TestUpdate(t *testing.T) {
@@ -123,7 +124,7 @@ func TestUpdate(t *testing.T) {
 	r.ask("update", `{"id":"y","delay":"1s"}`).refused("not_found")
 	in := r.listen("b")
 	r.Advance(29 * time.Minute)
-	equal(t, "the payload", string(in.next().Data), "hi")
+	Equal(t, "the payload", string(in.next().Data), "hi")
 }
 
 func TestBatchIsAllOrNothing(t *testing.T) {
@@ -165,7 +166,7 @@ func TestHistoryAndReplay(t *testing.T) {
 	r.ask("replay", `{"dry_run":true,`+between(0, time.Hour)+`}`).has("replayed=5")
 	r.ask("replay", `{"target":"odd.x",`+between(time.Minute, 3*time.Minute)+`}`).has("replayed=2")
 	r.Advance(0)
-	equal(t, "replayed ids", in.arrived("Nats-Msg-Id"), ids[0]+" "+ids[2])
+	Equal(t, "replayed ids", in.arrived("Nats-Msg-Id"), ids[0]+" "+ids[2])
 }
 
 func TestStandbySurvivesARestart(t *testing.T) {
@@ -180,7 +181,7 @@ func TestStandbySurvivesARestart(t *testing.T) {
 	r.ask("start", "").has("state=started")
 	r.ask("start", "").has("state=started")
 	r.Advance(0)
-	equal(t, "fired", in.arrived("Sched-Fired-Job"), "x")
+	Equal(t, "fired", in.arrived("Sched-Fired-Job"), "x")
 }
 
 func TestEvents(t *testing.T) {
@@ -189,7 +190,7 @@ func TestEvents(t *testing.T) {
 	expect := func(kind string, fields ...string) {
 		t.Helper()
 		event := events.next().has(append(fields, "kind="+kind, "time="+at(r.Now().Sub(epoch)))...)
-		equal(t, "the subject", event.Subject, "sched.default.events."+kind)
+		Equal(t, "the subject", event.Subject, "sched.default.events."+kind)
 	}
 	r.listen("a")
 	r.add("x", "a", "Sched-Period:1m").has()
@@ -217,7 +218,7 @@ func TestEvents(t *testing.T) {
 func TestShowsAsAMicroService(t *testing.T) {
 	r := start(t, service.Config{Version: "v1.2.3"})
 	answers := r.listen("_answers")
-	check(r.nc.PublishRequest(must(micro.ControlSubject(micro.InfoVerb, "natsched", "")), "_answers", nil))
+	Check(r.nc.PublishRequest(Must(micro.ControlSubject(micro.InfoVerb, "natsched", "")), "_answers", nil))
 	for {
 		if info := answers.next().has("name=natsched", "version=1.2.3"); info.field("metadata.leads") == "default" {
 			info.has("endpoints.0.subject=sched.default.*")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -106,7 +107,7 @@ func (q requester) request(op payload.Op) *nats.Msg {
 		if op == payload.OpAdd || op == payload.OpSubmit {
 			msg.Header.Set("Sched-"+strings.ReplaceAll(field, "_", "-"), text)
 		} else if quoted {
-			text = string(must(json.Marshal(text)))
+			text = string(Must(json.Marshal(text)))
 		}
 		members = append(members, fmt.Sprintf("%q:%s", field, text))
 	}
@@ -119,11 +120,11 @@ func (q requester) request(op payload.Op) *nats.Msg {
 // exported reads every job through the Go client, which must be able to decode it.
 func (q requester) exported() (jobs []string) {
 	for job, err := range q.Client.Export(q.t.Context()) {
-		check(err)
+		Check(err)
 		if job.State == payload.StateHeld || job.State == payload.StateRetrying {
 			job.State = payload.StatePending // A new leader has yet to find out which are held.
 		}
-		jobs = append(jobs, string(must(json.Marshal(job))))
+		jobs = append(jobs, string(Must(json.Marshal(job))))
 	}
 	slices.Sort(jobs)
 	return jobs
@@ -164,7 +165,7 @@ func TestNoRequestDamagesTheJournal(t *testing.T) {
 				}
 			}
 			for _, op := range []payload.Op{payload.OpAdd, payload.OpBatch, payload.OpImport, payload.OpRemove, payload.OpRegister} {
-				equal(t, "some "+string(op)+" was accepted", accepted[op], true)
+				Equal(t, "some "+string(op)+" was accepted", accepted[op], true)
 			}
 			if log := q.log.String(); strings.Contains(log, "no longer leading") || strings.Contains(log, "panic") {
 				t.Error("a request ended a term")
@@ -204,5 +205,5 @@ func TestClockThatStepsBack(t *testing.T) {
 	r.add("x", "b", "Sched-Delay:1d", "Nats-Msg-Id:r").has("status=replaced")
 	r.Restart()
 	r.Advance(23 * time.Minute)
-	equal(t, "the due times", in.arrived("Sched-Fired-Due"), strings.Join([]string{at(5 * time.Minute), at(10 * time.Minute), at(-5 * time.Minute), at(0), at(15 * time.Minute)}, " "))
+	Equal(t, "the due times", in.arrived("Sched-Fired-Due"), strings.Join([]string{at(5 * time.Minute), at(10 * time.Minute), at(-5 * time.Minute), at(0), at(15 * time.Minute)}, " "))
 }

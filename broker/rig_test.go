@@ -1,7 +1,6 @@
 package broker_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,65 +16,20 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
 // These tests speak plain NATS and JSON, as a program in any language would.
-
-const patience = 60 * time.Second
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // at is the time so long after the epoch, as replies write it.
 func at(d time.Duration) string { return epoch.Add(d).Format("2006-01-02T15:04:05.000Z") }
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 // newLog keeps everything, and shows it if the test fails.
-func newLog(t testing.TB) (*logBuffer, *slog.Logger) {
-	log := new(logBuffer)
+func newLog(t testing.TB) (*Buffer, *slog.Logger) {
+	log := new(Buffer)
 	t.Cleanup(func() {
 		if text := log.String(); t.Failed() {
 			t.Log(text[max(0, len(text)-3000):])
@@ -89,7 +42,7 @@ func newLog(t testing.TB) (*logBuffer, *slog.Logger) {
 type rig struct {
 	*brokertest.Broker
 	user
-	log *logBuffer
+	log *Buffer
 }
 
 func start(t *testing.T, cfg service.Config, opts ...brokertest.Option) *rig {
@@ -106,7 +59,7 @@ type site struct {
 	t      testing.TB
 	server *embedded.Server
 	store  string
-	log    *logBuffer
+	log    *Buffer
 	logger *slog.Logger
 }
 
@@ -114,21 +67,21 @@ func newSite(t testing.TB, natsConfig string) *site {
 	s := &site{t: t, store: t.TempDir()}
 	s.log, s.logger = newLog(t)
 	file := filepath.Join(t.TempDir(), "nats.conf")
-	check(os.WriteFile(file, []byte("server_name: test\n"+natsConfig), 0o600))
+	Check(os.WriteFile(file, []byte("server_name: test\n"+natsConfig), 0o600))
 	_, measuring := t.(*testing.B)
-	s.server = must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: s.store, ConfigFile: file, NoSync: !measuring, Logger: s.logger}))
+	s.server = Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: s.store, ConfigFile: file, NoSync: !measuring, Logger: s.logger}))
 	t.Cleanup(s.server.Shutdown)
 	return s
 }
 
 func (s *site) dial(tenant string, opts ...nats.Option) user {
-	nc := must(nats.Connect(s.server.URL(), append(opts, nats.Timeout(patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...))
+	nc := Must(nats.Connect(s.server.URL(), append(opts, nats.Timeout(Patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...))
 	s.t.Cleanup(nc.Close)
 	return user{s.t, nc, tenant}
 }
 
 func (s *site) tryServing(nc *nats.Conn, cfg service.Config) (*service.Service, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	cfg.Logger, cfg.Instance, cfg.Reclaim = s.logger, "only", true
 	running, err := service.Open(ctx, nc, cfg)
@@ -140,11 +93,11 @@ func (s *site) tryServing(nc *nats.Conn, cfg service.Config) (*service.Service, 
 }
 
 func (s *site) serve(cfg service.Config) *service.Service {
-	return must(s.tryServing(must(s.server.Connect()), cfg))
+	return Must(s.tryServing(Must(s.server.Connect()), cfg))
 }
 
 func stop(running *service.Service) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	return running.Shutdown(ctx)
 }
@@ -158,10 +111,10 @@ type user struct {
 
 func (u user) in(tenant string) user { u.tenant = tenant; return u }
 
-func (u user) js() jetstream.JetStream { return must(jetstream.New(u.nc)) }
+func (u user) js() jetstream.JetStream { return Must(jetstream.New(u.nc)) }
 
 func (u user) stream(cfg jetstream.StreamConfig) jetstream.Stream {
-	return must(u.js().CreateOrUpdateStream(u.t.Context(), cfg))
+	return Must(u.js().CreateOrUpdateStream(u.t.Context(), cfg))
 }
 
 // message takes headers as the nats command does: "Name:value".
@@ -177,7 +130,7 @@ func (u user) message(op, body string, headers ...string) *nats.Msg {
 
 func (u user) send(msg *nats.Msg) reply {
 	u.t.Helper()
-	answer, err := u.nc.RequestMsg(msg, patience)
+	answer, err := u.nc.RequestMsg(msg, Patience)
 	if err != nil {
 		u.t.Fatalf("%s: %v", msg.Subject, err)
 	}
@@ -202,8 +155,8 @@ func (u user) get(id string) reply {
 // await repeats a request until a field of its reply has a value.
 func (u user) await(op, body, path, want string) {
 	u.t.Helper()
-	eventually(u.t, fmt.Sprintf("%s %s has %s=%s", op, body, path, want), func() bool {
-		answer, err := u.nc.RequestMsg(u.message(op, body), patience)
+	Eventually(u.t, fmt.Sprintf("%s %s has %s=%s", op, body, path, want), func() bool {
+		answer, err := u.nc.RequestMsg(u.message(op, body), Patience)
 		return err == nil && reply{u.t, answer}.field(path) == want
 	})
 }
@@ -284,22 +237,22 @@ type inbox struct {
 }
 
 func (u user) listen(subject string) inbox {
-	sub := must(u.nc.SubscribeSync(subject))
-	check(u.nc.Flush())
+	sub := Must(u.nc.SubscribeSync(subject))
+	Check(u.nc.Flush())
 	return inbox{u, sub}
 }
 
 func (u user) events(kind string) inbox { return u.listen("sched." + u.tenant + ".events." + kind) }
 
 func (u user) handle(subject string, handler nats.MsgHandler) *nats.Subscription {
-	sub := must(u.nc.Subscribe(subject, handler))
-	check(u.nc.Flush())
+	sub := Must(u.nc.Subscribe(subject, handler))
+	Check(u.nc.Flush())
 	return sub
 }
 
 func (in inbox) next() reply {
 	in.t.Helper()
-	msg, err := in.NextMsg(patience)
+	msg, err := in.NextMsg(Patience)
 	if err != nil {
 		in.t.Fatalf("waiting on %s: %v", in.Subject, err)
 	}
@@ -308,7 +261,7 @@ func (in inbox) next() reply {
 
 // arrived takes all that the server has for the subscriber, and joins one header of each.
 func (in inbox) arrived(header string) string {
-	check(in.nc.Flush())
+	Check(in.nc.Flush())
 	var values []string
 	for waiting, _, _ := in.Pending(); waiting > 0; waiting-- {
 		values = append(values, in.next().Header.Get(header))

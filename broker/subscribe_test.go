@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -27,9 +28,9 @@ func (u user) addDue(count int, target string) {
 
 func TestSubscribeOnAWildcardLosesNothingInACrash(t *testing.T) {
 	r := start(t, service.Config{})
-	nc, stuck := must(nats.Connect(r.URL())), make(chan struct{})
+	nc, stuck := Must(nats.Connect(r.URL())), make(chan struct{})
 	defer close(stuck)
-	must(must(client.New(nc, "default")).Subscribe(t.Context(), "orders.>", func(client.Firing) { <-stuck }))
+	Must(Must(client.New(nc, "default")).Subscribe(t.Context(), "orders.>", func(client.Firing) { <-stuck }))
 	r.ask("runners", "").has("runners.*.target=orders.>", "runners.0.ack=30s", "runners.0.max_in_flight=256")
 	r.ask("register", `{"target":"orders.>","ack":"1s"}`).has()
 	r.addDue(20, "orders.%[1]d")
@@ -37,10 +38,10 @@ func TestSubscribeOnAWildcardLosesNothingInACrash(t *testing.T) {
 	nc.Close()
 
 	var handled atomic.Int64
-	must(r.Client.Subscribe(t.Context(), "orders.>", func(client.Firing) { handled.Add(1) }))
+	Must(r.Client.Subscribe(t.Context(), "orders.>", func(client.Firing) { handled.Add(1) }))
 	r.ask("runners", "").has("runners.*.ack=1s")
 	r.Advance(time.Minute)
-	equal(t, "handled", handled.Load(), 20)
+	Equal(t, "handled", handled.Load(), 20)
 	r.ask("stats", "").has("confirmed=20", "unconfirmed=0")
 }
 
@@ -49,7 +50,7 @@ func TestSubscribeLosesNothingInABurst(t *testing.T) {
 	const jobs = 5000
 	var handled atomic.Int64
 	proceed := make(chan struct{})
-	must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) {
+	Must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) {
 		<-proceed
 		handled.Add(1)
 	}))
@@ -57,14 +58,14 @@ func TestSubscribeLosesNothingInABurst(t *testing.T) {
 	r.await("stats", "", "in_flight", "256")
 	close(proceed)
 	r.await("stats", "", "confirmed", fmt.Sprint(jobs))
-	equal(t, "handled", handled.Load(), jobs)
+	Equal(t, "handled", handled.Load(), jobs)
 }
 
 func TestSubscribeKeepsItsBacklogAliveAndDrainsIt(t *testing.T) {
 	r := start(t, service.Config{})
 	r.ask("register", `{"target":"a","ack":"500ms"}`).has()
 	replies, proceed := r.listen("_INBOX.confirm.default.*.*"), make(chan struct{})
-	sub := must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) { <-proceed }))
+	sub := Must(r.Client.Subscribe(t.Context(), "a", func(client.Firing) { <-proceed }))
 	r.addDue(3, "a")
 	// Six signs of life for one firing span more than its time to confirm.
 	for signs := map[string]int{}; len(signs) < 3 || slices.Min(slices.Collect(maps.Values(signs))) < 6; {
@@ -73,7 +74,7 @@ func TestSubscribeKeepsItsBacklogAliveAndDrainsIt(t *testing.T) {
 		}
 	}
 	closed := sub.StatusChanged(nats.SubscriptionClosed)
-	check(sub.Drain())
+	Check(sub.Drain())
 	close(proceed)
 	<-closed
 	r.await("history", "", "firings.*.attempts", "1 1 1")
@@ -86,16 +87,16 @@ func TestSubscribeGetsAHeldJobThatAPassingSubscriberTook(t *testing.T) {
 	passer := r.listen("a")
 	passer.next()
 	r.await("stats", "", "unconfirmed", "1")
-	check(passer.Unsubscribe())
+	Check(passer.Unsubscribe())
 	var got atomic.Value
-	must(r.Client.Subscribe(t.Context(), "a", func(f client.Firing) { got.Store(f.Job) }))
-	eventually(t, "the job arrives", func() bool { return got.Load() == "x" })
+	Must(r.Client.Subscribe(t.Context(), "a", func(f client.Firing) { got.Store(f.Job) }))
+	Eventually(t, "the job arrives", func() bool { return got.Load() == "x" })
 }
 
 func TestSubscribeRegistersOnceASchedulerIsUp(t *testing.T) {
 	r := start(t, service.Config{})
 	r.Stop()
-	must(r.Client.Subscribe(t.Context(), "a.*", func(client.Firing) {}))
+	Must(r.Client.Subscribe(t.Context(), "a.*", func(client.Firing) {}))
 	r.Restart()
 	r.await("runners", "", "runners.*.target", "a.*")
 }
@@ -106,15 +107,15 @@ func TestSubscribeWorksWithoutPermissions(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, `authorization { users: [{user: admin, password: p}, {user: app, password: p, permissions: {publish: {deny: ["`+denied+`"]}}}] }`)
 			admin := s.dial("default", nats.UserInfo("admin", "p"))
-			must(s.tryServing(admin.nc, service.Config{}))
+			Must(s.tryServing(admin.nc, service.Config{}))
 			var handled atomic.Int64
-			app := must(client.New(s.dial("default", nats.UserInfo("app", "p")).nc, "default", client.WithLogger(s.logger)))
-			must(app.Subscribe(t.Context(), "a", func(client.Firing) { handled.Add(1) }))
+			app := Must(client.New(s.dial("default", nats.UserInfo("app", "p")).nc, "default", client.WithLogger(s.logger)))
+			Must(app.Subscribe(t.Context(), "a", func(client.Firing) { handled.Add(1) }))
 			admin.ask("runners", "").has("runners.#=0")
 			admin.addDue(1, "a")
 			admin.await("history", "", "firings.*.confirmed", confirmed)
-			eventually(t, "the handler runs once", func() bool { return handled.Load() == 1 })
-			equal(t, "warnings", strings.Count(s.log.String(), "no runner could be registered"), 1)
+			Eventually(t, "the handler runs once", func() bool { return handled.Load() == 1 })
+			Equal(t, "warnings", strings.Count(s.log.String(), "no runner could be registered"), 1)
 		})
 	}
 }

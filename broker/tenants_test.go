@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 )
 
@@ -30,10 +31,10 @@ func TestTenantsAreApart(t *testing.T) {
 	r.Restart()
 	in := r.listen("mail.a")
 	r.Advance(time.Second)
-	equal(t, "shop2's firings", in.arrived("Sched-Fired-Job"), "x")
+	Equal(t, "shop2's firings", in.arrived("Sched-Fired-Job"), "x")
 	events.next().has("kind=scheduled")
 	events.next().has("kind=fired")
-	if _, err := r.nc.Request("sched.default.stats", nil, patience); !errors.Is(err, nats.ErrNoResponders) {
+	if _, err := r.nc.Request("sched.default.stats", nil, Patience); !errors.Is(err, nats.ErrNoResponders) {
 		t.Errorf("a tenant that is not served gave %v", err)
 	}
 }
@@ -44,11 +45,11 @@ func TestNarrowedTargetsStopStoredJobs(t *testing.T) {
 	running, u := s.serve(service.Config{}), s.dial("default")
 	in := u.listen("a")
 	u.add("x", "a", "Sched-Delay:1h", "Sched-Attempts:1").has()
-	check(stop(running))
+	Check(stop(running))
 	s.serve(service.Config{Tenants: []service.Tenant{{Name: "default", Targets: []string{"b"}}}})
 	u.ask("run", `{"id":"x"}`).has()
 	u.await("stats", "", "dead", "1")
-	equal(t, "firings", in.arrived("Sched-Fired-Job"), "")
+	Equal(t, "firings", in.arrived("Sched-Fired-Job"), "")
 }
 
 func TestAnotherTenantsBacklogHoldsUpNoJob(t *testing.T) {
@@ -56,7 +57,7 @@ func TestAnotherTenantsBacklogHoldsUpNoJob(t *testing.T) {
 	// These stay under way, since their subscriber does not reply.
 	stuck := r.listen("a.*")
 	for i := range 5000 {
-		check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Target:a.", i%2), "Sched-Delay:0", "Sched-Ack:1h")))
+		Check(r.nc.PublishMsg(r.message("add", "", fmt.Sprint("Sched-Target:a.", i%2), "Sched-Delay:0", "Sched-Ack:1h")))
 	}
 	r.await("stats", "", "in_flight", "512")
 	for _, tenant := range []string{"a", "b"} {
@@ -77,23 +78,23 @@ func TestReplySubjectCannotLeaveTheTenant(t *testing.T) {
 	for _, subject := range []string{"billing.pay", "sched.billing.standby", "$KV.natsched-jobs-billing.log"} {
 		msg := r.message("add", "", "Sched-Target:shop.a", "Sched-Delay:1s")
 		msg.Reply = subject
-		check(r.nc.PublishMsg(msg))
-		check(r.nc.PublishRequest("sched.shop.instances.ping", subject, nil))
+		Check(r.nc.PublishMsg(msg))
+		Check(r.nc.PublishRequest("sched.shop.instances.ping", subject, nil))
 		rejected.next().has("code=forbidden")
 	}
 	own := r.listen("shop.replies")
-	check(r.nc.PublishRequest("sched.shop.stats", "shop.replies", nil))
+	Check(r.nc.PublishRequest("sched.shop.stats", "shop.replies", nil))
 	own.next().has("jobs=0")
 	r.Restart()
 	r.in("billing").ask("stats", "").has("state=started")
 	waiting, _, _ := outside.Pending()
-	equal(t, "messages outside", waiting, 0)
+	Equal(t, "messages outside", waiting, 0)
 }
 
 // documentedSite runs the configuration that the docs give, with the scheduler as its user.
 func documentedSite(t *testing.T) (s *site, shop, billing user) {
 	t.Parallel()
-	_, rest, _ := strings.Cut(string(must(os.ReadFile("../docs/tenants.md"))), "```conf\n")
+	_, rest, _ := strings.Cut(string(Must(os.ReadFile("../docs/tenants.md"))), "```conf\n")
 	config, _, _ := strings.Cut(rest, "```")
 	s = newSite(t, "SHOP_PASSWORD: pw\nBILLING_PASSWORD: pw\nNATSCHED_PASSWORD: pw\n"+config)
 	team := func(name string) user {
@@ -103,28 +104,28 @@ func documentedSite(t *testing.T) (s *site, shop, billing user) {
 }
 
 func (s *site) serveAsDocumented(shopTargets ...string) *service.Service {
-	return must(s.tryServing(s.dial("", nats.UserInfo("natsched", "pw")).nc, service.Config{
+	return Must(s.tryServing(s.dial("", nats.UserInfo("natsched", "pw")).nc, service.Config{
 		KeepFired: -1, Tenants: []service.Tenant{{Name: "shop", Targets: shopTargets}, {Name: "billing"}},
 	}))
 }
 
 func TestDocumentedPermissionsAreEnough(t *testing.T) {
 	s, shop, billing := documentedSite(t)
-	running, admin := s.serveAsDocumented(), user{t, must(s.server.Connect()), ""}
+	running, admin := s.serveAsDocumented(), user{t, Must(s.server.Connect()), ""}
 	for _, u := range []user{shop, billing} {
 		u.ask("instances.ping", "").has()
 		admin.in(u.tenant).ask("submit", strings.Repeat("x", 1<<19), "Sched-Id:kept", "Sched-Target:"+u.tenant+".work", "Sched-Delay:1h", "Sched-Ack:1m").has("seq=1")
 		u.await("stats", "", "jobs", "1")
 	}
 	for _, u := range []user{shop, billing} {
-		intake := must(admin.js().Stream(t.Context(), "natsched-submit-"+u.tenant))
+		intake := Must(admin.js().Stream(t.Context(), "natsched-submit-"+u.tenant))
 		// A limit this low leaves no room for what has been taken.
 		cfg := intake.CachedInfo().Config
 		cfg.MaxBytes = 1 << 20
 		admin.stream(cfg)
-		eventually(t, "the intake is purged", func() bool { return stored(t, intake) == 0 })
+		Eventually(t, "the intake is purged", func() bool { return stored(t, intake) == 0 })
 	}
-	check(stop(running))
+	Check(stop(running))
 	s.serveAsDocumented()
 	for _, u := range []user{shop, billing} {
 		fired := u.events("fired")
@@ -134,8 +135,8 @@ func TestDocumentedPermissionsAreEnough(t *testing.T) {
 		for range 12 {
 			u.ask("add", strings.Repeat("x", 1<<19), "Sched-Id:churn", "Sched-Target:"+u.tenant+".a", "Sched-Delay:1h").has()
 		}
-		commits := must(admin.js().Stream(t.Context(), "KV_natsched-jobs-"+u.tenant))
-		eventually(t, "the journal is trimmed", func() bool { return must(commits.Info(t.Context())).State.FirstSeq > 1 })
+		commits := Must(admin.js().Stream(t.Context(), "KV_natsched-jobs-"+u.tenant))
+		Eventually(t, "the journal is trimmed", func() bool { return Must(commits.Info(t.Context())).State.FirstSeq > 1 })
 	}
 	if log := s.log.String(); strings.Contains(log, "Violation") {
 		t.Errorf("a right is missing: %.300s", log[strings.Index(log, "Violation"):])
@@ -150,7 +151,7 @@ func TestDocumentedPermissionsKeepATenantOut(t *testing.T) {
 	firing := work.next()
 	denied := func(subject string) {
 		t.Helper()
-		check(shop.nc.Flush())
+		Check(shop.nc.Flush())
 		if err := shop.nc.LastError(); !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), `"`+subject+`"`) {
 			t.Errorf("%s is not forbidden: the last error is %v", subject, err)
 		}
@@ -160,11 +161,11 @@ func TestDocumentedPermissionsKeepATenantOut(t *testing.T) {
 		"$KV.natsched-jobs-shop.log", "$KV.natsched-leaders.tenant.shop", "$JS.API.DIRECT.GET.KV_natsched-jobs-billing",
 		"$JS.API.STREAM.PURGE.KV_natsched-jobs-shop", "$NATSCHED.instances",
 	} {
-		check(shop.nc.Publish(subject, nil))
+		Check(shop.nc.Publish(subject, nil))
 		denied(subject)
 	}
 	for _, subject := range []string{">", "sched.billing.add", "sched.*.events.*", "sched.shop.add", "billing.>", "_INBOX.>", "_INBOX_billing.>", "$KV.>"} {
-		must(shop.nc.SubscribeSync(subject))
+		Must(shop.nc.SubscribeSync(subject))
 		denied(subject)
 	}
 	respond(firing.Msg, nil)
@@ -181,10 +182,10 @@ func TestAReplySubjectCannotReachAnotherTenantsBuckets(t *testing.T) {
 	for _, guess := range guesses {
 		msg := shop.message("submit", "", "Sched-Target:shop.work", "Sched-Delay:1h")
 		msg.Reply = guess
-		check(shop.nc.PublishMsg(msg))
+		Check(shop.nc.PublishMsg(msg))
 	}
 	shop.await("stats", "", "jobs", strconv.Itoa(len(guesses)))
-	check(stop(running))
+	Check(stop(running))
 	s.serveAsDocumented()
 	billing.get("kept").has()
 }
@@ -192,7 +193,7 @@ func TestAReplySubjectCannotReachAnotherTenantsBuckets(t *testing.T) {
 func TestForbiddenPublishIsAFailure(t *testing.T) {
 	s, shop, _ := documentedSite(t)
 	s.serveAsDocumented(">")
-	admin := user{t, must(s.server.Connect()), ""}
+	admin := user{t, Must(s.server.Connect()), ""}
 	admin.listen("mail.>")
 	allowed := shop.listen("shop.a")
 	var jobs []string
@@ -202,6 +203,6 @@ func TestForbiddenPublishIsAFailure(t *testing.T) {
 	shop.ask("batch", `{"jobs":[`+strings.Join(jobs, ",")+`]}`).has()
 	shop.await("stats", "", "jobs", "0")
 	dead := shop.ask("list", `{"state":"dead"}`).has("total=4", "jobs.*.failures=2 2 2 2")
-	equal(t, "errors that name permissions", strings.Count(dead.field("jobs.*.last_error"), "permissions"), 4)
-	equal(t, "allowed firings", allowed.arrived("Sched-Fired-Run"), "1 1 1")
+	Equal(t, "errors that name permissions", strings.Count(dead.field("jobs.*.last_error"), "permissions"), 4)
+	Equal(t, "allowed firings", allowed.arrived("Sched-Fired-Run"), "1 1 1")
 }

@@ -11,13 +11,14 @@ import (
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // fill puts the tenant in standby and adds jobs that are all due, each with its number at the head of 256 bytes.
 func fill(tb testing.TB, b *brokertest.Broker, jobs int) {
 	tb.Helper()
-	must(b.Client.Standby(tb.Context()))
-	p := must(b.Client.Pipeline(client.PipelineConfig{}))
+	Must(b.Client.Standby(tb.Context()))
+	p := Must(b.Client.Pipeline(client.PipelineConfig{}))
 	defer p.Close()
 	spec := client.Spec{Target: "work", At: b.Now(), Payload: make([]byte, 256)}
 	for i := range jobs {
@@ -31,22 +32,22 @@ func fill(tb testing.TB, b *brokertest.Broker, jobs int) {
 	}
 }
 
-// burst fires the jobs of fill at a worker with a 1 ms handler, cuts that worker off
+// burst fires the jobs of fill at a worker whose handler calls work, cuts that worker off
 // halfway and starts another. It returns how many firings were handled twice.
-func burst(tb testing.TB, b *brokertest.Broker, jobs int) (repeats int) {
+func burst(tb testing.TB, b *brokertest.Broker, jobs int, work func()) (repeats int) {
 	tb.Helper()
 	const window = 256
 	cfg := client.WorkerConfig{Concurrency: window, MaxInFlight: window, Ack: 2 * time.Second}
 	handled := make([]atomic.Int32, jobs)
 	var total atomic.Int64
 	handle := func(_ context.Context, f client.Firing) error {
-		time.Sleep(time.Millisecond)
+		work()
 		handled[binary.BigEndian.Uint32(f.Payload)].Add(1)
 		total.Add(1)
 		return nil
 	}
 	doomed := b.Connect()
-	first := must(quietClient(doomed).Work(tb.Context(), "work", func(ctx context.Context, f client.Firing) error {
+	first := Must(quietClient(doomed).Work(tb.Context(), "work", func(ctx context.Context, f client.Firing) error {
 		if total.Load() >= int64(jobs/2) {
 			doomed.Close()
 			return nil // undone, and the confirmation cannot leave
@@ -73,11 +74,11 @@ func burst(tb testing.TB, b *brokertest.Broker, jobs int) (repeats int) {
 // fireAll ends the standby and returns when no job is left.
 func fireAll(tb testing.TB, b *brokertest.Broker, jobs int) {
 	tb.Helper()
-	must(b.Client.Start(tb.Context()))
+	Must(b.Client.Start(tb.Context()))
 	for left := jobs; left > 0; {
 		before := left
-		eventually(tb, "more jobs are done", func() bool {
-			left = must(b.Client.Stats(tb.Context())).Jobs
+		Eventually(tb, "more jobs are done", func() bool {
+			left = Must(b.Client.Stats(tb.Context())).Jobs
 			return left < before
 		})
 	}
@@ -88,7 +89,7 @@ func TestBurstLosesNothingWhenAWorkerIsKilled(t *testing.T) {
 	const jobs = 3000
 	b := brokertest.Start(t, brokertest.WithRealClock())
 	fill(t, b, jobs)
-	t.Logf("%d firings were handled twice", burst(t, b, jobs))
+	t.Logf("%d firings were handled twice", burst(t, b, jobs, func() {}))
 }
 
 // watchHeap returns a function that gives the most heap in use since, in MB.
@@ -122,7 +123,7 @@ func BenchmarkBurst(b *testing.B) {
 	fill(b, broker, b.N)
 	peak := watchHeap()
 	b.ResetTimer()
-	repeats := burst(b, broker, b.N)
+	repeats := burst(b, broker, b.N, func() { time.Sleep(time.Millisecond) })
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "jobs/s")
 	b.ReportMetric(float64(repeats), "repeats")
 	b.ReportMetric(peak(), "peak-heap-MB")
@@ -138,7 +139,7 @@ func BenchmarkPipeline(b *testing.B) {
 func BenchmarkWorker(b *testing.B) {
 	broker := brokertest.Start(b, brokertest.WithRealClock())
 	fill(b, broker, b.N)
-	must(broker.Client.Work(b.Context(), "work", doNothing, client.WorkerConfig{}))
+	Must(broker.Client.Work(b.Context(), "work", doNothing, client.WorkerConfig{}))
 	b.ResetTimer()
 	fireAll(b, broker, b.N)
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "jobs/s")

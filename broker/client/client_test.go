@@ -15,6 +15,7 @@ import (
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -24,74 +25,74 @@ func TestLifeOfAJob(t *testing.T) {
 	b := brokertest.Start(t)
 	c, ctx, start := b.Client, t.Context(), b.Now()
 	events, firings := make(chan client.Event, 10), make(chan client.Firing, 10)
-	must(c.Listen(ctx, func(e client.Event) { events <- e }, "Scheduled", payload.EventRemoved))
-	must(c.Subscribe(ctx, "work", func(f client.Firing) { firings <- f }))
+	Must(c.Listen(ctx, func(e client.Event) { events <- e }, "Scheduled", payload.EventRemoved))
+	Must(c.Subscribe(ctx, "work", func(f client.Firing) { firings <- f }))
 
 	spec := client.Spec{ID: "größe 7", Target: "work", Period: time.Hour, Headers: client.Header{"Trace": {"a", "b"}}}
 	for i := range 256 {
 		spec.Payload = append(spec.Payload, byte(i))
 	}
-	added := must(c.Add(ctx, spec))
-	equal(t, "status", added.Status, payload.StatusCreated)
-	equal(t, "next", added.Next.Sub(start), time.Hour)
-	equal(t, "declared again", must(c.Add(ctx, spec)).Status, payload.StatusUnchanged)
+	added := Must(c.Add(ctx, spec))
+	Equal(t, "status", added.Status, payload.StatusCreated)
+	Equal(t, "next", added.Next.Sub(start), time.Hour)
+	Equal(t, "declared again", Must(c.Add(ctx, spec)).Status, payload.StatusUnchanged)
 	spec.IfExists = payload.IfExistsFail
 	wantError(t, errOf(c.Add(ctx, spec)), client.ErrExists)
-	equal(t, "payload", string(must(c.Get(ctx, spec.ID)).Payload), string(spec.Payload))
+	Equal(t, "payload", string(Must(c.Get(ctx, spec.ID)).Payload), string(spec.Payload))
 
 	b.Advance(time.Hour)
 	got := receive(t, firings)
 	want := client.Firing{
-		ID: got.ID, Job: spec.ID, Subject: "work", Due: start.Add(time.Hour), Run: 1, Attempt: 1, Header: spec.Headers, Payload: spec.Payload,
+		ID: got.ID, Job: spec.ID, Subject: "work", Due: start.Add(time.Hour), Run: 1, Attempt: 1, Ack: payload.DefaultAck, Header: spec.Headers, Payload: spec.Payload,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("firing = %+v, want %+v", got, want)
 	}
 
 	byID := payload.ByID(spec.ID)
-	equal(t, "paused", must(c.Pause(ctx, byID)), 1)
-	must(c.Run(ctx, spec.ID))
-	equal(t, "run", receive(t, firings).Run, 2)
+	Equal(t, "paused", Must(c.Pause(ctx, byID)), 1)
+	Must(c.Run(ctx, spec.ID))
+	Equal(t, "run", receive(t, firings).Run, 2)
 	b.Advance(0)
-	equal(t, "resumed", must(c.Resume(ctx, byID)), 1)
-	updated := must(c.Update(ctx, payload.Update{ID: spec.ID, Set: client.Spec{Period: time.Minute}}))
-	equal(t, "period", updated.Period, time.Minute)
+	Equal(t, "resumed", Must(c.Resume(ctx, byID)), 1)
+	updated := Must(c.Update(ctx, payload.Update{ID: spec.ID, Set: client.Spec{Period: time.Minute}}))
+	Equal(t, "period", updated.Period, time.Minute)
 
-	equal(t, "history", len(collect(c.History(ctx, payload.HistoryQuery{Paging: payload.Paging{Limit: 1}}))), 2)
-	equal(t, "replayed", must(c.Replay(ctx, payload.ReplayQuery{From: payload.TimeOf(start), To: payload.TimeOf(b.Now())})), 2)
+	Equal(t, "history", len(collect(c.History(ctx, payload.HistoryQuery{Paging: payload.Paging{Limit: 1}}))), 2)
+	Equal(t, "replayed", Must(c.Replay(ctx, payload.ReplayQuery{From: payload.TimeOf(start), To: payload.TimeOf(b.Now())})), 2)
 	if ids := []string{receive(t, firings).ID, receive(t, firings).ID}; !slices.Contains(ids, got.ID) {
 		t.Errorf("replayed %q, without %q", ids, got.ID)
 	}
 	b.Advance(0)
 
-	equal(t, "count", must(c.Count(ctx, payload.All())), 1)
-	equal(t, "removed", must(c.Remove(ctx, byID)).Removed, 1)
+	Equal(t, "count", Must(c.Count(ctx, payload.All())), 1)
+	Equal(t, "removed", Must(c.Remove(ctx, byID)).Removed, 1)
 	wantError(t, errOf(c.Get(ctx, spec.ID)), client.ErrNotFound)
 	wantError(t, errOf(c.Remove(ctx, payload.Selection{})), client.ErrInvalid)
-	equal(t, "first event", receive(t, events).Kind, payload.EventScheduled)
-	equal(t, "second event", receive(t, events).Kind, payload.EventRemoved)
+	Equal(t, "first event", receive(t, events).Kind, payload.EventScheduled)
+	Equal(t, "second event", receive(t, events).Kind, payload.EventRemoved)
 }
 
 func TestTenantOperations(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t, brokertest.WithService(service.Config{Tenants: []service.Tenant{{Name: "shop"}, {Name: "shop2"}}}))
 	c, other, ctx := b.ClientFor("shop"), b.ClientFor("shop2"), t.Context()
-	must(c.Add(ctx, client.Spec{Target: "shop.a", Delay: 90 * time.Second}))
-	must(other.Add(ctx, client.Spec{Target: "shop2.a", Delay: time.Hour}))
+	Must(c.Add(ctx, client.Spec{Target: "shop.a", Delay: 90 * time.Second}))
+	Must(other.Add(ctx, client.Spec{Target: "shop2.a", Delay: time.Hour}))
 	wantError(t, errOf(c.Add(ctx, client.Spec{Target: "shop2.a", Delay: time.Hour})), client.ErrForbidden)
 	wantError(t, errOf(b.ClientFor("shop3").Stats(ctx)), client.ErrNotServed)
 
-	if counts := must(c.Timeline(ctx, payload.TimelineQuery{Count: 3})).Counts; !slices.Equal(counts, []int{0, 1, 0}) {
+	if counts := Must(c.Timeline(ctx, payload.TimelineQuery{Count: 3})).Counts; !slices.Equal(counts, []int{0, 1, 0}) {
 		t.Errorf("timeline = %v", counts)
 	}
-	equal(t, "previewed", len(must(c.Preview(ctx, payload.PreviewQuery{Spec: client.Spec{Cron: "@daily"}, Count: 3})).Next), 3)
-	equal(t, "standby", must(c.Standby(ctx)).State, payload.ModeStandby)
-	equal(t, "start", must(c.Start(ctx)).State, payload.ModeStarted)
-	must(c.Register(ctx, payload.Runner{Target: "shop.>", Rate: 5}))
-	equal(t, "unregistered rate", must(c.Unregister(ctx, "shop.>")).Rate, 5)
-	equal(t, "runners", len(must(c.Runners(ctx))), 0)
-	equal(t, "removed", must(c.Remove(ctx, payload.All())).Removed, 1)
-	equal(t, "the other's jobs", must(other.Stats(ctx)).Jobs, 1)
+	Equal(t, "previewed", len(Must(c.Preview(ctx, payload.PreviewQuery{Spec: client.Spec{Cron: "@daily"}, Count: 3})).Next), 3)
+	Equal(t, "standby", Must(c.Standby(ctx)).State, payload.ModeStandby)
+	Equal(t, "start", Must(c.Start(ctx)).State, payload.ModeStarted)
+	Must(c.Register(ctx, payload.Runner{Target: "shop.>", Rate: 5}))
+	Equal(t, "unregistered rate", Must(c.Unregister(ctx, "shop.>")).Rate, 5)
+	Equal(t, "runners", len(Must(c.Runners(ctx))), 0)
+	Equal(t, "removed", Must(c.Remove(ctx, payload.All())).Removed, 1)
+	Equal(t, "the other's jobs", Must(other.Stats(ctx)).Jobs, 1)
 }
 
 func TestBatchAndList(t *testing.T) {
@@ -112,14 +113,14 @@ func TestBatchAndList(t *testing.T) {
 			t.Errorf("%v does not point at the last job", err)
 		}
 	}
-	equal(t, "jobs after refusals", must(c.Stats(ctx)).Jobs, 0)
+	Equal(t, "jobs after refusals", Must(c.Stats(ctx)).Jobs, 0)
 
 	specs[0].RequestID = "once"
-	equal(t, "status", must(c.Batch(ctx, specs))[24].Status, payload.StatusCreated)
-	equal(t, "status when repeated", must(c.Batch(ctx, specs))[24].Status, payload.StatusDuplicate)
+	Equal(t, "status", Must(c.Batch(ctx, specs))[24].Status, payload.StatusCreated)
+	Equal(t, "status when repeated", Must(c.Batch(ctx, specs))[24].Status, payload.StatusDuplicate)
 	jobs := c.List(ctx, payload.ListQuery{Paging: payload.Paging{Limit: 10}})
 	for first, err := range jobs {
-		equal(t, "first job", must(first, err).ID, "0")
+		Equal(t, "first job", Must(first, err).ID, "0")
 		break
 	}
 	if got := collect(jobs); !slices.EqualFunc(got, specs, func(job client.Job, spec client.Spec) bool { return job.ID == spec.ID }) {
@@ -133,15 +134,15 @@ func TestExportAndImportMoveJobsOfEverySize(t *testing.T) {
 	to := brokertest.Start(t, brokertest.StartingAt(from.Now())).Client
 	large := inAnHour("large")
 	large.Payload = bytes.Repeat([]byte{0xfe}, int(from.Conn.MaxPayload())*9/10)
-	must(from.Client.Add(ctx, large))
-	equal(t, "large payload", bytes.Equal(must(from.Client.Get(ctx, "large")).Payload, large.Payload), true)
+	Must(from.Client.Add(ctx, large))
+	Equal(t, "large payload", bytes.Equal(Must(from.Client.Get(ctx, "large")).Payload, large.Payload), true)
 	for i := range 100 {
 		spec := inAnHour(fmt.Sprint(i))
 		spec.Payload = bytes.Repeat([]byte{byte(i)}, 15_000)
-		must(from.Client.Add(ctx, spec))
+		Must(from.Client.Add(ctx, spec))
 	}
 	jobs := collect(from.Client.Export(ctx))
-	equal(t, "exported", len(jobs), 101)
+	Equal(t, "exported", len(jobs), 101)
 
 	for _, bad := range []client.Spec{
 		{Target: "work", Cron: "not cron"},
@@ -158,15 +159,15 @@ func TestExportAndImportMoveJobsOfEverySize(t *testing.T) {
 		t.Errorf("got %v, want job 1 refused", err)
 	}
 	wantError(t, to.CheckImport(ctx, jobs), nil)
-	equal(t, "jobs after refusals and a dry run", must(to.Stats(ctx)).Jobs, 0)
+	Equal(t, "jobs after refusals and a dry run", Must(to.Stats(ctx)).Jobs, 0)
 
-	equal(t, "imported", must(to.Import(ctx, jobs)), len(jobs))
+	Equal(t, "imported", Must(to.Import(ctx, jobs)), len(jobs))
 	for _, want := range jobs {
-		if got := must(to.Get(ctx, want.ID)); !bytes.Equal(got.Payload, want.Payload) || !got.Next.Equal(want.Next.Time) {
+		if got := Must(to.Get(ctx, want.ID)); !bytes.Equal(got.Payload, want.Payload) || !got.Next.Equal(want.Next.Time) {
 			t.Errorf("job %s changed on the way", want.ID)
 		}
 	}
-	equal(t, "large payload", bytes.Equal(must(to.Get(ctx, "large")).Payload, large.Payload), true)
+	Equal(t, "large payload", bytes.Equal(Must(to.Get(ctx, "large")).Payload, large.Payload), true)
 }
 
 func TestSubmitWorksWhileNoSchedulerRuns(t *testing.T) {
@@ -175,10 +176,10 @@ func TestSubmitWorksWhileNoSchedulerRuns(t *testing.T) {
 	b.Stop()
 	spec := inAnHour("")
 	spec.RequestID = "once"
-	first := must(b.Client.Submit(t.Context(), spec))
-	equal(t, "repeated", must(b.Client.Submit(t.Context(), spec)), client.Submitted{Sequence: first.Sequence, Duplicate: true})
+	first := Must(b.Client.Submit(t.Context(), spec))
+	Equal(t, "repeated", Must(b.Client.Submit(t.Context(), spec)), client.Submitted{Sequence: first.Sequence, Duplicate: true})
 	b.Restart()
-	eventually(t, "the submission is a job", func() bool { return errOf(b.Client.Get(t.Context(), first.ID)) == nil })
+	Eventually(t, "the submission is a job", func() bool { return errOf(b.Client.Get(t.Context(), first.ID)) == nil })
 }
 
 func TestPipelineReportsEachJob(t *testing.T) {
@@ -186,7 +187,7 @@ func TestPipelineReportsEachJob(t *testing.T) {
 	c, ctx := brokertest.Start(t).Client, t.Context()
 	statuses := map[payload.Status]int{}
 	var refused []string
-	p := must(c.Pipeline(client.PipelineConfig{OnResult: func(spec client.Spec, added client.Added, err error) {
+	p := Must(c.Pipeline(client.PipelineConfig{OnResult: func(spec client.Spec, added client.Added, err error) {
 		if statuses[added.Status]++; err != nil {
 			refused = append(refused, spec.ID)
 		}
@@ -201,10 +202,10 @@ func TestPipelineReportsEachJob(t *testing.T) {
 	wantError(t, p.Wait(ctx), nil)
 	wantError(t, p.Add(ctx, client.Spec{ID: "bad", Target: "work", Cron: "61 * * * *"}), nil)
 	wantError(t, p.Wait(ctx), client.ErrInvalid)
-	equal(t, "created", statuses[payload.StatusCreated], 100)
-	equal(t, "replaced", statuses[payload.StatusReplaced], 100)
-	equal(t, "refused", strings.Join(refused, ","), "bad")
-	equal(t, "payload", must(c.Get(ctx, "7")).Payload[0], 107)
+	Equal(t, "created", statuses[payload.StatusCreated], 100)
+	Equal(t, "replaced", statuses[payload.StatusReplaced], 100)
+	Equal(t, "refused", strings.Join(refused, ","), "bad")
+	Equal(t, "payload", Must(c.Get(ctx, "7")).Payload[0], 107)
 }
 
 func TestLostRepliesMakeOneJobEach(t *testing.T) {
@@ -212,9 +213,9 @@ func TestLostRepliesMakeOneJobEach(t *testing.T) {
 	b, ctx := brokertest.Start(t), t.Context()
 	// The relay passes requests on to the scheduler, and loses the first reply to each.
 	seen := map[string]bool{}
-	must(b.Conn.Subscribe("sched.relay.*", func(msg *nats.Msg) {
+	Must(b.Conn.Subscribe("sched.relay.*", func(msg *nats.Msg) {
 		subject, id := strings.Replace(msg.Subject, "relay", "default", 1), msg.Header.Get(payload.HeaderMsgID)
-		reply := must(b.Conn.RequestMsg(&nats.Msg{Subject: subject, Header: msg.Header, Data: msg.Data}, patience))
+		reply := Must(b.Conn.RequestMsg(&nats.Msg{Subject: subject, Header: msg.Header, Data: msg.Data}, Patience))
 		if seen[id] {
 			_ = msg.RespondMsg(reply)
 		}
@@ -225,29 +226,29 @@ func TestLostRepliesMakeOneJobEach(t *testing.T) {
 	exclusive.IfExists = payload.IfExistsFail
 	var adding sync.WaitGroup
 	for _, add := range []func() client.Added{
-		func() client.Added { return must(c.Add(ctx, inAnHour(""))) },
-		func() client.Added { return must(c.Add(ctx, exclusive)) },
-		func() client.Added { return must(addPipelined(ctx, c, inAnHour(""))) },
-		func() client.Added { return must(c.Batch(ctx, []client.Spec{inAnHour(""), inAnHour("")}))[1] },
+		func() client.Added { return Must(c.Add(ctx, inAnHour(""))) },
+		func() client.Added { return Must(c.Add(ctx, exclusive)) },
+		func() client.Added { return Must(addPipelined(ctx, c, inAnHour(""))) },
+		func() client.Added { return Must(c.Batch(ctx, []client.Spec{inAnHour(""), inAnHour("")}))[1] },
 	} {
 		adding.Go(func() {
 			added := add()
-			equal(t, "status", added.Status, payload.StatusCreated)
-			equal(t, "next", added.Next, must(b.Client.Get(ctx, added.ID)).Next)
+			Equal(t, "status", added.Status, payload.StatusCreated)
+			Equal(t, "next", added.Next, Must(b.Client.Get(ctx, added.ID)).Next)
 		})
 	}
-	submitted := must(c.Submit(ctx, inAnHour("")))
-	equal(t, "submitted", submitted, client.Submitted{ID: submitted.ID, Sequence: 1})
+	submitted := Must(c.Submit(ctx, inAnHour("")))
+	Equal(t, "submitted", submitted, client.Submitted{ID: submitted.ID, Sequence: 1})
 	adding.Wait()
-	eventually(t, "the submission is a job", func() bool { return errOf(b.Client.Get(ctx, submitted.ID)) == nil })
-	equal(t, "jobs", must(b.Client.Stats(ctx)).Jobs, 6)
+	Eventually(t, "the submission is a job", func() bool { return errOf(b.Client.Get(ctx, submitted.ID)) == nil })
+	Equal(t, "jobs", Must(b.Client.Stats(ctx)).Jobs, 6)
 }
 
 func TestAddsRideThroughRestartsWithNoDuplicate(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
 	c, ctx := b.Client, t.Context()
-	p := must(c.Pipeline(client.PipelineConfig{MaxInFlight: 64}))
+	p := Must(c.Pipeline(client.PipelineConfig{MaxInFlight: 64}))
 	defer p.Close()
 	stop := make(chan struct{})
 	var adding sync.WaitGroup
@@ -261,7 +262,7 @@ func TestAddsRideThroughRestartsWithNoDuplicate(t *testing.T) {
 				select {
 				case <-stop:
 					return
-				case <-time.After(100 * time.Microsecond):
+				default:
 				}
 				if err := add(); err != nil {
 					t.Error(err)
@@ -272,16 +273,19 @@ func TestAddsRideThroughRestartsWithNoDuplicate(t *testing.T) {
 		})
 	}
 	for round := range 3 {
-		before := must(c.Stats(ctx)).Jobs
-		eventually(t, "more jobs are added", func() bool { return must(c.Stats(ctx)).Jobs > before+100 })
+		before := Must(c.Stats(ctx)).Jobs
+		Eventually(t, "more jobs are added", func() bool { return Must(c.Stats(ctx)).Jobs > before+100 })
 		b.Stop()
 		if round == 0 {
-			time.Sleep(2 * time.Second) // longer than a client waits for a tenant that it has never seen
+			// The adds must outlast the time for which a new client waits for a tenant.
+			for range 2 {
+				wantError(t, errOf(quietClient(b.Conn).Stats(ctx)), client.ErrNotServed)
+			}
 		}
 		b.Restart()
 	}
 	close(stop)
 	adding.Wait()
 	wantError(t, p.Wait(ctx), nil)
-	equal(t, "jobs", must(c.Stats(ctx)).Jobs, counts[0]+counts[1])
+	Equal(t, "jobs", Must(c.Stats(ctx)).Jobs, counts[0]+counts[1])
 }

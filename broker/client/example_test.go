@@ -12,16 +12,17 @@ import (
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
 
 // connect stands in for nats.Connect and a running `natsched serve`.
 func connect(ctx context.Context) (nc *nats.Conn, stop func()) {
-	store, quiet := must(os.MkdirTemp("", "natsched")), slog.New(slog.DiscardHandler)
-	server := must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: store, NoSync: true, Logger: quiet}))
-	scheduler := must(service.Open(ctx, must(server.Connect()), service.Config{Logger: quiet}))
-	return must(server.Connect()), func() {
+	store, quiet := Must(os.MkdirTemp("", "natsched")), slog.New(slog.DiscardHandler)
+	server := Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: store, NoSync: true, Logger: quiet}))
+	scheduler := Must(service.Open(ctx, Must(server.Connect()), service.Config{Logger: quiet}))
+	return Must(server.Connect()), func() {
 		_ = scheduler.Shutdown(ctx)
 		server.Shutdown()
 		_ = os.RemoveAll(store)
@@ -32,14 +33,14 @@ func Example() {
 	ctx := context.Background()
 	nc, stop := connect(ctx)
 	defer stop()
-	c := must(client.New(nc, "default"))
+	c := Must(client.New(nc, "default"))
 
-	added := must(c.Add(ctx, client.Spec{ID: "order-7", Target: "orders.timeout", Delay: 30 * time.Minute}))
+	added := Must(c.Add(ctx, client.Spec{ID: "order-7", Target: "orders.timeout", Delay: 30 * time.Minute}))
 	fmt.Println(added.ID, added.Status)
 	for job, err := range c.List(ctx, payload.ListQuery{Target: "orders.>"}) {
 		fmt.Println(job.ID, job.State, err)
 	}
-	must(c.Remove(ctx, payload.ByID("order-7")))
+	Must(c.Remove(ctx, payload.ByID("order-7")))
 	_, err := c.Get(ctx, "order-7")
 	fmt.Println(errors.Is(err, client.ErrNotFound))
 	// Output:
@@ -52,14 +53,14 @@ func ExampleClient_Work() {
 	ctx := context.Background()
 	nc, stop := connect(ctx)
 	defer stop()
-	c := must(client.New(nc, "default"))
+	c := Must(client.New(nc, "default"))
 
 	sent := make(chan string)
-	worker := must(c.Work(ctx, "mail.send", func(_ context.Context, f client.Firing) error {
+	worker := Must(c.Work(ctx, "mail.send", func(_ context.Context, f client.Firing) error {
 		sent <- string(f.Payload)
 		return nil
 	}, client.WorkerConfig{}))
-	must(c.Add(ctx, client.Spec{Target: "mail.send", Immediate: true, Payload: []byte("welcome")}))
+	Must(c.Add(ctx, client.Spec{Target: "mail.send", Immediate: true, Payload: []byte("welcome")}))
 	fmt.Println(<-sent, worker.Drain(ctx))
 	// Output: welcome <nil>
 }
@@ -68,15 +69,15 @@ func ExampleClient_Pipeline() {
 	ctx := context.Background()
 	nc, stop := connect(ctx)
 	defer stop()
-	c := must(client.New(nc, "default"))
+	c := Must(client.New(nc, "default"))
 
-	pipeline := must(c.Pipeline(client.PipelineConfig{}))
+	pipeline := Must(c.Pipeline(client.PipelineConfig{}))
 	defer pipeline.Close()
 	for range 1000 {
 		if err := pipeline.Add(ctx, client.Spec{Target: "mail.send", Delay: time.Hour}); err != nil {
 			fmt.Println(err)
 		}
 	}
-	fmt.Println(pipeline.Wait(ctx), must(c.Stats(ctx)).Jobs)
+	fmt.Println(pipeline.Wait(ctx), Must(c.Stats(ctx)).Jobs)
 	// Output: <nil> 1000
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -32,7 +33,7 @@ func bareServer(t *testing.T, config string) *embedded.Server {
 			t.Fatal(err)
 		}
 	}
-	server := must(embedded.Start(cfg))
+	server := Must(embedded.Start(cfg))
 	t.Cleanup(server.Shutdown)
 	return server
 }
@@ -47,7 +48,7 @@ type script struct {
 
 func play(nc *nats.Conn, answers ...string) *script {
 	s := &script{}
-	must(nc.Subscribe("sched.default.*", func(msg *nats.Msg) {
+	Must(nc.Subscribe("sched.default.*", func(msg *nats.Msg) {
 		s.mu.Lock()
 		answer := answers[min(len(s.ids), len(answers)-1)]
 		s.ids = append(s.ids, msg.Header.Get(payload.HeaderMsgID))
@@ -55,7 +56,7 @@ func play(nc *nats.Conn, answers ...string) *script {
 		reply := &nats.Msg{Subject: msg.Reply, Data: []byte(answer)}
 		if answer[0] != '{' {
 			reply.Header = nats.Header{payload.HeaderError: {answer}}
-			reply.Data = must(json.Marshal(payload.ErrorReply{Error: payload.Errorf(payload.Code(answer), "scripted")}))
+			reply.Data = Must(json.Marshal(payload.ErrorReply{Error: payload.Errorf(payload.Code(answer), "scripted")}))
 		}
 		if answer != silence {
 			_ = nc.PublishMsg(reply)
@@ -71,7 +72,7 @@ func (s *script) seen() []string {
 }
 
 func addPipelined(ctx context.Context, c *client.Client, spec client.Spec) (added client.Added, err error) {
-	p := must(c.Pipeline(client.PipelineConfig{OnResult: func(_ client.Spec, result client.Added, _ error) { added = result }}))
+	p := Must(c.Pipeline(client.PipelineConfig{OnResult: func(_ client.Spec, result client.Added, _ error) { added = result }}))
 	defer p.Close()
 	if err := p.Add(ctx, spec); err != nil {
 		return added, err
@@ -113,16 +114,16 @@ func TestAddIsResentUnderOneID(t *testing.T) {
 		"refusal after doubt": {answers: []string{"outcome_unknown", "unavailable", "full"}, err: client.ErrOutcomeUnknown},
 	} {
 		bothWays(t, name, func(t *testing.T, adderOf func(*client.Client) adder) {
-			nc := must(bareServer(t, "").Connect())
+			nc := Must(bareServer(t, "").Connect())
 			s := play(nc, test.answers...)
 			spec := inAnHour("a")
 			spec.RequestID = test.requestID
-			added, err := adderOf(must(client.New(nc, "default")))(t.Context(), spec)
+			added, err := adderOf(Must(client.New(nc, "default")))(t.Context(), spec)
 			wantError(t, err, test.err)
-			equal(t, "status", added.Status, test.status)
-			equal(t, "claims that nothing changed", errors.Is(err, client.ErrFull), errors.Is(test.err, client.ErrFull))
+			Equal(t, "status", added.Status, test.status)
+			Equal(t, "claims that nothing changed", errors.Is(err, client.ErrFull), errors.Is(test.err, client.ErrFull))
 			ids := s.seen()
-			equal(t, "tries", len(ids), len(test.answers))
+			Equal(t, "tries", len(ids), len(test.answers))
 			for _, id := range ids {
 				if id == "" || id != ids[0] {
 					t.Errorf("request ids = %q", ids)
@@ -145,24 +146,24 @@ func TestOnlyHarmlessRequestsAreResentInDoubt(t *testing.T) {
 		{payload.OpUpdate, "", false}, {payload.OpPause, "", false}, {payload.OpResume, "", false}, {payload.OpRetry, "", false},
 		{payload.OpReplay, "", false}, {payload.OpImport, "", false}, {payload.OpUnregister, "", false},
 	} {
-		nc := must(server.Connect())
+		nc := Must(server.Connect())
 		play(nc, "unavailable", "outcome_unknown", "{}")
-		_, err := must(client.New(nc, "default")).Request(t.Context(), test.op, nil, []byte(test.body))
+		_, err := Must(client.New(nc, "default")).Request(t.Context(), test.op, nil, []byte(test.body))
 		if test.resent && err != nil || !test.resent && !errors.Is(err, client.ErrOutcomeUnknown) {
 			t.Errorf("%s %s: %v", test.op, test.body, err)
 		}
 		nc.Close()
-		eventually(t, "the script has left", func() bool {
-			return errors.Is(errOf(must(server.Connect()).Request("sched.default.get", nil, time.Second)), nats.ErrNoResponders)
+		Eventually(t, "the script has left", func() bool {
+			return errors.Is(errOf(Must(server.Connect()).Request("sched.default.get", nil, time.Second)), nats.ErrNoResponders)
 		})
 	}
 }
 
 func TestContextEndingMidRequest(t *testing.T) {
 	t.Parallel()
-	nc := must(bareServer(t, "").Connect())
+	nc := Must(bareServer(t, "").Connect())
 	s := play(nc, silence)
-	c := must(client.New(nc, "default"))
+	c := Must(client.New(nc, "default"))
 	for i, test := range []struct {
 		op   payload.Op
 		want error
@@ -170,7 +171,7 @@ func TestContextEndingMidRequest(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		result := make(chan error)
 		go func() { result <- errOf(c.Request(ctx, test.op, nil, nil)) }()
-		eventually(t, "the request arrives", func() bool { return len(s.seen()) > i })
+		Eventually(t, "the request arrives", func() bool { return len(s.seen()) > i })
 		cancel()
 		err := receive(t, result)
 		wantError(t, err, test.want)
@@ -181,10 +182,10 @@ func TestContextEndingMidRequest(t *testing.T) {
 
 func TestSchedulingAFiringAgainGetsAnIDOfItsOwn(t *testing.T) {
 	t.Parallel()
-	nc := must(bareServer(t, "").Connect())
+	nc := Must(bareServer(t, "").Connect())
 	s := play(nc, "{}")
 	header := client.Header{"sched-fired-job": {"a"}, payload.HeaderMsgID: {"firing-1"}}
-	must(must(client.New(nc, "default")).Request(t.Context(), payload.OpAdd, header, nil))
+	Must(Must(client.New(nc, "default")).Request(t.Context(), payload.OpAdd, header, nil))
 	if id := s.seen()[0]; id == "" || id == "firing-1" || len(header) != 2 {
 		t.Errorf("request id = %q, and the caller's headers are %v", id, header)
 	}
@@ -194,7 +195,7 @@ func TestNobodyServesTheTenant(t *testing.T) {
 	t.Parallel()
 	wantError(t, errOf(client.New(nil, "")), client.ErrInvalid)
 	bothWays(t, "unknown", func(t *testing.T, adderOf func(*client.Client) adder) {
-		c := must(client.New(must(bareServer(t, "").Connect()), "shpo", client.WithTimeout(time.Hour)))
+		c := Must(client.New(Must(bareServer(t, "").Connect()), "shpo", client.WithTimeout(time.Hour)))
 		_, err := adderOf(c)(t.Context(), inAnHour("a"))
 		wantError(t, err, client.ErrNotServed)
 		wantError(t, err, client.ErrUnavailable)
@@ -203,10 +204,10 @@ func TestNobodyServesTheTenant(t *testing.T) {
 		}
 	})
 	bothWays(t, "failing over", func(t *testing.T, adderOf func(*client.Client) adder) {
-		nc := must(bareServer(t, "").Connect())
-		must(nc.Subscribe(payload.PingSubject("default"), func(msg *nats.Msg) { _ = msg.Respond(nil) }))
+		nc := Must(bareServer(t, "").Connect())
+		Must(nc.Subscribe(payload.PingSubject("default"), func(msg *nats.Msg) { _ = msg.Respond(nil) }))
 		time.AfterFunc(2*time.Second, func() { play(nc, "{}") })
-		must(adderOf(must(client.New(nc, "default")))(t.Context(), inAnHour("a")))
+		Must(adderOf(Must(client.New(nc, "default")))(t.Context(), inAnHour("a")))
 	})
 }
 
@@ -217,8 +218,8 @@ func TestPermissionsGiveForbidden(t *testing.T) {
 		{user: deaf, password: x, permissions: {subscribe: {deny: "_INBOX.>"}}}
 	]}`
 	connect := func(server *embedded.Server, user string) *client.Client {
-		nc := must(server.Connect(nats.UserInfo(user, "x"), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
-		return must(client.New(nc, "default", client.WithTimeout(time.Hour)))
+		nc := Must(server.Connect(nats.UserInfo(user, "x"), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
+		return Must(client.New(nc, "default", client.WithTimeout(time.Hour)))
 	}
 	bothWays(t, "publish", func(t *testing.T, adderOf func(*client.Client) adder) {
 		c := connect(bareServer(t, config), "mute")
@@ -241,9 +242,9 @@ func TestPermissionsGiveForbidden(t *testing.T) {
 func TestWhatHeadersCannotCarryIsNotSent(t *testing.T) {
 	t.Parallel()
 	bothWays(t, "add", func(t *testing.T, adderOf func(*client.Client) adder) {
-		nc := must(bareServer(t, "").Connect())
+		nc := Must(bareServer(t, "").Connect())
 		s := play(nc, "{}")
-		add := adderOf(must(client.New(nc, "default")))
+		add := adderOf(Must(client.New(nc, "default")))
 		for _, spoil := range []func(*client.Spec){
 			func(s *client.Spec) { s.ID = "a\r\nSched-Delay: 1s" },
 			func(s *client.Spec) { s.RequestID = "a\nb" },
@@ -259,20 +260,20 @@ func TestWhatHeadersCannotCarryIsNotSent(t *testing.T) {
 		large := inAnHour("a")
 		large.Payload = make([]byte, nc.MaxPayload()-10)
 		wantError(t, errOf(add(t.Context(), large)), client.ErrTooLarge)
-		must(add(t.Context(), inAnHour("a")))
-		equal(t, "requests sent", len(s.seen()), 1)
+		Must(add(t.Context(), inAnHour("a")))
+		Equal(t, "requests sent", len(s.seen()), 1)
 
 		nc.Close()
-		c := must(client.New(nc, "default"))
+		c := Must(client.New(nc, "default"))
 		wantError(t, errOf(c.Stats(t.Context())), nats.ErrConnectionClosed)
 	})
 }
 
 func TestPipelineBoundsAddsInFlight(t *testing.T) {
 	t.Parallel()
-	nc := must(bareServer(t, "").Connect())
+	nc := Must(bareServer(t, "").Connect())
 	play(nc, silence)
-	p := must(must(client.New(nc, "default")).Pipeline(client.PipelineConfig{MaxInFlight: 2}))
+	p := Must(Must(client.New(nc, "default")).Pipeline(client.PipelineConfig{MaxInFlight: 2}))
 	blocked := func(id string) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
@@ -289,7 +290,7 @@ func TestPipelineBoundsAddsInFlight(t *testing.T) {
 
 func TestClientDoesNotLinkTheServer(t *testing.T) {
 	t.Parallel()
-	deps := string(must(exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()))
+	deps := string(Must(exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()))
 	if !strings.Contains(deps, "nats-io/nats.go\n") {
 		t.Fatalf("go list printed %q", deps)
 	}
@@ -303,22 +304,22 @@ func TestClientDoesNotLinkTheServer(t *testing.T) {
 // JetStream delivers a message to any reply subject, and the message keeps its own subject.
 func TestPipelinePassesOverAMessageThatIsNoReply(t *testing.T) {
 	t.Parallel()
-	nc := must(bareServer(t, "").Connect())
+	nc := Must(bareServer(t, "").Connect())
 	t.Cleanup(nc.Close)
-	js := must(jetstream.New(nc))
-	stream := must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}}))
-	must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "C"}))
-	must(js.Publish(t.Context(), "s", nil))
-	adds := must(nc.SubscribeSync("sched.default.add"))
-	p := must(must(client.New(nc, "default")).Pipeline(client.PipelineConfig{}))
+	js := Must(jetstream.New(nc))
+	stream := Must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}}))
+	Must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "C"}))
+	Must(js.Publish(t.Context(), "s", nil))
+	adds := Must(nc.SubscribeSync("sched.default.add"))
+	p := Must(Must(client.New(nc, "default")).Pipeline(client.PipelineConfig{}))
 	defer p.Close()
 	wantError(t, p.Add(t.Context(), inAnHour("a")), nil)
 
-	add := must(adds.NextMsgWithContext(t.Context()))
+	add := Must(adds.NextMsgWithContext(t.Context()))
 	// A second subscriber shows when the message has come.
-	strays := must(nc.SubscribeSync(add.Reply))
+	strays := Must(nc.SubscribeSync(add.Reply))
 	wantError(t, nc.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.S.C", add.Reply, nil), nil)
-	equal(t, "subject", must(strays.NextMsgWithContext(t.Context())).Subject, "s")
+	Equal(t, "subject", Must(strays.NextMsgWithContext(t.Context())).Subject, "s")
 	wantError(t, add.Respond([]byte(`{"id":"a","status":"created"}`)), nil)
 	wantError(t, p.Wait(t.Context()), nil)
 }

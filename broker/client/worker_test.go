@@ -15,6 +15,7 @@ import (
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/payload"
 )
@@ -22,7 +23,7 @@ import (
 func doNothing(context.Context, client.Firing) error { return nil }
 
 func quietClient(nc *nats.Conn) *client.Client {
-	return must(client.New(nc, "default", client.WithLogger(slog.New(slog.DiscardHandler))))
+	return Must(client.New(nc, "default", client.WithLogger(slog.New(slog.DiscardHandler))))
 }
 
 // gate is a handler that reports each firing and then waits to be let through.
@@ -48,7 +49,7 @@ func TestHandlersErrorDecidesWhatFollows(t *testing.T) {
 	b := brokertest.Start(t)
 	c, ctx := quietClient(b.Conn), t.Context()
 	var cured atomic.Bool
-	must(c.Work(ctx, "work", func(ctx context.Context, f client.Firing) error {
+	Must(c.Work(ctx, "work", func(ctx context.Context, f client.Firing) error {
 		switch {
 		case cured.Load(), f.Job == "flaky" && f.Attempt == 2:
 			return nil
@@ -65,15 +66,15 @@ func TestHandlersErrorDecidesWhatFollows(t *testing.T) {
 	for _, id := range []string{"flaky", "hopeless", "panics", "slow", "wordy"} {
 		spec := dueNow(id)
 		spec.Attempts = 3
-		must(c.Add(ctx, spec))
+		Must(c.Add(ctx, spec))
 	}
 	b.Advance(time.Minute)
 
 	dead := map[string]client.Job{}
 	for _, job := range collect(c.List(ctx, payload.ListQuery{State: payload.StateDead})) {
-		dead[job.ID] = must(c.Lookup(ctx, payload.Ref{Firing: job.Firing}))
+		dead[job.ID] = Must(c.Lookup(ctx, payload.Ref{Firing: job.Firing}))
 	}
-	equal(t, "dead firings", len(dead), 4)
+	Equal(t, "dead firings", len(dead), 4)
 	for id, want := range map[string]payload.Standing{
 		"hopeless": {Failures: 1, LastError: "charge: no such card"},
 		"panics":   {Failures: 3, LastError: "panic: boom"},
@@ -85,20 +86,20 @@ func TestHandlersErrorDecidesWhatFollows(t *testing.T) {
 		}
 	}
 	cured.Store(true)
-	equal(t, "retried", must(c.Retry(ctx, payload.Selection{All: true, State: payload.StateDead})), 4)
+	Equal(t, "retried", Must(c.Retry(ctx, payload.Selection{All: true, State: payload.StateDead})), 4)
 	b.Advance(0)
-	stats := must(c.Stats(ctx))
-	equal(t, "jobs and dead firings left", stats.Jobs+stats.Dead, 0)
+	stats := Must(c.Stats(ctx))
+	Equal(t, "jobs and dead firings left", stats.Jobs+stats.Dead, 0)
 }
 
 func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	t.Parallel()
 	c, ctx := brokertest.Start(t).Client, t.Context()
-	wide := must(c.Register(ctx, payload.Runner{Target: "orders.>", Ack: payload.Duration(time.Minute), MaxInFlight: 7, Rate: 5}))
-	must(c.Work(ctx, "orders.>", doNothing, client.WorkerConfig{}))
-	must(c.Work(ctx, "orders.mail", doNothing, client.WorkerConfig{Concurrency: 100}))
-	must(c.Work(ctx, "orders.pay", doNothing, client.WorkerConfig{Rate: 9}))
-	must(c.Work(ctx, "bulk", doNothing, client.WorkerConfig{Concurrency: 500}))
+	wide := Must(c.Register(ctx, payload.Runner{Target: "orders.>", Ack: payload.Duration(time.Minute), MaxInFlight: 7, Rate: 5}))
+	Must(c.Work(ctx, "orders.>", doNothing, client.WorkerConfig{}))
+	Must(c.Work(ctx, "orders.mail", doNothing, client.WorkerConfig{Concurrency: 100}))
+	Must(c.Work(ctx, "orders.pay", doNothing, client.WorkerConfig{Rate: 9}))
+	Must(c.Work(ctx, "bulk", doNothing, client.WorkerConfig{Concurrency: 500}))
 	want := map[string]payload.Runner{
 		"orders.>":   wide,
 		"orders.pay": {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: 7, Rate: 9},
@@ -107,10 +108,10 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	for _, cfg := range []client.WorkerConfig{{Concurrency: -1}, {Rate: -1}, {Ack: -1}, {Group: "a b"}, {Group: "a", EveryNode: true}} {
 		wantError(t, errOf(c.Work(ctx, "other", doNothing, cfg)), client.ErrInvalid)
 	}
-	runners := must(c.Runners(ctx))
-	equal(t, "runners", len(runners), len(want))
+	runners := Must(c.Runners(ctx))
+	Equal(t, "runners", len(runners), len(want))
 	for _, runner := range runners {
-		equal(t, "runner", runner, want[runner.Target])
+		Equal(t, "runner", runner, want[runner.Target])
 	}
 }
 
@@ -121,19 +122,19 @@ func TestOncePerClusterOrOnEveryNode(t *testing.T) {
 		var handled atomic.Int64
 		var workers []*client.Worker
 		for range 3 {
-			workers = append(workers, must(quietClient(b.Connect()).Work(t.Context(), "work", func(context.Context, client.Firing) error {
+			workers = append(workers, Must(quietClient(b.Connect()).Work(t.Context(), "work", func(context.Context, client.Firing) error {
 				handled.Add(1)
 				return nil
 			}, client.WorkerConfig{EveryNode: everyNode})))
 		}
 		for range 20 {
-			must(b.Client.Add(t.Context(), dueNow("")))
+			Must(b.Client.Add(t.Context(), dueNow("")))
 		}
 		b.Advance(0)
 		for _, worker := range workers {
 			wantError(t, worker.WaitIdle(t.Context()), nil)
 		}
-		equal(t, "handled", handled.Load(), want)
+		Equal(t, "handled", handled.Load(), want)
 	}
 }
 
@@ -142,21 +143,28 @@ func TestRunningAndQueuedFiringsAreKeptAlive(t *testing.T) {
 	b := brokertest.Start(t, brokertest.WithRealClock())
 	c, ctx, g := b.Client, t.Context(), newGate()
 	const ack = 2 * time.Second
-	worker := must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 2, Ack: ack}))
+	replies := Must(b.Conn.SubscribeSync("_INBOX.confirm.>"))
+	worker := Must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 2, Ack: ack}))
 	for range 5 {
-		must(c.Add(ctx, dueNow("")))
+		Must(c.Add(ctx, dueNow("")))
 	}
-	equal(t, "ack", receive(t, g.entered).Ack, ack)
+	Equal(t, "ack", receive(t, g.entered).Ack, ack)
 	receive(t, g.entered)
-	time.Sleep(ack * 3 / 2)
-	equal(t, "running", len(worker.Running()), 2)
+	// Five heartbeats for one firing span more than its time to confirm.
+	for heartbeats, kept := map[string]int{}, 0; kept < 5; {
+		subject := Must(replies.NextMsg(Patience)).Subject
+		if heartbeats[subject]++; heartbeats[subject] == 5 {
+			kept++
+		}
+	}
+	Equal(t, "running", len(worker.Running()), 2)
 	close(g.open)
 	b.Advance(0)
-	equal(t, "running at the end", len(worker.Running()), 0)
+	Equal(t, "running at the end", len(worker.Running()), 0)
 	history := collect(c.History(ctx, payload.HistoryQuery{}))
-	equal(t, "finished", len(history), 5)
+	Equal(t, "finished", len(history), 5)
 	for _, firing := range history {
-		equal(t, "attempts", firing.Attempts, 1)
+		Equal(t, "attempts", firing.Attempts, 1)
 	}
 }
 
@@ -164,8 +172,8 @@ func TestResendOfARunningFiringDoesNotRunItAgain(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
 	g := newGate()
-	worker := must(b.Client.Work(t.Context(), "work", g.handle, client.WorkerConfig{}))
-	replies := must(b.Conn.SubscribeSync("leader.*"))
+	worker := Must(b.Client.Work(t.Context(), "work", g.handle, client.WorkerConfig{}))
+	replies := Must(b.Conn.SubscribeSync("leader.*"))
 	for _, leader := range []string{"leader.old", "leader.new"} {
 		wantError(t, b.Conn.PublishMsg(&nats.Msg{Subject: "work", Reply: leader, Header: nats.Header{
 			payload.HeaderMsgID: {"firing-1"}, payload.HeaderFiredJob: {"a"}, payload.HeaderFiredAck: {"1h"},
@@ -175,36 +183,36 @@ func TestResendOfARunningFiringDoesNotRunItAgain(t *testing.T) {
 	b.Advance(0)
 	close(g.open)
 	wantError(t, worker.WaitIdle(t.Context()), nil)
-	equal(t, "confirmed to", must(replies.NextMsg(patience)).Subject, "leader.new")
-	equal(t, "further runs", len(g.entered), 0)
+	Equal(t, "confirmed to", Must(replies.NextMsg(Patience)).Subject, "leader.new")
+	Equal(t, "further runs", len(g.entered), 0)
 }
 
 func TestDrainGivesBackWhatHasNotStarted(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
 	c, ctx, g := b.Client, t.Context(), newGate()
-	first := must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 1}))
+	first := Must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 1}))
 	for range 10 {
-		must(c.Add(ctx, dueNow("")))
+		Must(c.Add(ctx, dueNow("")))
 	}
 	receive(t, g.entered)
-	eventually(t, "all are sent", func() bool { return must(c.Stats(ctx)).InFlight == 10 })
+	Eventually(t, "all are sent", func() bool { return Must(c.Stats(ctx)).InFlight == 10 })
 	drained := make(chan error, 1)
 	go func() { drained <- first.Drain(ctx) }()
 
 	next := newGate()
 	close(next.open)
-	must(c.Work(ctx, "work", next.handle, client.WorkerConfig{}))
+	Must(c.Work(ctx, "work", next.handle, client.WorkerConfig{}))
 	for range 9 {
-		equal(t, "attempt", receive(t, next.entered).Attempt, 1)
+		Equal(t, "attempt", receive(t, next.entered).Attempt, 1)
 	}
-	equal(t, "drained while a handler runs", len(drained), 0)
+	Equal(t, "drained while a handler runs", len(drained), 0)
 	close(g.open)
 	wantError(t, receive(t, drained), nil)
 	wantError(t, first.Drain(ctx), nil)
 	b.Advance(0)
-	equal(t, "jobs left", must(c.Stats(ctx)).Jobs, 0)
-	equal(t, "further runs", len(g.entered)+len(next.entered), 0)
+	Equal(t, "jobs left", Must(c.Stats(ctx)).Jobs, 0)
+	Equal(t, "further runs", len(g.entered)+len(next.entered), 0)
 }
 
 func TestHandlersAreCancelledWhenTheyCannotFinish(t *testing.T) {
@@ -217,12 +225,12 @@ func TestHandlersAreCancelledWhenTheyCannotFinish(t *testing.T) {
 	} {
 		b := brokertest.Start(t)
 		nc, g := b.Connect(), newGate()
-		worker := must(quietClient(nc).Work(t.Context(), "work", g.handle, client.WorkerConfig{Ack: time.Second}))
-		must(b.Client.Add(t.Context(), dueNow("a")))
+		worker := Must(quietClient(nc).Work(t.Context(), "work", g.handle, client.WorkerConfig{Ack: time.Second}))
+		Must(b.Client.Add(t.Context(), dueNow("a")))
 		receive(t, g.entered)
 		interrupt(nc, worker)
 		receive(t, worker.Done())
-		equal(t, "jobs left", must(b.Client.Stats(t.Context())).Jobs, 1)
+		Equal(t, "jobs left", Must(b.Client.Stats(t.Context())).Jobs, 1)
 	}
 }
 
@@ -236,11 +244,11 @@ func (l logLines) Write(line []byte) (int, error) {
 func TestFailureOnAStreamsSubjectIsRetried(t *testing.T) {
 	t.Parallel()
 	b, ctx := brokertest.Start(t), t.Context()
-	stream := must(must(jetstream.New(b.Conn)).CreateStream(ctx, jetstream.StreamConfig{Name: "WORK", Subjects: []string{"work"}}))
+	stream := Must(Must(jetstream.New(b.Conn)).CreateStream(ctx, jetstream.StreamConfig{Name: "WORK", Subjects: []string{"work"}}))
 	lines := make(logLines, 10)
-	c := must(client.New(b.Conn, "default", client.WithLogger(slog.New(slog.NewTextHandler(lines, nil)))))
+	c := Must(client.New(b.Conn, "default", client.WithLogger(slog.New(slog.NewTextHandler(lines, nil)))))
 	attempts, stored1 := make(chan int, 10), make(chan struct{})
-	must(c.Work(ctx, "work", func(_ context.Context, f client.Firing) error {
+	Must(c.Work(ctx, "work", func(_ context.Context, f client.Firing) error {
 		if attempts <- f.Attempt; f.Attempt > 1 {
 			return nil
 		}
@@ -248,18 +256,18 @@ func TestFailureOnAStreamsSubjectIsRetried(t *testing.T) {
 		return errors.New("no luck")
 	}, client.WorkerConfig{}))
 	failed := make(chan client.Event, 1)
-	must(c.Listen(ctx, func(e client.Event) { failed <- e }, payload.EventFailed))
-	must(c.Add(ctx, dueNow("a")))
-	equal(t, "attempt", receive(t, attempts), 1)
+	Must(c.Listen(ctx, func(e client.Event) { failed <- e }, payload.EventFailed))
+	Must(c.Add(ctx, dueNow("a")))
+	Equal(t, "attempt", receive(t, attempts), 1)
 	b.Advance(0)
 	close(stored1)
-	equal(t, "the error", receive(t, failed).Error, "no luck")
+	Equal(t, "the error", receive(t, failed).Error, "no luck")
 	b.Advance(time.Hour)
-	equal(t, "attempt", receive(t, attempts), 2)
+	Equal(t, "attempt", receive(t, attempts), 2)
 	if line := receive(t, lines); !strings.Contains(line, "a stream captures the subject") {
 		t.Errorf("logged %q", line)
 	}
-	stored := must(stream.GetLastMsgForSubject(ctx, "work"))
+	stored := Must(stream.GetLastMsgForSubject(ctx, "work"))
 	firing, ok := client.ParseFiring(stored.Subject, stored.Header, stored.Data)
 	if !ok || firing.Job != "a" || stored.Sequence != 1 {
 		t.Errorf("the stream holds %+v as message %d", firing, stored.Sequence)
@@ -274,23 +282,23 @@ func TestFiringsWithOneLockKeyNeverRunTogether(t *testing.T) {
 		token  atomic.Uint64
 	}
 	for range 2 {
-		must(quietClient(b.Connect()).Work(t.Context(), "work", func(_ context.Context, f client.Firing) error {
+		Must(quietClient(b.Connect()).Work(t.Context(), "work", func(_ context.Context, f client.Firing) error {
 			order := &orders[f.Payload[0]]
 			if order.inside.Add(1) != 1 || order.token.Swap(f.Token) >= f.Token {
 				t.Errorf("order %d: overlap, or token %d did not grow", f.Payload[0], f.Token)
 			}
-			time.Sleep(2 * time.Millisecond)
-			order.inside.Add(-1)
-			return nil
+			defer order.inside.Add(-1)
+			// A round trip gives another handler the time to overlap this one.
+			return errOf(b.Client.Stats(t.Context()))
 		}, client.WorkerConfig{LockKey: func(f client.Firing) string { return fmt.Sprint("order ", f.Payload[0]) }}))
 	}
 	for i := range 20 {
 		spec := dueNow("")
 		spec.Payload = []byte{byte(i % 2)}
-		must(b.Client.Add(t.Context(), spec))
+		Must(b.Client.Add(t.Context(), spec))
 	}
 	b.Advance(time.Minute)
-	equal(t, "jobs left", must(b.Client.Stats(t.Context())).Jobs, 0)
+	Equal(t, "jobs left", Must(b.Client.Stats(t.Context())).Jobs, 0)
 }
 
 func TestLosingTheLeaseEndsTheHandlerAndRetries(t *testing.T) {
@@ -298,35 +306,35 @@ func TestLosingTheLeaseEndsTheHandlerAndRetries(t *testing.T) {
 	b, ctx := brokertest.Start(t), t.Context()
 	lockConn := b.Connect()
 	entered, causes := make(chan struct{}), make(chan error, 1)
-	must(b.Client.Work(ctx, "work", func(ctx context.Context, _ client.Firing) error {
+	Must(b.Client.Work(ctx, "work", func(ctx context.Context, _ client.Firing) error {
 		close(entered)
 		<-ctx.Done()
 		causes <- context.Cause(ctx)
 		return nil
 	}, client.WorkerConfig{
 		LockKey: func(f client.Firing) string { return f.Job },
-		Locker:  must(lock.Open(ctx, must(jetstream.New(lockConn)), lock.Config{TTL: 2 * time.Second})),
+		Locker:  Must(lock.Open(ctx, Must(jetstream.New(lockConn)), lock.Config{TTL: 2 * time.Second})),
 	}))
-	must(b.Client.Add(ctx, dueNow("a")))
+	Must(b.Client.Add(ctx, dueNow("a")))
 	receive(t, entered)
 	lockConn.Close()
 	wantError(t, receive(t, causes), lock.ErrLost)
 	b.Advance(0)
-	equal(t, "state", must(b.Client.Get(ctx, "a")).State, payload.StateRetrying)
+	Equal(t, "state", Must(b.Client.Get(ctx, "a")).State, payload.StateRetrying)
 }
 
 func TestDrainGivesBackAFiringThatWaitsForItsLock(t *testing.T) {
 	t.Parallel()
 	b, ctx := brokertest.Start(t), t.Context()
-	must(must(lock.Open(ctx, must(jetstream.New(b.Conn)), lock.Config{})).Try(ctx, "default", "order"))
+	Must(Must(lock.Open(ctx, Must(jetstream.New(b.Conn)), lock.Config{})).Try(ctx, "default", "order"))
 	asked := make(chan struct{}, 1)
-	worker := must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{LockKey: func(client.Firing) string {
+	worker := Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{LockKey: func(client.Firing) string {
 		asked <- struct{}{}
 		return "order"
 	}}))
-	must(b.Client.Add(ctx, dueNow("a")))
+	Must(b.Client.Add(ctx, dueNow("a")))
 	receive(t, asked)
 	wantError(t, worker.Drain(ctx), nil)
 	b.Advance(0)
-	equal(t, "failures", must(b.Client.Get(ctx, "a")).Failures, 0)
+	Equal(t, "failures", Must(b.Client.Get(ctx, "a")).Failures, 0)
 }

@@ -28,7 +28,7 @@ func TestAnyIDHasAResource(t *testing.T) {
 		}
 		s.do("PUT", location, someJob).want(200, `"replaced"`)
 		s.do("PATCH", location, `{"target":"b","payload":null}`).want(200, `"target":"b"`)
-		if got := must(s.client().Get(t.Context(), id)); got.Target != "b" || len(got.Payload) != 0 {
+		if got := Must(s.client().Get(t.Context(), id)); got.Target != "b" || len(got.Payload) != 0 {
 			t.Errorf("after the patch, job %q is %+v", id, got)
 		}
 		s.do("DELETE", location, "").want(200, `"removed":1`)
@@ -112,13 +112,13 @@ func TestIdempotencyKeyAddsOnce(t *testing.T) {
 		s.do("POST", base+op, body, "Idempotency-Key: "+op).want(200)
 		s.do("POST", base+op, body, "Idempotency-Key: "+op).want(200, `"duplicate"`)
 	}
-	eventually(t, "there are three jobs", func() bool { return s.stats().Jobs == 3 })
+	Eventually(t, "there are three jobs", func() bool { return s.stats().Jobs == 3 })
 }
 
 func TestTraceContextReachesTheSubscriber(t *testing.T) {
 	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	s := startSite(t, Config{})
-	sub := must(s.nc.SubscribeSync("traced"))
+	sub := Must(s.nc.SubscribeSync("traced"))
 	for _, c := range []struct{ op, body, parent, state string }{
 		{"jobs", `{"target":"traced","delay":"0"}`, parent, "a=1"},
 		{"submit", `{"target":"traced","delay":"0"}`, parent, "a=1"},
@@ -126,7 +126,7 @@ func TestTraceContextReachesTheSubscriber(t *testing.T) {
 		{"add", `{"target":"traced","delay":"0","headers":{"traceparent":"its own"}}`, "its own", ""},
 	} {
 		s.do("POST", base+c.op, c.body, "Traceparent: "+parent, "Tracestate: a=1", "Authorization: Bearer private")
-		got := must(sub.NextMsg(patience)).Header
+		got := Must(sub.NextMsg(Patience)).Header
 		if got.Get("traceparent") != c.parent || got.Get("tracestate") != c.state || got.Get("Authorization") != "" {
 			t.Errorf("after %s the subscriber got %v", c.op, got)
 		}
@@ -177,7 +177,7 @@ func TestAStoppedTenantLeavesTheInstanceReady(t *testing.T) {
 	if err := first.svc.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if err := must(jetstream.New(first.nc)).DeleteStream(t.Context(), "KV_natsched-jobs-shop"); err != nil {
+	if err := Must(jetstream.New(first.nc)).DeleteStream(t.Context(), "KV_natsched-jobs-shop"); err != nil {
 		t.Fatal(err)
 	}
 	s := startInstance(t, first.nats, Config{}, "default", "shop")
@@ -187,13 +187,13 @@ func TestAStoppedTenantLeavesTheInstanceReady(t *testing.T) {
 
 func TestConsoleOutlivesALoweredMaxPayload(t *testing.T) {
 	opts := &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true}
-	broker := must(server.NewServer(opts.Clone()))
+	broker := Must(server.NewServer(opts.Clone()))
 	broker.Start()
 	defer broker.Shutdown()
-	if !broker.ReadyForConnections(patience) {
+	if !broker.ReadyForConnections(Patience) {
 		t.Fatal("the server did not start")
 	}
-	conn := connection{nc: must(nats.Connect(broker.ClientURL()))}
+	conn := connection{nc: Must(nats.Connect(broker.ClientURL()))}
 	defer conn.close()
 	opts.MaxPayload = 128 << 10
 	Check(broker.ReloadOptions(opts))

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // browser is one tab of headless Chromium, which the page's tests take in turn.
@@ -29,7 +31,7 @@ func startBrowser(t *testing.T) *browser {
 	} else if err != nil {
 		t.Skip("chromium is not on PATH")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(patience), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WSURLReadTimeout(Patience), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Env("TZ=Europe/Berlin")) // away from UTC, so that a mix-up shows
 	if os.Geteuid() == 0 {
@@ -71,7 +73,7 @@ type page struct {
 
 // visit fails the test on any script error or breach of the content policy.
 func (b *browser) visit(s *site) page {
-	ctx, cancel := context.WithTimeout(b.ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(b.ctx, 3*Patience)
 	s.t.Cleanup(func() {
 		defer cancel()
 		if err := chromedp.Do(ctx, chromedp.Navigate("about:blank")); err != nil {
@@ -107,7 +109,7 @@ func evaluate[T any](p page, script string) T {
 
 func (p page) until(condition string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !evaluate[bool](p, "Boolean("+condition+")"); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !evaluate[bool](p, "Boolean("+condition+")"); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s\nthe page says:\n%s", condition, evaluate[string](p, "document.body.innerText"))
 		}

@@ -9,14 +9,15 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
 // follow opens an event stream. Each call of next gives an event, or "" at the end.
 func (s *site) follow(query string) (next func() string, stop func()) {
 	s.t.Helper()
-	ctx, stop := context.WithTimeout(s.t.Context(), patience)
-	response := must(http.DefaultClient.Do(s.request("GET", base+"events"+query, "").WithContext(ctx))) //nolint:bodyclose // closed when ctx ends
+	ctx, stop := context.WithTimeout(s.t.Context(), Patience)
+	response := Must(http.DefaultClient.Do(s.request("GET", base+"events"+query, "").WithContext(ctx))) //nolint:bodyclose // closed when ctx ends
 	s.t.Cleanup(stop)
 	if response.Header.Get("Content-Type") != "text/event-stream" {
 		s.t.Fatalf("the stream has status %s", response.Status)
@@ -76,7 +77,7 @@ func TestFloodOfOneKindHidesNoOther(t *testing.T) {
 }
 
 func TestSlowReaderHasABoundedBacklog(t *testing.T) {
-	f := must(newFeed("default", query{}))
+	f := Must(newFeed("default", query{}))
 	for range streamBacklog + 7 {
 		f.offer(&nats.Msg{Subject: payload.EventSubject("default", payload.EventFired)})
 	}
@@ -94,5 +95,5 @@ func TestStreamsAreLimitedAndGivenBack(t *testing.T) {
 	s.do("GET", base+"events", "").want(429, "overloaded")
 	s.do("GET", base+"stats", "").want(200)
 	stop()
-	eventually(t, "a stream is free", func() bool { return s.do("HEAD", base+"events", "").status == 200 })
+	Eventually(t, "a stream is free", func() bool { return s.do("HEAD", base+"events", "").status == 200 })
 }

@@ -8,19 +8,18 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
 
 const (
-	patience = time.Minute
-	base     = "/v1/tenants/default/"
+	base = "/v1/tenants/default/"
 )
 
 var silent = slog.New(slog.DiscardHandler)
@@ -34,16 +33,9 @@ type site struct {
 	server *Server
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func startSite(t *testing.T, cfg Config, tenants ...string) *site {
 	t.Helper()
-	broker := must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: silent}))
+	broker := Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: silent}))
 	t.Cleanup(broker.Shutdown)
 	return startInstance(t, broker, cfg, tenants...)
 }
@@ -59,10 +51,10 @@ func startInstance(t *testing.T, broker *embedded.Server, cfg Config, tenants ..
 	for _, name := range tenants {
 		serving.Tenants = append(serving.Tenants, service.Tenant{Name: name})
 	}
-	s := &site{t: t, nats: broker, nc: must(broker.Connect()), server: must(Listen(cfg))}
-	s.svc = must(service.Open(t.Context(), s.nc, serving))
+	s := &site{t: t, nats: broker, nc: Must(broker.Connect()), server: Must(Listen(cfg))}
+	s.svc = Must(service.Open(t.Context(), s.nc, serving))
 	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), Patience)
 		defer cancel()
 		http.DefaultClient.CloseIdleConnections()
 		if err := s.server.Shutdown(ctx); err != nil {
@@ -72,7 +64,7 @@ func startInstance(t *testing.T, broker *embedded.Server, cfg Config, tenants ..
 			t.Errorf("shut the service down: %v", err)
 		}
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 	if err := s.svc.WaitReady(ctx); err != nil {
 		t.Fatal(err)
@@ -91,7 +83,7 @@ type answer struct {
 
 // request labels its body as a form, as plain curl -d does. Headers are written "Name: value".
 func (s *site) request(method, path, body string, headers ...string) *http.Request {
-	r := must(http.NewRequestWithContext(s.t.Context(), method, s.server.URL()+path, strings.NewReader(body)))
+	r := Must(http.NewRequestWithContext(s.t.Context(), method, s.server.URL()+path, strings.NewReader(body)))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
@@ -114,7 +106,7 @@ func (s *site) send(r *http.Request) answer {
 		s.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return answer{s.t, r, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
+	return answer{s.t, r, response.StatusCode, response.Header, string(Must(io.ReadAll(response.Body)))}
 }
 
 // want checks the status, and that the body holds each of the texts.
@@ -139,7 +131,7 @@ func decode[T any](a answer) (value T) {
 	return value
 }
 
-func (s *site) client() *client.Client { return must(client.New(s.nc, payload.DefaultTenant)) }
+func (s *site) client() *client.Client { return Must(client.New(s.nc, payload.DefaultTenant)) }
 
 func (s *site) add(specs ...payload.Spec) {
 	s.t.Helper()
@@ -148,18 +140,18 @@ func (s *site) add(specs ...payload.Spec) {
 	}
 }
 
-func (s *site) stats() payload.Stats { return must(s.client().Stats(s.t.Context())) }
+func (s *site) stats() payload.Stats { return Must(s.client().Stats(s.t.Context())) }
 
 // receive subscribes to a subject and confirms what arrives, or fails it with the given error.
 func (s *site) receive(subject, failure string) *nats.Subscription {
-	sub := must(s.nc.Subscribe(subject, func(msg *nats.Msg) {
+	sub := Must(s.nc.Subscribe(subject, func(msg *nats.Msg) {
 		reply := nats.NewMsg(msg.Reply)
 		if failure != "" {
 			reply.Header.Set(payload.HeaderError, failure)
 		}
 		_ = msg.RespondMsg(reply) // a lost reply shows as a wrong count
 	}))
-	must(s.nc.RTT())
+	Must(s.nc.RTT())
 	return sub
 }
 
@@ -168,16 +160,7 @@ func (s *site) kill(id, target, failure string) *nats.Subscription {
 	s.t.Helper()
 	before := s.stats().Dead
 	sub := s.receive(target, failure)
-	s.add(payload.Spec{ID: id, Target: target, Immediate: true, Ack: patience, Attempts: 1, Payload: []byte("last words")})
-	eventually(s.t, "the firing is dead", func() bool { return s.stats().Dead > before })
+	s.add(payload.Spec{ID: id, Target: target, Immediate: true, Ack: Patience, Attempts: 1, Payload: []byte("last words")})
+	Eventually(s.t, "the firing is dead", func() bool { return s.stats().Dead > before })
 	return sub
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

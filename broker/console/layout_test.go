@@ -12,6 +12,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -23,7 +24,7 @@ func stockShop(s *site) {
 	s.kill("invoice-20417", "billing.charge", "card declined: insufficient funds")
 	s.kill("label-88123", "shipping.label", "carrier API answered 503")
 	s.add(
-		payload.Spec{ID: "invoice-20431", Target: "billing.charge", Immediate: true, Ack: patience, Backoff: time.Hour},
+		payload.Spec{ID: "invoice-20431", Target: "billing.charge", Immediate: true, Ack: Patience, Backoff: time.Hour},
 		payload.Spec{ID: "reindex-catalogue", Target: "search.reindex", Immediate: true},
 		payload.Spec{ID: "sync-stock", Target: "stock.sync", Period: 2 * time.Minute, Jitter: 5 * time.Second,
 			Headers: payload.Header{"Content-Type": {"application/json"}}, Payload: []byte(`{"warehouses":["north","south"],"full":false}`)},
@@ -43,7 +44,7 @@ func stockShop(s *site) {
 		orders = append(orders, payload.Spec{ID: fmt.Sprint("order-", 48000+n), Target: "orders.timeout", Delay: 4*time.Minute + time.Duration(hours*3600)*time.Second})
 	}
 	s.add(orders...)
-	eventually(s.t, "the jobs have settled", func() bool { stats := s.stats(); return stats.Held > 0 && stats.Retrying == 1 })
+	Eventually(s.t, "the jobs have settled", func() bool { stats := s.stats(); return stats.Held > 0 && stats.Retrying == 1 })
 }
 
 func fitsWideAndNarrowWindows(p page) {
@@ -76,7 +77,7 @@ func fitsWideAndNarrowWindows(p page) {
 				p.t.Errorf("%s scrolls sideways at %d pixels", view.name, width)
 			}
 			if *screenshots != "" {
-				picture := must(chromedp.Run(p.ctx, chromedp.CaptureScreenshot()))
+				picture := Must(chromedp.Run(p.ctx, chromedp.CaptureScreenshot()))
 				if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", view.name, width)), picture, 0o644); err != nil {
 					p.t.Fatal(err)
 				}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -37,7 +38,7 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	}
 	var body string
 	for _, line := range want {
-		eventually(t, "the metrics have "+line, func() bool {
+		Eventually(t, "the metrics have "+line, func() bool {
 			body = s.do("GET", "/metrics", "").want(200).body
 			return strings.Contains(body, line+"\n")
 		})
@@ -56,8 +57,8 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 
 func TestAlertsAndManualNameRealMetrics(t *testing.T) {
 	scraped := startSite(t, Config{}).do("GET", "/metrics", "").want(200).body
-	manual := string(must(os.ReadFile("../../docs/monitoring.md")))
-	alerts := string(must(os.ReadFile("../../packaging/alerts.yml")))
+	manual := string(Must(os.ReadFile("../../docs/monitoring.md")))
+	alerts := string(Must(os.ReadFile("../../packaging/alerts.yml")))
 	for _, name := range regexp.MustCompile(`natsched_\w+`).FindAllString(alerts+manual, -1) {
 		if !strings.Contains(scraped, "\n"+name+"{") && !strings.Contains(scraped, "# TYPE "+name+" ") {
 			t.Errorf("%s is not a metric", name)

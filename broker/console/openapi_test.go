@@ -13,12 +13,13 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
 func loadDescription(t *testing.T, text []byte) *openapi3.T {
 	t.Helper()
-	doc := must(openapi3.NewLoader().LoadFromData(text))
+	doc := Must(openapi3.NewLoader().LoadFromData(text))
 	if err := doc.Validate(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -170,7 +171,7 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "runners", "", 200, "2.5")
 	try("POST", "unregister", `{"target":"work.>"}`, 200)
 	try("POST", "run", `{"id":"a"}`, 200)
-	eventually(t, "the run is in the history", func() bool { return strings.Contains(try("GET", "history?id=a", "", 200), "delivered") })
+	Eventually(t, "the run is in the history", func() bool { return strings.Contains(try("GET", "history?id=a", "", 200), "delivered") })
 	try("POST", "history", `{"newest_first":true}`, 200, "out of stock")
 	try("POST", "replay", `{"from":"2000-01-01T00:00:00Z","to":"`+payload.FormatTime(time.Now().Add(time.Hour))+`","dry_run":true}`, 200, `"replayed":1`)
 	try("POST", "standby", "", 200, `"standby"`)

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -36,7 +37,7 @@ func TestPage(t *testing.T) {
 	t.Run("locked", func(t *testing.T) { b.visit(startSite(t, Config{RequireToken: true})).sees(".notice", "--http-token") })
 }
 
-func (p page) job(id string) payload.Job { return must(p.client().Get(p.t.Context(), id)) }
+func (p page) job(id string) payload.Job { return Must(p.client().Get(p.t.Context(), id)) }
 
 func createsAJobWithAPreview(p page) {
 	p.sees(".empty", "No jobs are scheduled")
@@ -154,7 +155,7 @@ func pausesRunsAndRemoves(p page) {
 	p.run(chromedp.KeyEvent("\r"))
 	p.sees(rows+" .badge", "pending")
 	p.press(rows+" button", "Run now")
-	eventually(p.t, "the job has run", func() bool { return p.job("hourly").Runs == 1 })
+	Eventually(p.t, "the job has run", func() bool { return p.job("hourly").Runs == 1 })
 	p.press(rows+" a", "hourly")
 	p.sees("#history tbody tr", "delivered")
 	p.press("button", "Remove")
@@ -216,7 +217,7 @@ func retriesADeadFiring(p page) {
 	p.press("button", "Retry all")
 	p.press("dialog button", "Retry")
 	p.sees(".empty", "No dead firings")
-	eventually(p.t, "both retries are delivered", func() bool { return strings.Count(p.do("GET", base+"history", "").body, `"delivered"`) == 2 })
+	Eventually(p.t, "both retries are delivered", func() bool { return strings.Count(p.do("GET", base+"history", "").body, `"delivered"`) == 2 })
 }
 
 func showsUsersTextAsText(p page) {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // everyRoute gives a method and a path for each route of a tenant, and for the page.
@@ -39,8 +41,8 @@ func TestOtherSitesAreRefusedOnEveryPath(t *testing.T) {
 }
 
 func TestHostRule(t *testing.T) {
-	local := must(newHostRule("127.0.0.1:8422", false, nil))
-	exposed := must(newHostRule(":8422", true, []string{" Sched.Example.com:443 "}))
+	local := Must(newHostRule("127.0.0.1:8422", false, nil))
+	exposed := Must(newHostRule(":8422", true, []string{" Sched.Example.com:443 "}))
 	for host, want := range map[string][2]bool{
 		"127.0.0.1:8422":           {true, true},
 		"LOCALHOST.:9000":          {true, true},
@@ -83,7 +85,7 @@ func TestListenRefusesUnsafeSettings(t *testing.T) {
 }
 
 func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
-	taken := must(net.Listen("tcp", "127.0.0.1:0"))
+	taken := Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()
 	addr := taken.Addr().String()
 	if _, err := Listen(Config{Addr: addr}); err == nil || !strings.Contains(err.Error(), addr) {
@@ -91,7 +93,7 @@ func TestOnlyTheDefaultPortGivesWay(t *testing.T) {
 	}
 
 	var log bytes.Buffer
-	second := must(listen(Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, addr))
+	second := Must(listen(Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, addr))
 	if url := second.URL(); !strings.HasPrefix(url, "http://127.0.0.1:") || url == "http://"+addr || !strings.Contains(log.String(), url) {
 		t.Errorf("the second console is at %s, and logged %q", url, &log)
 	}

@@ -17,12 +17,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 	"golang.org/x/crypto/bcrypt"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // selfSigned writes a certificate that serves as authority, server and client.
 func selfSigned(t *testing.T) (certFile, keyFile string) {
 	t.Helper()
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		NotAfter:              time.Now().Add(time.Hour),
 		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -30,11 +32,11 @@ func selfSigned(t *testing.T) (certFile, keyFile string) {
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 	}
-	cert := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	cert := Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	write := func(kind string, der []byte) string {
 		return configFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}
-	return write("CERTIFICATE", cert), write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
+	return write("CERTIFICATE", cert), write("PRIVATE KEY", Must(x509.MarshalPKCS8PrivateKey(key)))
 }
 
 func tlsBlock(cert, key, extra string) string {
@@ -44,10 +46,10 @@ func tlsBlock(cert, key, extra string) string {
 func TestConnectNeedsNoCredentials(t *testing.T) {
 	cert, key := selfSigned(t)
 	trust, present := nats.RootCAs(cert), nats.ClientCert(cert, key)
-	user := must(nkeys.CreateUser())
-	public := must(user.PublicKey())
-	issuer := must(must(nkeys.CreateAccount()).PublicKey())
-	hash := string(must(bcrypt.GenerateFromPassword([]byte("pw"), bcrypt.MinCost)))
+	user := Must(nkeys.CreateUser())
+	public := Must(user.PublicKey())
+	issuer := Must(Must(nkeys.CreateAccount()).PublicKey())
+	hash := string(Must(bcrypt.GenerateFromPassword([]byte("pw"), bcrypt.MinCost)))
 	password := nats.UserInfo("app", "pw")
 	type options = []nats.Option
 
@@ -97,16 +99,16 @@ func TestConnectNeedsNoCredentials(t *testing.T) {
 				t.Errorf("RequiresAuth = %v", s.RequiresAuth())
 			}
 
-			client, err := nats.Connect(s.URL(), append(c.client, nats.Timeout(patience))...)
+			client, err := nats.Connect(s.URL(), append(c.client, nats.Timeout(Patience))...)
 			if err != nil {
 				t.Fatalf("the configured client is refused: %v", err)
 			}
 			defer client.Close()
-			if _, err := must(jetstream.New(client, jetstream.WithDefaultTimeout(patience))).KeyValue(t.Context(), "jobs"); err != nil {
+			if _, err := Must(jetstream.New(client, jetstream.WithDefaultTimeout(Patience))).KeyValue(t.Context(), "jobs"); err != nil {
 				t.Errorf("the configured client does not see the scheduler's bucket: %v", err)
 			}
 
-			stranger, err := nats.Connect(s.URL(), append(c.stranger, nats.Timeout(patience))...)
+			stranger, err := nats.Connect(s.URL(), append(c.stranger, nats.Timeout(Patience))...)
 			if err == nil {
 				stranger.Close()
 			}
@@ -127,7 +129,7 @@ func TestSchedulersLoginIsOfNoUseToOthers(t *testing.T) {
 		"its public key alone": nats.Nkey(s.opts.Nkeys[0].Nkey, forged.Sign),
 		"another server's":     other.logins[0].option,
 	} {
-		if _, err := nats.Connect(s.URL(), login, nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
+		if _, err := nats.Connect(s.URL(), login, nats.Timeout(Patience)); !errors.Is(err, nats.ErrAuthorization) {
 			t.Errorf("%s: error = %v, want an authorization violation", name, err)
 		}
 	}
@@ -144,7 +146,7 @@ func TestCredentialsChooseAmongAccounts(t *testing.T) {
 		t.Errorf("wrong password: %v", err)
 	}
 
-	must(bucket(t, s, nats.UserInfo("b", "pw")).PutString(t.Context(), "k", "v"))
+	Must(bucket(t, s, nats.UserInfo("b", "pw")).PutString(t.Context(), "k", "v"))
 	if _, err := bucket(t, s, nats.UserInfo("a", "pw")).Get(t.Context(), "k"); !errors.Is(err, jetstream.ErrKeyNotFound) {
 		t.Errorf("reading B's key in A: %v", err)
 	}
@@ -155,7 +157,7 @@ func TestCertificateChoosesAmongAccounts(t *testing.T) {
 	s := start(t, tlsBlock(cert, key, "verify_and_map: true")+
 		"accounts { A { jetstream: enabled }, B { jetstream: enabled, users: [{user: app@example.com}] } }")
 	bucket(t, s, nats.RootCAs(cert), nats.ClientCert(cert, key))
-	if got := must(s.nats.LookupAccount("B")).JetStreamUsage().Streams; got != 1 {
+	if got := Must(s.nats.LookupAccount("B")).JetStreamUsage().Streams; got != 1 {
 		t.Errorf("account B has %d streams, want 1", got)
 	}
 }
@@ -166,18 +168,18 @@ func TestNoAccountHasJetStream(t *testing.T) {
 }
 
 func TestOperatorModeTakesCredentials(t *testing.T) {
-	operator, account, user := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateUser())
-	system := jwt.NewAccountClaims(must(must(nkeys.CreateAccount()).PublicKey()))
-	app := jwt.NewAccountClaims(must(account.PublicKey()))
+	operator, account, user := Must(nkeys.CreateOperator()), Must(nkeys.CreateAccount()), Must(nkeys.CreateUser())
+	system := jwt.NewAccountClaims(Must(Must(nkeys.CreateAccount()).PublicKey()))
+	app := jwt.NewAccountClaims(Must(account.PublicKey()))
 	app.Limits.DiskStorage = jwt.NoLimit
 	s := start(t, fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }",
-		must(jwt.NewOperatorClaims(must(operator.PublicKey())).Encode(operator)),
-		system.Subject, must(system.Encode(operator)), app.Subject, must(app.Encode(operator))))
+		Must(jwt.NewOperatorClaims(Must(operator.PublicKey())).Encode(operator)),
+		system.Subject, Must(system.Encode(operator)), app.Subject, Must(app.Encode(operator))))
 
 	_, err := s.Connect()
 	wantError(t, err, "credentials file")
-	token := must(jwt.NewUserClaims(must(user.PublicKey())).Encode(account))
-	bucket(t, s, nats.UserJWTAndSeed(token, string(must(user.Seed()))))
+	token := Must(jwt.NewUserClaims(Must(user.PublicKey())).Encode(account))
+	bucket(t, s, nats.UserJWTAndSeed(token, string(Must(user.Seed()))))
 	if !s.RequiresAuth() {
 		t.Error("RequiresAuth = false")
 	}
@@ -186,13 +188,13 @@ func TestOperatorModeTakesCredentials(t *testing.T) {
 func TestConnectionReturnsAfterBeingDropped(t *testing.T) {
 	s := start(t, "authorization { token: pw }")
 	back := make(chan struct{}, 1)
-	nc := must(s.Connect(nats.ReconnectHandler(func(*nats.Conn) { back <- struct{}{} })))
-	if err := s.nats.DisconnectClientByID(must(nc.GetClientID())); err != nil {
+	nc := Must(s.Connect(nats.ReconnectHandler(func(*nats.Conn) { back <- struct{}{} })))
+	if err := s.nats.DisconnectClientByID(Must(nc.GetClientID())); err != nil {
 		t.Fatal(err)
 	}
 	select {
 	case <-back:
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		t.Fatal("no reconnection")
 	}
 

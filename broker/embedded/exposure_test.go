@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // The servers here are configured but never started, so nothing listens.
@@ -63,9 +65,9 @@ func TestExposure(t *testing.T) {
 	} {
 		t.Run(c.refused, func(t *testing.T) {
 			t.Log(c.config)
-			o := must(serverOptions(Config{ConfigFile: configFile(t, c.config)}, t.TempDir()))
-			must(addLogins(o))
-			defer must(server.NewServer(o)).Shutdown()
+			o := Must(serverOptions(Config{ConfigFile: configFile(t, c.config)}, t.TempDir()))
+			Must(addLogins(o))
+			defer Must(server.NewServer(o)).Shutdown()
 			if err := checkExposure(o); c.refused != "" {
 				wantError(t, err, "the "+c.refused+" listener")
 			} else if err != nil {

@@ -1,32 +1,23 @@
 package embedded
 
 import (
-	"bytes"
 	"errors"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 const (
 	freePort = "127.0.0.1:0"
-	patience = time.Minute
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func configFile(t *testing.T, text string) string {
 	t.Helper()
@@ -40,30 +31,10 @@ func configFile(t *testing.T, text string) string {
 	return path
 }
 
-// logBuffer collects what is logged at the default level.
-type logBuffer struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buf.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buf.String()
-}
-
-func (b *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
-
-func startIn(t *testing.T, store, config string) (*Server, *logBuffer) {
+func startIn(t *testing.T, store, config string) (*Server, *Buffer) {
 	t.Helper()
-	log := &logBuffer{}
-	s, err := Start(Config{Listen: freePort, Store: store, ConfigFile: configFile(t, config), Logger: log.logger()})
+	log := &Buffer{}
+	s, err := Start(Config{Listen: freePort, Store: store, ConfigFile: configFile(t, config), Logger: slog.New(slog.NewTextHandler(log, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +54,7 @@ func bucket(t *testing.T, s *Server, opts ...nats.Option) jetstream.KeyValue {
 	if err != nil {
 		t.Fatal(err)
 	}
-	js := must(jetstream.New(nc, jetstream.WithDefaultTimeout(patience)))
+	js := Must(jetstream.New(nc, jetstream.WithDefaultTimeout(Patience)))
 	// Larger than the disk, as a tenant's budget may be.
 	kv, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "jobs", MaxBytes: 100 << 40})
 	if err != nil {
@@ -102,14 +73,14 @@ func wantError(t *testing.T, err error, text string) {
 func TestDataAndIdentitySurviveRestart(t *testing.T) {
 	store := t.TempDir()
 	first, log := startIn(t, store, "")
-	must(bucket(t, first).PutString(t.Context(), "invoice", "due"))
+	Must(bucket(t, first).PutString(t.Context(), "invoice", "due"))
 	first.Shutdown()
 	if log.String() != "" {
 		t.Errorf("a plain run logged:\n%s", log)
 	}
 
 	second, _ := startIn(t, store, "")
-	if got := must(bucket(t, second).Get(t.Context(), "invoice")).Value(); string(got) != "due" {
+	if got := Must(bucket(t, second).Get(t.Context(), "invoice")).Value(); string(got) != "due" {
 		t.Errorf("value = %q, want due", got)
 	}
 	if first.Identity() != second.Identity() {
@@ -140,7 +111,7 @@ func TestConfigFileCannotTurnOffSyncing(t *testing.T) {
 }
 
 func TestNoSync(t *testing.T) {
-	s := must(Start(Config{Listen: freePort, Store: t.TempDir(), NoSync: true}))
+	s := Must(Start(Config{Listen: freePort, Store: t.TempDir(), NoSync: true}))
 	defer s.Shutdown()
 	if s.nats.JetStreamConfig().SyncAlways {
 		t.Error("writes are still synced")
@@ -167,7 +138,7 @@ func TestListenAddress(t *testing.T) {
 		{"[::1]:0", "", "::1", -1},
 		{":6000", "", "0.0.0.0", 6000},
 	} {
-		o := must(serverOptions(Config{Listen: c.listen, ConfigFile: configFile(t, c.config)}, t.TempDir()))
+		o := Must(serverOptions(Config{Listen: c.listen, ConfigFile: configFile(t, c.config)}, t.TempDir()))
 		if o.Host != c.host || o.Port != c.port {
 			t.Errorf("%q with %q = %s port %d, want %s port %d", c.listen, c.config, o.Host, o.Port, c.host, c.port)
 		}
@@ -175,7 +146,7 @@ func TestListenAddress(t *testing.T) {
 }
 
 func TestFailedStartNamesTheCauseAndFreesTheStore(t *testing.T) {
-	taken := must(net.Listen("tcp", freePort))
+	taken := Must(net.Listen("tcp", freePort))
 	defer taken.Close()
 	busy := taken.Addr().String()
 
@@ -194,7 +165,7 @@ func TestFailedStartNamesTheCauseAndFreesTheStore(t *testing.T) {
 			store := t.TempDir()
 			_, err := Start(Config{Listen: c.listen, Store: store, ConfigFile: configFile(t, c.config)})
 			wantError(t, err, c.want)
-			if err := must(LockStore(store)).Unlock(); err != nil {
+			if err := Must(LockStore(store)).Unlock(); err != nil {
 				t.Error(err)
 			}
 		})

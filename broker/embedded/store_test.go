@@ -11,11 +11,13 @@ import (
 	"regexp"
 	"runtime"
 	"testing"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 func identityAt(t *testing.T, dir string) string {
 	t.Helper()
-	s := must(LockStore(dir))
+	s := Must(LockStore(dir))
 	if err := s.Unlock(); err != nil {
 		t.Fatal(err)
 	}
@@ -25,22 +27,22 @@ func identityAt(t *testing.T, dir string) string {
 func TestLockEndsWithItsProcess(t *testing.T) {
 	const variable = "EMBEDDED_TEST_HOLD_STORE"
 	if dir := os.Getenv(variable); dir != "" {
-		s := must(LockStore(dir))
+		s := Must(LockStore(dir))
 		fmt.Println(s.Identity())
-		must(io.Copy(io.Discard, os.Stdin)) // until killed
+		Must(io.Copy(io.Discard, os.Stdin)) // until killed
 		runtime.KeepAlive(s)
 		return
 	}
 
 	dir := t.TempDir()
-	holder := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	holder := exec.CommandContext(t.Context(), Must(os.Executable()), "-test.run=^"+t.Name()+"$")
 	holder.Env = append(os.Environ(), variable+"="+dir)
-	must(holder.StdinPipe())
-	out := bufio.NewReader(must(holder.StdoutPipe()))
+	Must(holder.StdinPipe())
+	out := bufio.NewReader(Must(holder.StdoutPipe()))
 	if err := holder.Start(); err != nil {
 		t.Fatal(err)
 	}
-	held := must(out.ReadString('\n'))
+	held := Must(out.ReadString('\n'))
 	if _, err := LockStore(dir); !errors.Is(err, ErrStoreLocked) {
 		t.Errorf("error = %v, want ErrStoreLocked", err)
 	}
@@ -90,7 +92,7 @@ func TestNewStoreIsPrivate(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), "new", "store")
 	identityAt(t, dir)
-	if mode := must(os.Stat(dir)).Mode().Perm(); mode != 0o700 {
+	if mode := Must(os.Stat(dir)).Mode().Perm(); mode != 0o700 {
 		t.Errorf("mode = %o, want 700", mode)
 	}
 }
@@ -106,7 +108,7 @@ func TestUnusableStore(t *testing.T) {
 func TestDefaultStore(t *testing.T) {
 	data := t.TempDir()
 	t.Setenv("XDG_DATA_HOME", data)
-	if got, want := must(DefaultStore()), filepath.Join(data, "natsched"); got != want {
+	if got, want := Must(DefaultStore()), filepath.Join(data, "natsched"); got != want {
 		t.Errorf("store = %s, want %s", got, want)
 	}
 

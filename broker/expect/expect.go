@@ -4,6 +4,8 @@ package expect
 import (
 	"fmt"
 	"reflect"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -50,4 +52,22 @@ func Each[T, U any](items []T, part func(T) U) (parts []U) {
 		parts = append(parts, part(item))
 	}
 	return parts
+}
+
+// Buffer collects a log or a command's output while a test reads it.
+type Buffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *Buffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(data)
+}
+
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal"
 )
@@ -49,20 +50,20 @@ func TestStartingWhileAnotherInstanceCreatesAStream(t *testing.T) {
 			r := newRig(t)
 			first := r.serve(service.Config{})
 			r.add("kept", time.Hour)
-			r.check(first.Shutdown(r.ctx))
+			Check(first.Shutdown(r.ctx))
 
 			link, opts := &blindSpot{InProcessConnProvider: r.nc.Opts.InProcessServer, stream: stream}, r.nc.Opts
 			link.misses.Store(2)
 			opts.InProcessServer = link
 			nc, err := opts.Connect()
-			r.check(err)
+			Check(err)
 			defer nc.Close()
 			rigOn(t, nc).serve(service.Config{})
 			if link.misses.Load() == 2 {
 				t.Error("the stream was never looked up")
 			}
 			_, err = r.client.Get(r.ctx, "kept")
-			r.check(err)
+			Check(err)
 		})
 	}
 }

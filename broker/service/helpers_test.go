@@ -11,11 +11,10 @@ import (
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
-
-const patience = time.Minute
 
 // rig is a NATS server or cluster, with a client of the default tenant.
 type rig struct {
@@ -42,22 +41,15 @@ func newRig(t *testing.T) *rig {
 
 func rigOn(t *testing.T, nc *nats.Conn) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
 	t.Cleanup(cancel)
 	r := &rig{T: t, ctx: ctx, nc: nc}
 	var err error
 	r.js, err = jetstream.New(nc)
-	r.check(err)
+	Check(err)
 	r.client, err = client.New(nc, payload.DefaultTenant)
-	r.check(err)
+	Check(err)
 	return r
-}
-
-func (r *rig) check(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
 }
 
 // open returns an instance that may not be ready yet.
@@ -67,7 +59,7 @@ func (r *rig) open(cfg service.Config) *service.Service {
 		cfg.Logger = slog.New(slog.NewTextHandler(r.Output(), nil))
 	}
 	s, err := service.Open(r.ctx, r.nc, cfg)
-	r.check(err)
+	Check(err)
 	r.Cleanup(func() { _ = s.Shutdown(context.Background()) })
 	return s
 }
@@ -75,30 +67,30 @@ func (r *rig) open(cfg service.Config) *service.Service {
 func (r *rig) serve(cfg service.Config) *service.Service {
 	r.Helper()
 	s := r.open(cfg)
-	r.check(s.WaitReady(r.ctx))
+	Check(s.WaitReady(r.ctx))
 	return s
 }
 
 func (r *rig) add(id string, delay time.Duration) {
 	r.Helper()
 	_, err := r.client.Add(r.ctx, client.Spec{ID: id, Target: "out", Delay: delay, Immediate: delay == 0, Payload: []byte("for " + id)})
-	r.check(err)
+	Check(err)
 }
 
 func (r *rig) subscribe() *nats.Subscription {
 	r.Helper()
 	sub, err := r.nc.SubscribeSync("out")
-	r.check(err)
-	r.check(r.nc.FlushWithContext(r.ctx))
+	Check(err)
+	Check(r.nc.FlushWithContext(r.ctx))
 	return sub
 }
 
 // received takes what has reached the server for sub so far, as job ids.
 func (r *rig) received(sub *nats.Subscription) (ids []string) {
 	r.Helper()
-	r.check(r.nc.FlushWithContext(r.ctx))
+	Check(r.nc.FlushWithContext(r.ctx))
 	count, _, err := sub.Pending()
-	r.check(err)
+	Check(err)
 	for range count {
 		ids = append(ids, r.next(sub).Header.Get(payload.HeaderFiredJob))
 	}
@@ -108,7 +100,7 @@ func (r *rig) received(sub *nats.Subscription) (ids []string) {
 func (r *rig) next(sub *nats.Subscription) *nats.Msg {
 	r.Helper()
 	msg, err := sub.NextMsgWithContext(r.ctx)
-	r.check(err)
+	Check(err)
 	return msg
 }
 
@@ -119,13 +111,4 @@ func (r *rig) leads(s *service.Service) (count int) {
 		}
 	}
 	return count
-}
-
-func (r *rig) eventually(what string, happened func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

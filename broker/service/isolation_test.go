@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/payload"
@@ -24,19 +25,19 @@ func TestATenantThatCannotBeServedStopsAlone(t *testing.T) {
 	const stream = "KV_natsched-jobs-shop"
 	for want, spoil := range map[string]func(*rig){
 		"is damaged": func(r *rig) {
-			must(r.js.Publish(r.ctx, must(r.js.Stream(r.ctx, stream)).CachedInfo().Config.Subjects[0], []byte("junk")))
+			Must(r.js.Publish(r.ctx, Must(r.js.Stream(r.ctx, stream)).CachedInfo().Config.Subjects[0], []byte("junk")))
 		},
 		"could lose jobs": func(r *rig) {
-			cfg := must(r.js.Stream(r.ctx, stream)).CachedInfo().Config
+			cfg := Must(r.js.Stream(r.ctx, stream)).CachedInfo().Config
 			cfg.MaxAge = time.Hour
-			must(r.js.UpdateStream(r.ctx, cfg))
+			Must(r.js.UpdateStream(r.ctx, cfg))
 		},
-		"is gone": func(r *rig) { r.check(r.js.DeleteStream(r.ctx, stream)) },
+		"is gone": func(r *rig) { Check(r.js.DeleteStream(r.ctx, stream)) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			r, cfg := newRig(t), service.Config{Tenants: []service.Tenant{{Name: "shop"}, {Name: "default"}}}
-			r.check(r.serve(cfg).Shutdown(r.ctx))
+			Check(r.serve(cfg).Shutdown(r.ctx))
 			spoil(r)
 			s, out := r.serve(cfg), r.subscribe()
 			r.add("a", 0)
@@ -44,7 +45,7 @@ func TestATenantThatCannotBeServedStopsAlone(t *testing.T) {
 			if fault := s.Status(r.ctx)[0].Fault; fault == nil || !strings.Contains(fault.Error(), want) || !s.Healthy() {
 				t.Errorf("the fault is %v, and healthy is %v", fault, s.Healthy())
 			}
-			if _, err := must(client.New(r.nc, "shop")).Stats(r.ctx); !errors.Is(err, client.ErrNotServed) {
+			if _, err := Must(client.New(r.nc, "shop")).Stats(r.ctx); !errors.Is(err, client.ErrNotServed) {
 				t.Errorf("a request gave %v", err)
 			}
 		})
@@ -86,7 +87,7 @@ func (c slowServerConn) Read(data []byte) (int, error) {
 		}
 	}
 	for _, at := range ackTime.FindAllSubmatchIndex(data[:n], -1) {
-		copy(data[at[2]:], strconv.FormatInt(must(strconv.ParseInt(string(data[at[2]:at[3]]), 10, 64))-int64(time.Hour), 10))
+		copy(data[at[2]:], strconv.FormatInt(Must(strconv.ParseInt(string(data[at[2]:at[3]]), 10, 64))-int64(time.Hour), 10))
 	}
 	return n, err
 }
@@ -96,13 +97,13 @@ func TestSubmissionIsNotEarlyWhenTheServersClockIsBehind(t *testing.T) {
 	r := newRig(t)
 	opts := r.nc.Opts
 	opts.InProcessServer = slowServer{opts.InProcessServer}
-	nc := must(opts.Connect())
+	nc := Must(opts.Connect())
 	defer nc.Close()
 	rigOn(t, nc).serve(service.Config{})
 	sent := time.Now()
-	must(r.client.Submit(r.ctx, client.Spec{ID: "x", Target: "out", Delay: 2 * time.Hour}))
-	r.eventually("the submission to be taken", func() bool { return must(r.client.Stats(r.ctx)).Jobs == 1 })
-	if next := must(r.client.Get(r.ctx, "x")).Next; next.Before(sent.Add(2*time.Hour)) || next.After(time.Now().Add(2*time.Hour+patience)) {
+	Must(r.client.Submit(r.ctx, client.Spec{ID: "x", Target: "out", Delay: 2 * time.Hour}))
+	Eventually(r.T, "the submission to be taken", func() bool { return Must(r.client.Stats(r.ctx)).Jobs == 1 })
+	if next := Must(r.client.Get(r.ctx, "x")).Next; next.Before(sent.Add(2*time.Hour)) || next.After(time.Now().Add(2*time.Hour+Patience)) {
 		t.Errorf("the job was sent at %v, and is due at %v", sent, next)
 	}
 }
@@ -116,13 +117,13 @@ func TestBackupInEitherOrderKeepsEachSubmissionOnce(t *testing.T) {
 			from, to := newRig(t), newRig(t)
 			submit := func(r *rig, ids ...string) {
 				for _, id := range ids {
-					must(r.client.Submit(r.ctx, client.Spec{ID: id, Target: "out", Delay: time.Hour}))
+					Must(r.client.Submit(r.ctx, client.Spec{ID: id, Target: "out", Delay: time.Hour}))
 				}
 			}
 			listed := func(r *rig, want string) {
-				r.eventually("the jobs "+want, func() bool {
+				Eventually(r.T, "the jobs "+want, func() bool {
 					var ids []string
-					for _, job := range must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs {
+					for _, job := range Must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs {
 						ids = append(ids, job.ID)
 					}
 					return strings.Join(slices.Sorted(slices.Values(ids)), " ") == want
@@ -132,9 +133,9 @@ func TestBackupInEitherOrderKeepsEachSubmissionOnce(t *testing.T) {
 			submit(from, "done", "waiting")
 			listed(from, "done")
 			copyStream(from, to, order[0])
-			must(from.client.Remove(from.ctx, payload.ByID("done")))
+			Must(from.client.Remove(from.ctx, payload.ByID("done")))
 			listed(from, "waiting")
-			must(from.client.Remove(from.ctx, payload.ByID("waiting")))
+			Must(from.client.Remove(from.ctx, payload.ByID("waiting")))
 			submit(from, "late")
 			listed(from, "late")
 			copyStream(from, to, order[1])
@@ -157,9 +158,9 @@ func TestRestoreOverTheSameServerStarts(t *testing.T) {
 		copyStream(r, shelf, stream)
 	}
 	r.add("since", time.Hour)
-	r.check(s.Shutdown(r.ctx))
+	Check(s.Shutdown(r.ctx))
 	for _, stream := range streams {
-		r.check(r.js.DeleteStream(r.ctx, stream))
+		Check(r.js.DeleteStream(r.ctx, stream))
 		copyStream(shelf, r, stream)
 	}
 	r.checkRestored()

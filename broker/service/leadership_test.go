@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/payload"
@@ -28,15 +29,15 @@ func TestStandbyHandsOverToAStartedInstance(t *testing.T) {
 	if id := r.next(out).Header.Get(payload.HeaderFiredJob); id != "a" {
 		t.Fatalf("%q fired", id)
 	}
-	r.eventually("the started instance to lead", func() bool { return r.leads(working) == 1 && resting.Ready() })
+	Eventually(r.T, "the started instance to lead", func() bool { return r.leads(working) == 1 && resting.Ready() })
 	if stats, err := r.client.Stats(r.ctx); err != nil || stats.Leader != "working" {
 		t.Errorf("stats: %+v, %v", stats, err)
 	}
 
-	r.check(working.Standby())
-	r.check(resting.Start())
-	r.eventually("the tenant to move back", func() bool { return r.leads(resting) == 1 })
-	r.check(resting.WaitIdle(r.ctx))
+	Check(working.Standby())
+	Check(resting.Start())
+	Eventually(r.T, "the tenant to move back", func() bool { return r.leads(resting) == 1 })
+	Check(resting.WaitIdle(r.ctx))
 	if again := r.received(out); again != nil {
 		t.Errorf("%q fired again", again)
 	}
@@ -49,7 +50,7 @@ func TestTenantsSpreadAndMove(t *testing.T) {
 	var instances []*service.Service
 	spread := func(want ...int) {
 		t.Helper()
-		r.eventually(fmt.Sprint("a spread of ", want), func() bool {
+		Eventually(r.T, fmt.Sprint("a spread of ", want), func() bool {
 			var got []int
 			for _, s := range instances {
 				got = append(got, r.leads(s))
@@ -64,7 +65,7 @@ func TestTenantsSpreadAndMove(t *testing.T) {
 		r.add(fmt.Sprint("with ", len(instances)), time.Hour)
 	}
 	for i, want := range [][]int{{0, 1, 2}, {0, 0, 3}} {
-		r.check(instances[i].Shutdown(r.ctx))
+		Check(instances[i].Shutdown(r.ctx))
 		spread(want...)
 	}
 	if stats, err := r.client.Stats(r.ctx); err != nil || stats.Jobs != 3 {
@@ -106,28 +107,28 @@ func TestAFollowerTakesOverFromALeaderThatIsCutOff(t *testing.T) {
 	link, opts := &cable{InProcessConnProvider: r.nc.Opts.InProcessServer}, r.nc.Opts
 	opts.InProcessServer = link
 	nc, err := opts.Connect()
-	r.check(err)
+	Check(err)
 	defer nc.Close()
 	leader, follower := rigOn(t, nc).serve(service.Config{}), r.serve(service.Config{})
 	r.add("kept", time.Hour)
 	r.add("removed", time.Hour)
 	_, err = r.client.Remove(r.ctx, payload.ByID("removed"))
-	r.check(err)
+	Check(err)
 
 	link.pull(true)
-	r.eventually("the follower to lead", func() bool { return r.leads(follower) == 1 })
+	Eventually(r.T, "the follower to lead", func() bool { return r.leads(follower) == 1 })
 	if leader.Ready() {
 		t.Error("the leader that is cut off says that it is ready")
 	}
 	r.add("later", time.Hour)
 
 	link.pull(false)
-	r.check(leader.WaitReady(r.ctx))
-	r.check(follower.Shutdown(r.ctx))
-	r.eventually("the old leader to lead again", func() bool { return r.leads(leader) == 1 })
+	Check(leader.WaitReady(r.ctx))
+	Check(follower.Shutdown(r.ctx))
+	Eventually(r.T, "the old leader to lead again", func() bool { return r.leads(leader) == 1 })
 	var ids []string
 	for job, err := range r.client.List(r.ctx, payload.ListQuery{}) {
-		r.check(err)
+		Check(err)
 		ids = append(ids, job.ID)
 	}
 	if !slices.Equal(ids, []string{"kept", "later"}) {
@@ -156,14 +157,14 @@ func startCluster(t *testing.T, maxStore int64) *nats.Conn {
 		}
 		node.Start()
 		t.Cleanup(func() { node.Shutdown(); node.WaitForShutdown() })
-		if !node.ReadyForConnections(patience) {
+		if !node.ReadyForConnections(Patience) {
 			t.Fatal("a node did not start")
 		}
 		if urls = append(urls, node.ClientURL()); i == 0 {
 			route = node.ClusterAddr().String()
 		}
 	}
-	nc, err := nats.Connect(strings.Join(urls, ","), nats.Timeout(patience))
+	nc, err := nats.Connect(strings.Join(urls, ","), nats.Timeout(Patience))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -177,7 +178,7 @@ func TestAClusterGetsThreeReplicas(t *testing.T) {
 	r.serve(service.Config{})
 	r.add("a", time.Hour)
 	for _, name := range []string{"KV_" + journal.Bucket("default"), "KV_natsched-leaders", "natsched-submit-default"} {
-		r.eventually("three replicas of "+name, func() bool {
+		Eventually(r.T, "three replicas of "+name, func() bool {
 			ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
 			defer cancel()
 			stream, err := r.js.Stream(ctx, name)
@@ -194,7 +195,7 @@ func TestAFullClusterRefusesOnlyAdds(t *testing.T) {
 	r.serve(service.Config{})
 	// Elections come with it, and they cut requests off.
 	until := func(what string, try func(context.Context) bool) {
-		r.eventually(what, func() bool {
+		Eventually(r.T, what, func() bool {
 			ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
 			defer cancel()
 			return try(ctx)

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/payload"
@@ -25,27 +26,27 @@ func TestLifecycle(t *testing.T) {
 	s, out := r.serve(service.Config{Standby: true}), r.subscribe()
 	expect := func(state service.State, ids ...string) {
 		t.Helper()
-		r.check(s.WaitIdle(r.ctx))
+		Check(s.WaitIdle(r.ctx))
 		if got := r.received(out); s.State() != state || !slices.Equal(got, ids) {
 			t.Fatalf("%q fired in state %s, want %q in %s", got, s.State(), ids, state)
 		}
 	}
 	overdue := func(id string) {
 		_, err := r.client.Add(r.ctx, client.Spec{ID: id, Target: "out", At: time.Now().Add(-time.Second)})
-		r.check(err)
+		Check(err)
 	}
 	overdue("a")
 	expect(service.StateStandby)
-	r.check(errors.Join(s.Start(), s.Start()))
+	Check(errors.Join(s.Start(), s.Start()))
 	expect(service.StateStarted, "a")
-	r.check(s.Start())
+	Check(s.Start())
 	expect(service.StateStarted)
 
-	r.check(s.Standby())
+	Check(s.Standby())
 	overdue("b")
 	expect(service.StateStandby)
 
-	r.check(errors.Join(s.Shutdown(r.ctx), s.Shutdown(r.ctx)))
+	Check(errors.Join(s.Shutdown(r.ctx), s.Shutdown(r.ctx)))
 	<-s.Done()
 	for _, err := range []error{s.Start(), s.Standby(), s.WaitReady(r.ctx), s.WaitIdle(r.ctx)} {
 		if !errors.Is(err, service.ErrShutDown) || s.State() != service.StateShutDown {
@@ -62,7 +63,7 @@ func TestADeliveryUnderWayIsListedAndAwaited(t *testing.T) {
 	r := newRig(t)
 	s, out := r.serve(service.Config{}), r.subscribe()
 	_, err := r.client.Add(r.ctx, client.Spec{ID: "slow", Target: "out", Immediate: true, Ack: time.Hour})
-	r.check(err)
+	Check(err)
 	firing := r.next(out)
 	deliveries, err := s.Deliveries(r.ctx)
 	if err != nil || len(deliveries) != 1 || deliveries[0].JobID != "slow" || deliveries[0].FiringID != firing.Header.Get(payload.HeaderMsgID) {
@@ -76,12 +77,12 @@ func TestADeliveryUnderWayIsListedAndAwaited(t *testing.T) {
 
 	stopped := make(chan error, 1)
 	go func() { stopped <- s.Shutdown(context.Background()) }()
-	r.eventually("the shutdown to begin", func() bool { return s.State() == service.StateShutDown })
-	r.check(firing.Respond(nil))
-	r.check(<-stopped)
+	Eventually(r.T, "the shutdown to begin", func() bool { return s.State() == service.StateShutDown })
+	Check(firing.Respond(nil))
+	Check(<-stopped)
 
 	s = r.serve(service.Config{})
-	r.check(s.WaitIdle(r.ctx))
+	Check(s.WaitIdle(r.ctx))
 	if deliveries, err := s.Deliveries(r.ctx); err != nil || len(deliveries) > 0 || len(r.received(out)) > 0 {
 		t.Errorf("a firing that was confirmed during the shutdown came again: %+v, %v", deliveries, err)
 	}
@@ -92,25 +93,25 @@ func TestAFiringLeftByShutdownComesAgainUnderItsID(t *testing.T) {
 	r := newRig(t)
 	s, out := r.serve(service.Config{}), r.subscribe()
 	_, err := r.client.Add(r.ctx, client.Spec{Target: "out", Immediate: true, Ack: time.Hour})
-	r.check(err)
+	Check(err)
 	first := r.next(out).Header.Get(payload.HeaderMsgID)
 	r.serve(service.Config{})
-	r.check(s.Shutdown(r.ctx))
+	Check(s.Shutdown(r.ctx))
 	again := r.next(out)
 	if id := again.Header.Get(payload.HeaderMsgID); id != first {
 		t.Errorf("sent as %s, then as %s", first, id)
 	}
-	r.check(again.Respond(nil))
+	Check(again.Respond(nil))
 }
 
 func TestADamagedJournalStopsTheService(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.check(r.serve(service.Config{}).Shutdown(r.ctx))
+	Check(r.serve(service.Config{}).Shutdown(r.ctx))
 	bucket, err := r.js.Stream(r.ctx, "KV_"+journal.Bucket("default"))
-	r.check(err)
+	Check(err)
 	ack, err := r.js.Publish(r.ctx, bucket.CachedInfo().Config.Subjects[0], []byte("not a commit"))
-	r.check(err)
+	Check(err)
 	s := r.open(service.Config{})
 	if damage, ok := errors.AsType[*journal.DamageError](s.WaitReady(r.ctx)); !ok || damage.Commit != ack.Sequence || s.Err() == nil {
 		t.Errorf("stopped with %v, want damage to commit %d", s.Err(), ack.Sequence)
@@ -121,7 +122,7 @@ func TestOpenRefuses(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	_, err := r.js.CreateKeyValue(r.ctx, jetstream.KeyValueConfig{Bucket: journal.Bucket("brief"), TTL: time.Hour})
-	r.check(err)
+	Check(err)
 	tenants := func(list ...service.Tenant) service.Config { return service.Config{Tenants: list} }
 	for want, cfg := range map[string]service.Config{
 		"give 1 to 5":          {Replicas: 6},
@@ -144,12 +145,12 @@ func TestOpenRefuses(t *testing.T) {
 	}
 
 	plain, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true})
-	r.check(err)
+	Check(err)
 	plain.Start()
 	defer plain.Shutdown()
-	r.eventually("the server", func() bool { return plain.ReadyForConnections(time.Second) })
+	Eventually(r.T, "the server", func() bool { return plain.ReadyForConnections(time.Second) })
 	nc, err := nats.Connect("", nats.InProcessServer(plain))
-	r.check(err)
+	Check(err)
 	defer nc.Close()
 	if _, err := service.Open(r.ctx, nc, service.Config{}); err == nil || !strings.Contains(err.Error(), "JetStream is not enabled") {
 		t.Errorf("without JetStream: %v", err)

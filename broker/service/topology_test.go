@@ -19,18 +19,12 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/payload"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func writeFile(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
@@ -51,19 +45,19 @@ type node struct {
 func startNode(t *testing.T, config string) node {
 	t.Helper()
 	config = "listen: 127.0.0.1:-1\n" + strings.ReplaceAll(config, "STORE", fmt.Sprintf("store_dir: %q", t.TempDir()))
-	opts := must(server.ProcessConfigFile(writeFile(t, config)))
+	opts := Must(server.ProcessConfigFile(writeFile(t, config)))
 	opts.NoSigs = true
-	s := must(server.NewServer(opts))
+	s := Must(server.NewServer(opts))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	if !s.ReadyForConnections(patience) {
+	if !s.ReadyForConnections(Patience) {
 		t.Fatal("a server did not start")
 	}
 	return node{s, t, opts.LeafNode.Port}
 }
 
 func (n node) connect(opts ...nats.Option) *nats.Conn {
-	nc := must(nats.Connect(n.ClientURL(), append(opts, nats.Timeout(patience))...))
+	nc := Must(nats.Connect(n.ClientURL(), append(opts, nats.Timeout(Patience))...))
 	n.t.Cleanup(nc.Close)
 	return nc
 }
@@ -73,7 +67,7 @@ func startLeaf(t *testing.T, leafConfig string) (hub, leaf node) {
 	hub = startNode(t, "server_name: hub\njetstream { domain: hub, STORE }\nleafnodes { listen: 127.0.0.1:-1 }")
 	leaf = startNode(t, fmt.Sprintf("server_name: leaf\n%s\nleafnodes { remotes: [{url: \"nats://127.0.0.1:%d\"}] }", leafConfig, hub.leafPort))
 	r := rigOn(t, leaf.connect())
-	r.eventually("the leaf's link", func() bool {
+	Eventually(r.T, "the leaf's link", func() bool {
 		_, err := r.nc.Request("$JS.hub.API.INFO", nil, time.Second)
 		return err == nil
 	})
@@ -102,15 +96,15 @@ func single(config string) func(*testing.T) topology {
 
 // operatorMode has limits for one replica only, as a hosted plan's tiers do.
 func operatorMode(t *testing.T) topology {
-	operator, account, system, user := must(nkeys.CreateOperator()), must(nkeys.CreateAccount()), must(nkeys.CreateAccount()), must(nkeys.CreateUser())
-	claims := jwt.NewAccountClaims(must(account.PublicKey()))
+	operator, account, system, user := Must(nkeys.CreateOperator()), Must(nkeys.CreateAccount()), Must(nkeys.CreateAccount()), Must(nkeys.CreateUser())
+	claims := jwt.NewAccountClaims(Must(account.PublicKey()))
 	claims.Limits.Payload, claims.Limits.Conn, claims.Limits.Subs = 128<<10, 10, 50
 	claims.Limits.JetStreamTieredLimits["R1"] = jwt.JetStreamLimits{DiskStorage: 64 << 20, Streams: 10, Consumer: 10, MaxBytesRequired: true}
 	n := startNode(t, fmt.Sprintf("jetstream { STORE }\noperator: %s\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %s: %q, %[2]s: %[5]q }",
-		must(jwt.NewOperatorClaims(must(operator.PublicKey())).Encode(operator)), must(system.PublicKey()),
-		claims.Subject, must(claims.Encode(operator)), must(jwt.NewAccountClaims(must(system.PublicKey())).Encode(operator))))
-	token := must(jwt.NewUserClaims(must(user.PublicKey())).Encode(account))
-	creds := nats.UserCredentials(writeFile(t, string(must(jwt.FormatUserConfig(token, must(user.Seed()))))))
+		Must(jwt.NewOperatorClaims(Must(operator.PublicKey())).Encode(operator)), Must(system.PublicKey()),
+		claims.Subject, Must(claims.Encode(operator)), Must(jwt.NewAccountClaims(Must(system.PublicKey())).Encode(operator))))
+	token := Must(jwt.NewUserClaims(Must(user.PublicKey())).Encode(account))
+	creds := nats.UserCredentials(writeFile(t, string(Must(jwt.FormatUserConfig(token, Must(user.Seed()))))))
 	return topology{scheduler: n.connect(creds), app: n.connect(creds)}
 }
 
@@ -156,16 +150,16 @@ func TestTheMainJobRunsWhereverJetStreamDoes(t *testing.T) {
 			host, app, cfg := rigOn(t, top.scheduler), rigOn(t, top.app), service.Config{JSDomain: top.domain}
 			first := host.serve(cfg)
 			spec := func(id string) client.Spec {
-				return client.Spec{ID: id, Target: cmp.Or(top.target, "out"), Delay: time.Hour, Ack: patience, Payload: []byte(id)}
+				return client.Spec{ID: id, Target: cmp.Or(top.target, "out"), Delay: time.Hour, Ack: Patience, Payload: []byte(id)}
 			}
-			must(app.client.Add(app.ctx, spec("added")))
-			must(app.client.Add(app.ctx, spec("removed")))
-			must(app.client.Submit(app.ctx, spec("submitted")))
-			if removed := must(app.client.Remove(app.ctx, payload.ByID("removed"))); removed.Removed != 1 {
+			Must(app.client.Add(app.ctx, spec("added")))
+			Must(app.client.Add(app.ctx, spec("removed")))
+			Must(app.client.Submit(app.ctx, spec("submitted")))
+			if removed := Must(app.client.Remove(app.ctx, payload.ByID("removed"))); removed.Removed != 1 {
 				t.Errorf("the removal gave %+v", removed)
 			}
-			app.eventually("the submission to be taken", func() bool { return must(app.client.Stats(app.ctx)).Jobs == 2 })
-			host.check(first.Shutdown(host.ctx))
+			Eventually(app.T, "the submission to be taken", func() bool { return Must(app.client.Stats(app.ctx)).Jobs == 2 })
+			Check(first.Shutdown(host.ctx))
 
 			// The payloads now have to come from the journal.
 			cfg.Now = func() time.Time { return time.Now().Add(2 * time.Hour) }
@@ -173,18 +167,18 @@ func TestTheMainJobRunsWhereverJetStreamDoes(t *testing.T) {
 			out := app.subscribe()
 			for _, want := range []string{"added", "submitted"} {
 				msg := app.next(out)
-				if app.check(msg.Respond(nil)); string(msg.Data) != want {
+				if Check(msg.Respond(nil)); string(msg.Data) != want {
 					t.Errorf("%s fired, want %s", msg.Data, want)
 				}
 			}
-			app.eventually("both to be confirmed", func() bool { return must(app.client.Stats(app.ctx)).Confirmed == 2 })
+			Eventually(app.T, "both to be confirmed", func() bool { return Must(app.client.Stats(app.ctx)).Confirmed == 2 })
 
-			locker := must(lock.Open(host.ctx, must(jsapi.New(top.scheduler, top.domain)), lock.Config{}))
-			lease := must(locker.Try(host.ctx, "default", "key"))
+			locker := Must(lock.Open(host.ctx, Must(jsapi.New(top.scheduler, top.domain)), lock.Config{}))
+			lease := Must(locker.Try(host.ctx, "default", "key"))
 			if _, err := locker.Try(host.ctx, "default", "key"); !errors.Is(err, lock.ErrHeld) {
 				t.Errorf("a second try gave %v", err)
 			}
-			host.check(lease.Release(host.ctx))
+			Check(lease.Release(host.ctx))
 		})
 	}
 }
@@ -196,17 +190,17 @@ func TestAccountWithNoStreamToSpareRefusesOnlyAdds(t *testing.T) {
 	spec := client.Spec{Target: "out", Delay: time.Hour, Payload: make([]byte, 30_000)}
 	jobs := 0
 	for _, err := r.client.Add(r.ctx, spec); !errors.Is(err, client.ErrFull); _, err = r.client.Add(r.ctx, spec) {
-		r.check(err)
+		Check(err)
 		jobs++
 	}
 	for _, err := r.client.Submit(r.ctx, spec); !errors.Is(err, client.ErrFull); _, err = r.client.Submit(r.ctx, spec) {
-		r.check(err)
+		Check(err)
 	}
-	if listed := must(r.client.ListPage(r.ctx, payload.ListQuery{})).Total; jobs < 100 || listed < jobs {
+	if listed := Must(r.client.ListPage(r.ctx, payload.ListQuery{})).Total; jobs < 100 || listed < jobs {
 		t.Errorf("%d jobs were taken, and %d are listed", jobs, listed)
 	}
-	must(r.client.Remove(r.ctx, payload.All()))
-	r.eventually("adds to be taken again", func() bool { _, err := r.client.Add(r.ctx, spec); return err == nil })
+	Must(r.client.Remove(r.ctx, payload.All()))
+	Eventually(r.T, "adds to be taken again", func() bool { _, err := r.client.Add(r.ctx, spec); return err == nil })
 }
 
 func TestStreamAcrossALeafLinkIsHeard(t *testing.T) {
@@ -214,15 +208,15 @@ func TestStreamAcrossALeafLinkIsHeard(t *testing.T) {
 	hub, leaf := startLeaf(t, ownJetStream)
 	r, far := rigOn(t, leaf.connect()), rigOn(t, hub.connect())
 	r.serve(service.Config{})
-	stream := must(far.js.CreateStream(r.ctx, jetstream.StreamConfig{Name: "FAR", Subjects: []string{"out"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}))
-	must(far.js.Publish(r.ctx, "out", nil))
-	must(r.client.Add(r.ctx, client.Spec{ID: "x", Target: "out", Immediate: true, Backoff: 10 * time.Millisecond}))
-	r.eventually("the refusal", func() bool {
+	stream := Must(far.js.CreateStream(r.ctx, jetstream.StreamConfig{Name: "FAR", Subjects: []string{"out"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}))
+	Must(far.js.Publish(r.ctx, "out", nil))
+	Must(r.client.Add(r.ctx, client.Spec{ID: "x", Target: "out", Immediate: true, Backoff: 10 * time.Millisecond}))
+	Eventually(r.T, "the refusal", func() bool {
 		job, _ := r.client.Get(r.ctx, "x")
 		return strings.Contains(job.LastError, "stream FAR refused")
 	})
-	r.check(stream.Purge(r.ctx))
-	r.eventually("the firing to be stored", func() bool { return must(stream.Info(r.ctx)).State.Msgs == 1 })
+	Check(stream.Purge(r.ctx))
+	Eventually(r.T, "the firing to be stored", func() bool { return Must(stream.Info(r.ctx)).State.Msgs == 1 })
 }
 
 func TestTwoJournalsNeverServeOneTenant(t *testing.T) {
@@ -238,8 +232,8 @@ func TestTwoJournalsNeverServeOneTenant(t *testing.T) {
 		t.Errorf("looking for a second intake gave %v", err)
 	}
 	second := atLeaf.serve(service.Config{JSDomain: "hub"})
-	atHub.check(first.Shutdown(atHub.ctx))
-	must(atLeaf.client.Get(atLeaf.ctx, "a"))
+	Check(first.Shutdown(atHub.ctx))
+	Must(atLeaf.client.Get(atLeaf.ctx, "a"))
 	if atLeaf.leads(second) != 1 {
 		t.Error("the instance on the leaf has not taken over")
 	}
@@ -253,7 +247,7 @@ func TestOfTwoJournalsThatMeetTheOlderGoesOn(t *testing.T) {
 	// The link that comes up between them.
 	for from, to := range map[*rig]*rig{older: newer, newer: older} {
 		opts := from.nc.Opts
-		must(must(opts.Connect()).Subscribe("$NATSCHED.instances", func(msg *nats.Msg) {
+		Must(Must(opts.Connect()).Subscribe("$NATSCHED.instances", func(msg *nats.Msg) {
 			if msg.Header == nil {
 				_ = to.nc.PublishMsg(&nats.Msg{Subject: msg.Subject, Data: msg.Data, Header: nats.Header{"Relayed": {"1"}}})
 			}
@@ -274,28 +268,28 @@ func TestJobOverALoweredMaxPayloadFailsAlone(t *testing.T) {
 	before := startNode(t, store)
 	r := rigOn(t, before.connect())
 	s := r.serve(service.Config{})
-	must(r.client.Add(r.ctx, client.Spec{ID: "large", Target: "out", Immediate: true, Attempts: 1, Payload: make([]byte, 500_000)}))
-	r.check(s.Shutdown(r.ctx))
+	Must(r.client.Add(r.ctx, client.Spec{ID: "large", Target: "out", Immediate: true, Attempts: 1, Payload: make([]byte, 500_000)}))
+	Check(s.Shutdown(r.ctx))
 	before.Shutdown()
 	before.WaitForShutdown()
 
 	r = rigOn(t, startNode(t, store+"max_payload: 128KB").connect())
 	var terms atomic.Int32
 	r.serve(service.Config{Logger: slog.New(slog.NewTextHandler(lineCounter{"msg=leading", &terms}, nil))})
-	r.eventually("the job's error", func() bool {
-		return strings.Contains(must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs[0].LastError, "max_payload")
+	Eventually(r.T, "the job's error", func() bool {
+		return strings.Contains(Must(r.client.ListPage(r.ctx, payload.ListQuery{})).Jobs[0].LastError, "max_payload")
 	})
 	// Enough waste for compaction to meet the job.
 	for range 100 {
-		must(r.client.Add(r.ctx, client.Spec{ID: "waste", Target: "out", Delay: time.Hour, Payload: make([]byte, 100_000)}))
+		Must(r.client.Add(r.ctx, client.Spec{ID: "waste", Target: "out", Delay: time.Hour, Payload: make([]byte, 100_000)}))
 	}
 	out := r.subscribe()
 	r.add("small", 0)
 	if got := r.next(out).Data; string(got) != "for small" || terms.Load() != 1 {
 		t.Errorf("%.20q fired, in term %d", got, terms.Load())
 	}
-	must(r.client.Remove(r.ctx, payload.ByID("large")))
-	r.eventually("the rest to be finished", func() bool { return must(r.client.Stats(r.ctx)).Jobs == 1 })
+	Must(r.client.Remove(r.ctx, payload.ByID("large")))
+	Eventually(r.T, "the rest to be finished", func() bool { return Must(r.client.Stats(r.ctx)).Jobs == 1 })
 }
 
 // lineCounter counts the lines of a log that hold some text.

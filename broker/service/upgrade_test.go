@@ -12,6 +12,7 @@ import (
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -21,12 +22,12 @@ var releasedFormats = []string{"testdata/format1"}
 
 // reported reads a file of JSON Lines, and writes each as this build does.
 func reported[T any](file string) (lines []string) {
-	for line := range strings.Lines(string(must(os.ReadFile(file)))) {
+	for line := range strings.Lines(string(Must(os.ReadFile(file)))) {
 		var item T
 		if err := json.Unmarshal([]byte(line), &item); err != nil {
 			panic(err)
 		}
-		lines = append(lines, string(must(json.Marshal(item))))
+		lines = append(lines, string(Must(json.Marshal(item))))
 	}
 	return lines
 }
@@ -42,21 +43,21 @@ func TestStoresOfEveryReleaseOpenWhole(t *testing.T) {
 	t.Parallel()
 	for _, folder := range releasedFormats {
 		t.Run(folder, func(t *testing.T) {
-			store, archive := t.TempDir(), must(zip.OpenReader(folder+"/store.zip"))
+			store, archive := t.TempDir(), Must(zip.OpenReader(folder+"/store.zip"))
 			defer archive.Close() //nolint:errcheck // it is only read
 			if err := os.CopyFS(store, archive); err != nil {
 				t.Fatal(err)
 			}
-			server := must(embedded.Start(embedded.Config{NoListen: true, Store: store, NoSync: true, Logger: slog.New(slog.DiscardHandler)}))
+			server := Must(embedded.Start(embedded.Config{NoListen: true, Store: store, NoSync: true, Logger: slog.New(slog.DiscardHandler)}))
 			t.Cleanup(server.Shutdown)
-			r := rigOn(t, must(server.Connect()))
-			now := must(time.Parse(time.RFC3339, strings.TrimSpace(string(must(os.ReadFile(folder+"/written-at")))))).Add(time.Second)
+			r := rigOn(t, Must(server.Connect()))
+			now := Must(time.Parse(time.RFC3339, strings.TrimSpace(string(Must(os.ReadFile(folder+"/written-at")))))).Add(time.Second)
 			cfg := service.Config{CallbackHosts: []string{"hooks.test"}, Now: func() time.Time { return now }}
 			// The second start reads what the first has added.
 			for range 2 {
 				s := r.serve(cfg)
 				r.checkOpened(folder)
-				r.check(s.Shutdown(r.ctx))
+				Check(s.Shutdown(r.ctx))
 			}
 			r.serve(cfg)
 			r.checkFirings()
@@ -65,31 +66,31 @@ func TestStoresOfEveryReleaseOpenWhole(t *testing.T) {
 }
 
 func (r *rig) checkOpened(folder string) {
-	r.eventually("the waiting submission to be taken", func() bool { _, err := r.client.Get(r.ctx, "waiting"); return err == nil })
+	Eventually(r.T, "the waiting submission to be taken", func() bool { _, err := r.client.Get(r.ctx, "waiting"); return err == nil })
 	var jobs, history, runners []string
 	for job, err := range r.client.Export(r.ctx) {
-		if r.check(err); job.ID == "held" {
+		if Check(err); job.ID == "held" {
 			job.State = payload.StateHeld // Only trying it shows that.
 		}
 		if job.ID != "waiting" {
-			jobs = append(jobs, string(must(json.Marshal(job))))
+			jobs = append(jobs, string(Must(json.Marshal(job))))
 		}
 	}
 	r.wantLines("jobs", jobs, reported[payload.Exported](folder+"/jobs.jsonl"))
 	for firing, err := range r.client.History(r.ctx, payload.HistoryQuery{}) {
-		r.check(err)
-		history = append(history, string(must(json.Marshal(firing))))
+		Check(err)
+		history = append(history, string(Must(json.Marshal(firing))))
 	}
 	r.wantLines("firings", history, reported[payload.Firing](folder+"/history.jsonl"))
-	for _, runner := range must(r.client.Runners(r.ctx)) {
-		runners = append(runners, string(must(json.Marshal(runner))))
+	for _, runner := range Must(r.client.Runners(r.ctx)) {
+		runners = append(runners, string(Must(json.Marshal(runner))))
 	}
 	r.wantLines("runners", runners, reported[payload.Runner](folder+"/runners.jsonl"))
-	if stats := must(r.client.Stats(r.ctx)); stats.State != payload.ModeStandby {
+	if stats := Must(r.client.Stats(r.ctx)); stats.State != payload.ModeStandby {
 		r.Errorf("the tenant has %+v", stats)
 	}
-	again := must(r.client.Add(r.ctx, client.Spec{ID: "other", Target: "a", Delay: time.Hour, RequestID: "request-1"}))
-	unchanged := must(r.client.Add(r.ctx, client.Spec{ID: "running", Target: "done.period", Immediate: true, Period: 24 * time.Hour, Payload: []byte("running")}))
+	again := Must(r.client.Add(r.ctx, client.Spec{ID: "other", Target: "a", Delay: time.Hour, RequestID: "request-1"}))
+	unchanged := Must(r.client.Add(r.ctx, client.Spec{ID: "running", Target: "done.period", Immediate: true, Period: 24 * time.Hour, Payload: []byte("running")}))
 	if again.ID != "requested" || unchanged.Status != payload.StatusUnchanged {
 		r.Errorf("a repeated request gave %+v, and a repeated declaration %+v", again, unchanged)
 	}
@@ -97,14 +98,14 @@ func (r *rig) checkOpened(folder string) {
 
 func (r *rig) checkFirings() {
 	// This job has a grace that does nothing, which a new one may not.
-	must(r.client.Update(r.ctx, payload.Update{ID: "cron", Set: client.Spec{Payload: []byte("new")}}))
-	out := must(r.nc.SubscribeSync("*.*"))
-	must(r.client.Start(r.ctx))
-	must(r.client.Retry(r.ctx, payload.ByID("dead")))
+	Must(r.client.Update(r.ctx, payload.Update{ID: "cron", Set: client.Spec{Payload: []byte("new")}}))
+	out := Must(r.nc.SubscribeSync("*.*"))
+	Must(r.client.Start(r.ctx))
+	Must(r.client.Retry(r.ctx, payload.ByID("dead")))
 	var payloads []string
 	for len(payloads) < 3 {
 		if msg := r.next(out); msg.Header.Get(payload.HeaderFiredJob) != "" {
-			r.check(msg.Respond(nil))
+			Check(msg.Respond(nil))
 			payloads = append(payloads, string(msg.Data))
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -35,17 +36,17 @@ func startMortal(t *testing.T, store string) mortal {
 	c := &call{t: t, args: cmd.Args, done: make(chan struct{})}
 	c.interrupt = func() { _ = cmd.Process.Kill(); <-c.done }
 	cmd.Env, cmd.Stderr = append(os.Environ(), asProgram+"=1"), &c.stderr
-	must(cmd.Start())
+	Check(cmd.Start())
 	go func() { defer close(c.done); _ = cmd.Wait() }()
 	t.Cleanup(c.interrupt)
 	m := mortal{served: awaitReady(c)}
-	nc, err := nats.Connect(m.nats, nats.NoReconnect(), nats.Timeout(patience))
-	must(err)
+	nc, err := nats.Connect(m.nats, nats.NoReconnect(), nats.Timeout(Patience))
+	Check(err)
 	t.Cleanup(nc.Close)
-	m.client, err = client.New(nc, payload.DefaultTenant, client.WithTimeout(patience))
-	must(err)
-	m.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(patience))
-	must(err)
+	m.client, err = client.New(nc, payload.DefaultTenant, client.WithTimeout(Patience))
+	Check(err)
+	m.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(Patience))
+	Check(err)
 	return m
 }
 
@@ -103,7 +104,7 @@ func TestKillUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 	store := t.TempDir()
 	m := startMortal(t, store)
 	_, err := m.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "STORED", Subjects: []string{"stored.>"}, Duplicates: time.Hour})
-	must(err)
+	Check(err)
 	natsched(t, serveArgs(store)...).fails("already in use")
 
 	p := &promises{pending: map[string]bool{}, removed: map[string]bool{}, fire: map[string]bool{}}
@@ -113,7 +114,7 @@ func TestKillUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 		for range clients {
 			load.Go(func() { p.load(ctx, m.client) })
 		}
-		eventually(t, "the load to run", func() bool { return p.acknowledged.Load() > betweenKills })
+		Eventually(t, "the load to run", func() bool { return p.acknowledged.Load() > betweenKills })
 		m.interrupt()
 		cancel()
 		load.Wait()
@@ -122,16 +123,16 @@ func TestKillUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 		p.checkPending(t, m.client)
 	}
 
-	eventually(t, "every due job to fire", func() bool {
+	Eventually(t, "every due job to fire", func() bool {
 		left, err := m.client.Count(t.Context(), payload.Selection{All: true, Target: "stored.>"})
 		return err == nil && left == 0
 	})
 	stream, err := m.js.Stream(t.Context(), "STORED")
-	must(err)
+	Check(err)
 	stored := map[string]int{}
 	for seq := range stream.CachedInfo().State.LastSeq {
 		msg, err := stream.GetMsg(t.Context(), seq+1)
-		must(err)
+		Check(err)
 		firing, _ := client.ParseFiring(msg.Subject, msg.Header, msg.Data)
 		if stored[firing.Job]++; stored[firing.Job] > 1 || msg.Time.Before(firing.Due) {
 			t.Errorf("copy %d of job %s, due at %v, was stored at %v", stored[firing.Job], firing.Job, firing.Due, msg.Time)
@@ -154,9 +155,9 @@ func TestARestartReclaimsItsLease(t *testing.T) {
 
 	withStore(t, store, func(js jetstream.JetStream) {
 		leases, err := js.Stream(t.Context(), "KV_natsched-leaders")
-		must(err)
+		Check(err)
 		held, err := leases.GetLastMsgForSubject(t.Context(), "$KV.natsched-leaders.>")
-		must(err)
+		Check(err)
 		var lease map[string]json.RawMessage
 		if err := json.Unmarshal(held.Data, &lease); err != nil || lease["ttl_ns"] == nil {
 			t.Fatalf("the killed process left no lease: %q", held.Data)
@@ -164,7 +165,7 @@ func TestARestartReclaimsItsLease(t *testing.T) {
 		lease["ttl_ns"] = fmt.Append(nil, int64(24*time.Hour))
 		stretched, _ := json.Marshal(lease)
 		_, err = js.Publish(t.Context(), held.Subject, stretched)
-		must(err)
+		Check(err)
 	})
 	startMortal(t, store).do("ls").prints("kept")
 }

@@ -8,15 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 // asProgram, when set, makes the test binary natsched itself.
 const asProgram = "TEST_AS_NATSCHED"
-
-const patience = 60 * time.Second
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
@@ -24,35 +23,17 @@ func TestMain(m *testing.M) {
 	}
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "NATS_") || strings.HasPrefix(name, "NATSCHED_") {
-			must(os.Unsetenv(name))
+			Check(os.Unsetenv(name))
 		}
 	}
 	os.Exit(m.Run())
-}
-
-// output collects what a command writes while a test reads it.
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(data []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(data)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
 
 // call is one run of natsched.
 type call struct {
 	t              *testing.T
 	args           []string
-	stdout, stderr output
+	stdout, stderr Buffer
 	interrupt      func()
 	done           chan struct{}
 	code           int
@@ -76,7 +57,7 @@ func (c *call) exits(code int) string {
 	c.t.Helper()
 	select {
 	case <-c.done:
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		c.t.Fatalf("%q did not exit:\n%s", c.args, &c.stderr)
 	}
 	if c.code != code {
@@ -102,7 +83,7 @@ func (c *call) fails(texts ...string) {
 // await returns once the running command has written text.
 func (c *call) await(text string) {
 	c.t.Helper()
-	eventually(c.t, text, func() bool {
+	Eventually(c.t, text, func() bool {
 		select {
 		case <-c.done:
 			wantIn(c.t, c.stdout.String()+c.stderr.String(), text)
@@ -120,15 +101,6 @@ func wantIn(t *testing.T, got string, texts ...string) {
 	for _, text := range texts {
 		if !strings.Contains(squeezed, text) {
 			t.Fatalf("want %q in:\n%s", text, got)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -130,7 +131,7 @@ func TestSubmitAndRequestIDs(t *testing.T) {
 	s.do("add", "out", "--cron", "61 * * * *", "--submit").fails("minute")
 	s.do("add", "out", "--cron", "0 0 30 2 *", "--submit").fails("never fires")
 	s.do("add", "out", "--delay", "1h", "--until", "2020-01-01T00:00:00Z", "--submit").fails("never fires")
-	eventually(t, "the submission", func() bool { return strings.Contains(s.do("ls").prints(), "later") })
+	Eventually(t, "the submission", func() bool { return strings.Contains(s.do("ls").prints(), "later") })
 }
 
 func TestRunnersAreListedUntilUnregistered(t *testing.T) {

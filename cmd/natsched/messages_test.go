@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 func TestMessagesAboutJobsThatAreThereAreTrue(t *testing.T) {
@@ -19,7 +21,7 @@ func TestMessagesAboutJobsThatAreThereAreTrue(t *testing.T) {
 
 	s.do("work", "out", "--", "sh", "-c", "exit 65")
 	s.do("add", "out", "", "--id", "x", "--delay", "0").prints()
-	eventually(t, "the job to die", func() bool { return strings.Contains(s.do("ls", "--state", "dead").prints(), "x ") })
+	Eventually(t, "the job to die", func() bool { return strings.Contains(s.do("ls", "--state", "dead").prints(), "x ") })
 	s.do("get", "x").fails("has ended", "dead")
 	s.do("rm", "x").fails("1 dead firing", "--state dead")
 }
@@ -38,8 +40,8 @@ func TestContextsDomainIsUsed(t *testing.T) {
 	s, home := serve(t, "--nats-config", config), t.TempDir()
 	t.Setenv("XDG_CONFIG_HOME", home)
 	contexts := filepath.Join(home, "nats", "context")
-	must(os.MkdirAll(contexts, 0o700))
-	must(os.WriteFile(filepath.Join(contexts, "far.json"), fmt.Appendf(nil, `{"url":%q,"jetstream_domain":"far"}`, s.nats), 0o600))
+	Check(os.MkdirAll(contexts, 0o700))
+	Check(os.WriteFile(filepath.Join(contexts, "far.json"), fmt.Appendf(nil, `{"url":%q,"jetstream_domain":"far"}`, s.nats), 0o600))
 	natsched(t, "serve", "--context", "far", "--http", "off").fails(`domain "far"`)
 	natsched(t, "journal", "inspect", "--context", "far").fails("no responders")
 	natsched(t, "journal", "inspect", "--context", "far", "--js-domain", "hub").prints("damage none")

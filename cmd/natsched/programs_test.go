@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -35,13 +36,13 @@ func spawn(t *testing.T, args ...string) *call {
 // gate returns a script that waits until open is called, or the test is over.
 func gate(t *testing.T) (script string, open func()) {
 	path := writeFile(t, "gate", "")
-	return "while [ -e " + strconv.Quote(path) + " ]; do sleep 0.02; done", func() { must(os.Remove(path)) }
+	return "while [ -e " + strconv.Quote(path) + " ]; do sleep 0.02; done", func() { Check(os.Remove(path)) }
 }
 
 func (s served) awaitHistory(id string, outcome payload.Outcome) payload.Firing {
 	s.t.Helper()
 	var firings []payload.Firing
-	eventually(s.t, id+" to be "+string(outcome), func() bool {
+	Eventually(s.t, id+" to be "+string(outcome), func() bool {
 		firings = decodeLines[payload.Firing](s.t, s.do("history", id, "--json").prints())
 		return len(firings) > 0 && firings[0].Outcome == outcome
 	})
@@ -78,7 +79,7 @@ func TestWorkPassesTheFiringAndHeedsTheExitCode(t *testing.T) {
 	}
 	s.do("ls", "--state", "dead").prints(dead.Firing, "exited with code 65")
 	s.do("get", "--firing", dead.Firing).prints("payload evidence")
-	must(os.WriteFile(fixed, nil, 0o600))
+	Check(os.WriteFile(fixed, nil, 0o600))
 	s.do("retry", "flaky").fails(`no dead firing matches "flaky"`)
 	s.do("retry", "broken").prints("Retrying 1 dead firing.")
 	s.awaitHistory("broken", payload.OutcomeDelivered)
@@ -91,7 +92,7 @@ func TestWorkDoesNotConfirmACommandThatItStopped(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	s.do("work", "out", "--timeout", "200ms", "--", "sh", "-c", "trap 'exit 0' TERM; sleep 60 & wait")
-	eventually(t, "the runner", func() bool { return s.do("runners").prints() != "" })
+	Eventually(t, "the runner", func() bool { return s.do("runners").prints() != "" })
 	s.do("add", "out", "--id", "slow", "--delay", "0", "--attempts", "1").prints()
 	dead := s.awaitHistory("slow", payload.OutcomeDead)
 	wantIn(t, dead.Error, "stopped")

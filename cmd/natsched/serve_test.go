@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/natsched/natsched/broker/embedded"
+	. "github.com/natsched/natsched/broker/expect"
 )
 
 const consoleToken = "a-console-token-of-some-length"
@@ -162,8 +163,8 @@ func TestASelectedContextServesClientsOnly(t *testing.T) {
 	s := serve(t, "--tenant", "shop")
 	home := t.TempDir()
 	t.Setenv("XDG_CONFIG_HOME", home)
-	must(os.MkdirAll(filepath.Join(home, "nats", "context"), 0o700))
-	must(os.WriteFile(filepath.Join(home, "nats", "context", "mine.json"), fmt.Appendf(nil, `{"url":%q}`, s.nats), 0o600))
+	Check(os.MkdirAll(filepath.Join(home, "nats", "context"), 0o700))
+	Check(os.WriteFile(filepath.Join(home, "nats", "context", "mine.json"), fmt.Appendf(nil, `{"url":%q}`, s.nats), 0o600))
 	t.Setenv("NATS_CONTEXT", "mine")
 	t.Setenv("NATSCHED_TENANT", "shop")
 	natsched(t, "stats").prints("tenant shop")
@@ -172,7 +173,7 @@ func TestASelectedContextServesClientsOnly(t *testing.T) {
 	cmd := serveCommand()
 	cmd.ResetFlags()
 	flags.bind(cmd)
-	must(readEnvironment(cmd))
+	Check(readEnvironment(cmd))
 	if embeds, err := flags.embeds(cmd); !embeds || err != nil {
 		t.Errorf("plain serve embeds no server: %v", err)
 	}
