@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -23,4 +24,10 @@ func CheckCallbacks(hosts []string, secret string) error {
 // journal does not take them again. It is for tools that repair a tenant which is not served.
 func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant string, through scheduler.IntakePosition) error {
 	return broker.ForgetSubmissions(ctx, js, tenant, through)
+}
+
+// ReportIntakeLoss logs an error if the server has dropped damaged submissions of a tenant.
+// It is for tools that inspect a tenant, since a Service reports this by itself.
+func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, log *slog.Logger) {
+	broker.ReportIntakeLoss(ctx, js, tenant, 0, log)
 }
