@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
-	"github.com/natsched/natsched/broker"
-	"github.com/natsched/natsched/broker/webhook"
+	"github.com/natsched/natsched/broker/internal/gateway"
+	"github.com/natsched/natsched/broker/internal/webhook"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
@@ -43,7 +43,7 @@ func (s *Service) bind(ctx context.Context) error {
 	if err := patiently(ctx, control, s.cfg.Logger, func(ctx context.Context) error { return s.openLeases(ctx, js) }); err != nil {
 		return err
 	}
-	if s.streams, err = broker.WatchStreams(js, s.cfg.Logger); err != nil {
+	if s.streams, err = gateway.WatchStreams(js, s.cfg.Logger); err != nil {
 		return err
 	}
 	var refusals []error
@@ -82,9 +82,9 @@ func (s *Service) newTenant(cfg Tenant) (*tenant, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tenant %s: %w", cfg.Name, err)
 	}
-	t := &tenant{service: s, cfg: cfg, conns: s.conns.sibling(), started: time.Now(), Tenant: broker.Tenant{
+	t := &tenant{service: s, cfg: cfg, conns: s.conns.sibling(), started: time.Now(), Tenant: gateway.Tenant{
 		Name: cfg.Name, Identity: s.identity(), Logger: s.cfg.Logger.With("tenant", cfg.Name),
-		Policy:   &broker.Policy{Tenant: cfg.Name, Targets: cfg.Targets, Excluded: cfg.excluded, Callbacks: callbacks},
+		Policy:   &gateway.Policy{Tenant: cfg.Name, Targets: cfg.Targets, Excluded: cfg.excluded, Callbacks: callbacks},
 		OnEvents: func(events []payload.Event) { s.cfg.Observer.Events(cfg.Name, events) },
 	}}
 	t.halted, t.halt = context.WithCancelCause(context.Background())
@@ -157,7 +157,7 @@ func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err e
 		return err
 	}
 	largest := int64(scheduler.LargestSubmission(t.commits))
-	t.Intake, err = broker.OpenIntake(ctx, js, broker.IntakeConfig{
+	t.Intake, err = gateway.OpenIntake(ctx, js, gateway.IntakeConfig{
 		Tenant: t.Name, Replicas: t.commits.Replicas(), MaxMessage: int(largest), Logger: t.Logger,
 		MaxBytes: max(min(budget, intakeBytes/tenants), 4*largest), Share: 4 * tenants,
 	})

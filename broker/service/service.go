@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/natsched/natsched/broker"
+	"github.com/natsched/natsched/broker/internal/gateway"
 	"github.com/natsched/natsched/journal/lock"
 )
 
@@ -37,7 +37,7 @@ type Service struct {
 	domain  string // This is the domain that JetStream reports.
 	leases  string // This is the bucket that holds the leases.
 	locker  *lock.Locker
-	streams *broker.Streams
+	streams *gateway.Streams
 	peers   *peers
 
 	// Replacing a tenant takes both locks, so either one is enough to read tenants.
@@ -98,8 +98,8 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 	return s, nil
 }
 
-func (s *Service) identity() broker.Identity {
-	return broker.Identity{Instance: s.cfg.Instance, Version: s.cfg.Version}
+func (s *Service) identity() gateway.Identity {
+	return gateway.Identity{Instance: s.cfg.Instance, Version: s.cfg.Version}
 }
 
 func (s *Service) run(ctx context.Context) {

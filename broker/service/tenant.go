@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/natsched/natsched/broker"
+	"github.com/natsched/natsched/broker/internal/gateway"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/scheduler"
@@ -24,7 +24,7 @@ const (
 
 // tenant follows a journal, and leads it whenever it holds the lease.
 type tenant struct {
-	broker.Tenant
+	gateway.Tenant
 	service *Service
 	cfg     Tenant
 	conns   *connections
@@ -110,7 +110,7 @@ func (t *tenant) run(ctx context.Context) error {
 		_ = lease.Release(releaseCtx) // A lease that is not released expires.
 		cancel()
 		t.service.peers.announceSoon()
-		if scheduler.IsUnreadable(err) || errors.As(err, new(*broker.DeniedError)) {
+		if scheduler.IsUnreadable(err) || errors.As(err, new(*gateway.DeniedError)) {
 			return err
 		}
 		if err != nil {
@@ -158,7 +158,7 @@ func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 	defer stepDown()
 	defer t.replayed.Store(false)
 	defer t.caughtUpAt.Store(0)
-	return t.Lead(ctx, broker.Lease{
+	return t.Lead(ctx, gateway.Lease{
 		Held: lease.Held, Lost: lease.Context().Done(), Grace: t.grace,
 		Ready: func() {
 			t.replayed.Store(true)

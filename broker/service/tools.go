@@ -6,8 +6,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/broker"
-	"github.com/natsched/natsched/broker/webhook"
+	"github.com/natsched/natsched/broker/internal/gateway"
+	"github.com/natsched/natsched/broker/internal/webhook"
 	"github.com/natsched/natsched/scheduler"
 )
 
@@ -23,11 +23,11 @@ func CheckCallbacks(hosts []string, secret string) error {
 // ForgetSubmissions drops a tenant's submissions up to a position, so that a new
 // journal does not take them again. It is for tools that repair a tenant which is not served.
 func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant string, through scheduler.IntakePosition) error {
-	return broker.ForgetSubmissions(ctx, js, tenant, through)
+	return gateway.ForgetSubmissions(ctx, js, tenant, through)
 }
 
 // ReportIntakeLoss logs an error if the server has dropped damaged submissions of a tenant.
 // It is for tools that inspect a tenant, since a Service reports this by itself.
 func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, log *slog.Logger) {
-	broker.ReportIntakeLoss(ctx, js, tenant, 0, log)
+	gateway.ReportIntakeLoss(ctx, js, tenant, 0, log)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
-	"github.com/natsched/natsched/broker"
 	"github.com/natsched/natsched/broker/embedded"
+	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/cmd/internal/dial"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
@@ -158,7 +158,7 @@ func (j *journalSession) read(ctx context.Context) (err error) {
 	// The server's report ends with it, so with --store nobody else would see it.
 	reporting, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	broker.ReportIntakeLoss(reporting, j.js, j.tenant, 0, j.log)
+	service.ReportIntakeLoss(reporting, j.js, j.tenant, j.log)
 	cfg := journal.Config{Name: j.tenant, Logger: j.log, Witness: j.witness}
 	if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/natsched/natsched/broker"
+	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/cmd/internal/jobfile"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/journal"
@@ -171,7 +171,7 @@ func (j *journalSession) destroy(ctx context.Context) error {
 		return err
 	}
 	// The intake goes first, since only the journal knows how far it was read.
-	if err := broker.ForgetSubmissions(ctx, j.js, j.tenant, j.survey.Intake); err != nil {
+	if err := service.ForgetSubmissions(ctx, j.js, j.tenant, j.survey.Intake); err != nil {
 		return fmt.Errorf("nothing was deleted: drop the submissions that were taken: %w", err)
 	}
 	return j.journal.Destroy(ctx)

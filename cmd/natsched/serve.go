@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/natsched/natsched/broker/console"
 	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/cmd/internal/console"
 )
 
 // How long each part may take to finish what is under way.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/natsched/natsched/broker/console"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/cmd/internal/config"
+	"github.com/natsched/natsched/cmd/internal/console"
 	"github.com/natsched/natsched/cmd/internal/dial"
 	"github.com/natsched/natsched/payload"
 )

@@ -1,0 +1,210 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+const (
+	mostSubmissions = 10_000_000
+	identityKey     = "natsched.id"
+	largestKey      = "natsched.max_msg_size"
+	// A submission that the server has passed to the desk is stored, or refused, within this time.
+	storingTime = 5 * time.Second
+)
+
+// IntakeConfig says how to make an intake's stream. A stream that exists keeps the limits that it has.
+type IntakeConfig struct {
+	Tenant   string
+	Replicas int
+	// The stream takes up to MaxBytes, and one part in Share of the storage that is free.
+	MaxBytes, Share int64
+	// MaxMessage is the size of the largest submission that the journal could keep.
+	MaxMessage int
+	Logger     *slog.Logger
+}
+
+// Intake is the stream behind a tenant's submit subject. It takes jobs while no scheduler runs.
+type Intake struct {
+	js     jetstream.JetStream
+	tenant string
+	config jetstream.StreamConfig
+	size   jsapi.Size
+	log    *slog.Logger
+
+	lostBytes atomic.Uint64 // This much of a loss has been logged.
+
+	mu                   sync.Mutex
+	submittedAt, emptyAt time.Time // when a submission was last seen on its way, and none was last found waiting
+}
+
+func intakeName(tenant string) string { return "natsched-submit-" + tenant }
+
+// closedSubjects are those of an intake that takes nothing. A stream must have one.
+func closedSubjects(tenant string) []string {
+	return []string{payload.Subject(tenant, payload.OpSubmit) + ".closed"}
+}
+
+// OpenIntake creates the tenant's intake if there is none, reopens it if it is closed, and gives it the limits that it lacks.
+func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (*Intake, error) {
+	in := &Intake{js: js, tenant: cfg.Tenant, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Needed: func(jsapi.Limits) bool { return true }}}
+	// The duplicate window is left to the server, whose default is two minutes or its own limit.
+	in.config = jetstream.StreamConfig{
+		Name: intakeName(cfg.Tenant), Description: "natsched: jobs that wait for a scheduler",
+		Subjects: []string{payload.Subject(cfg.Tenant, payload.OpSubmit)}, Replicas: cfg.Replicas,
+		MaxMsgs: mostSubmissions, MaxMsgSize: int32(cfg.MaxMessage), Discard: jetstream.DiscardNew,
+	}
+	stream, err := in.bind(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := stream.CachedInfo().Config
+	if slices.Equal(config.Subjects, closedSubjects(cfg.Tenant)) {
+		config.Subjects = in.config.Subjects
+		if stream, err = js.UpdateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("reopen stream %s: %w", config.Name, err)
+		}
+	}
+	// A limit of our own follows the server's max_payload.
+	if ours := config.Metadata[largestKey] == fmt.Sprint(config.MaxMsgSize); config.MaxMsgSize <= 0 || ours && config.MaxMsgSize != in.config.MaxMsgSize {
+		config.MaxMsgSize, config.Metadata = in.config.MaxMsgSize, in.metadata(identityOf(stream.CachedInfo()), config.Metadata)
+		stream, err = js.UpdateStream(ctx, config)
+	}
+	if err == nil {
+		_, err = jsapi.Limit(ctx, js, stream, in.size)
+	}
+	if err != nil {
+		in.log.Warn("cannot limit the size of the intake, so submissions could fill the store", "stream", in.config.Name, "error", err)
+	}
+	return in, nil
+}
+
+// CloseIntake makes a tenant's intake take no submissions until it is opened again. It keeps those that it has.
+func CloseIntake(ctx context.Context, js jetstream.JetStream, tenant string) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	stream, err := js.Stream(ctx, intakeName(tenant))
+	if err == nil {
+		config := stream.CachedInfo().Config
+		config.Subjects = closedSubjects(tenant)
+		_, err = js.UpdateStream(ctx, config)
+	}
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("stream %s still takes submissions: change its subject to %s with nats stream edit: %w", intakeName(tenant), closedSubjects(tenant)[0], err)
+	}
+	return nil
+}
+
+func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	config := in.config
+	config.Metadata = in.metadata(uuid.NewString(), nil)
+	stream, err := jsapi.Bind(ctx, in.js, config, in.size)
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", in.config.Name, err)
+	}
+	if fault := journal.Lossy(&stream.CachedInfo().Config); fault != "" {
+		return nil, &journal.UnsafeError{Stream: in.config.Name, Fault: fault}
+	}
+	in.lostBytes.Store(ReportIntakeLoss(ctx, in.js, in.tenant, in.lostBytes.Load(), in.log))
+	return stream, nil
+}
+
+// ReportIntakeLoss logs an error if the server has dropped damaged submissions, unless it is the
+// loss of so many bytes that is known. It returns the bytes known now. The tenant's jobs are
+// sound, and nothing would bring the submissions back, so this is no reason to stop.
+func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, known uint64, log *slog.Logger) uint64 {
+	state, err := jsapi.ReadLoss(ctx, js, intakeName(tenant))
+	if err != nil {
+		return known // The report lasts, so the next call sees it.
+	}
+	if lost := state.Lost; lost.Bytes != 0 && lost.Bytes != known {
+		what := []any{"stream", intakeName(tenant), "lost_bytes", lost.Bytes, "last_kept", state.LastSeq, "last_kept_at", state.LastTime}
+		if len(lost.Msgs) > 0 {
+			what = append(what, "first_lost", slices.Min(lost.Msgs), "last_lost", slices.Max(lost.Msgs))
+		}
+		log.Error("the intake is damaged, and NATS has dropped submissions that it may have acknowledged: submit again those that are not jobs, and check the disk", what...)
+	}
+	return state.Lost.Bytes
+}
+
+func (in *Intake) metadata(identity string, others map[string]string) map[string]string {
+	metadata := map[string]string{}
+	maps.Copy(metadata, others)
+	metadata[identityKey], metadata[largestKey] = identity, fmt.Sprint(in.config.MaxMsgSize)
+	return metadata
+}
+
+// identityOf tells a stream from an earlier one of its name.
+func identityOf(info *jetstream.StreamInfo) string {
+	return cmp.Or(info.Config.Metadata[identityKey], payload.FormatTime(info.Created))
+}
+
+func (in *Intake) noteSubmission() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.submittedAt = time.Now()
+}
+
+// noteEmpty takes the time at which no submission was waiting, or zero if one may be.
+func (in *Intake) noteEmpty(at time.Time) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.emptyAt = at
+}
+
+// last is the position of the latest submission, or zero if none can be waiting.
+// It asks the server only if one may have come since the intake was last empty.
+func (in *Intake) last(ctx context.Context) (scheduler.IntakePosition, error) {
+	in.mu.Lock()
+	empty := in.emptyAt.Sub(in.submittedAt) > storingTime
+	in.mu.Unlock()
+	if empty {
+		return scheduler.IntakePosition{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	stream, err := in.js.Stream(ctx, in.config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return scheduler.IntakePosition{}, nil
+	}
+	if err == nil {
+		err = jsapi.CheckLeader(stream.CachedInfo())
+	}
+	if err != nil {
+		return scheduler.IntakePosition{}, payload.Errorf(payload.CodeUnavailable, "JetStream cannot say just now which submissions wait (%v): try again", err)
+	}
+	info := stream.CachedInfo()
+	if info.State.Msgs == 0 {
+		return scheduler.IntakePosition{}, nil
+	}
+	return scheduler.IntakePosition{Stream: identityOf(info), Sequence: info.State.LastSeq, Stored: info.State.LastTime.UnixNano()}, nil
+}
+
+// ForgetSubmissions drops a tenant's submissions up to a position, so that a new journal does not take them again.
+func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant string, through scheduler.IntakePosition) error {
+	stream, err := js.Stream(ctx, intakeName(tenant))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	if err != nil || identityOf(stream.CachedInfo()) != through.Stream || through.Sequence == 0 || through.Sequence > stream.CachedInfo().State.LastSeq {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(through.Sequence+1))
+}
