@@ -1,43 +1,45 @@
 package scheduler
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"sync"
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 var (
-	errFenced = errors.New("another writer has appended")
+	errFenced = memjournal.ErrFenced
 	errCrash  = errors.New("the process has died")
 )
 
-// lostCommit is how memJournal reports damage.
-type lostCommit uint64
+type lostCommit = memjournal.Missing
 
-func (c lostCommit) Error() string      { return fmt.Sprintf("commit %d is missing", uint64(c)) }
-func (c lostCommit) Unreadable() uint64 { return uint64(c) }
-
-// memJournal is a Journal in memory that can be slow, small, damaged or killed.
+// memJournal is the simulation's model of a journal for several goroutines. It can be slow, small, damaged or killed.
 type memJournal struct {
 	mu      sync.Mutex
-	commits [][]byte // commit n is at n-1; nil once it is trimmed or damaged
-	trimmed uint64
-	stored  int64
+	model   memjournal.Journal
+	commits [][]byte // Tests may change these two, which the model is given at each call.
+	limit   int64
 	scanned int64 // bytes
-	limit   int64 // zero for none
 	latency time.Duration
 	readErr error
 
 	writesLeft int  // appends and trims until the crash; zero for no crash
 	lastLands  bool // whether the write that crashes takes effect
 	crashed    bool
+}
+
+func (j *memJournal) withModel(use func(*memjournal.Journal)) {
+	j.with(func() {
+		j.model.Commits, j.model.Limit = j.commits, j.limit
+		use(&j.model)
+		j.commits = j.model.Commits
+	})
 }
 
 func (j *memJournal) with(use func()) {
@@ -51,96 +53,79 @@ func (j *memJournal) crashAt(n int, lands bool) {
 	j.with(func() { j.writesLeft, j.lastLands, j.crashed = n, lands, false })
 }
 
-func (j *memJournal) write(effect func()) error {
+func (j *memJournal) write(effect func() error) error {
 	if j.crashed {
 		return errCrash
 	}
-	j.writesLeft--
-	if j.crashed = j.writesLeft == 0; !j.crashed || j.lastLands {
-		effect()
+	if j.writesLeft != 1 || j.lastLands {
+		if err := effect(); err != nil {
+			return err
+		}
 	}
-	if j.crashed {
+	j.writesLeft--
+	if j.crashed = j.writesLeft == 0; j.crashed {
 		return errCrash
 	}
 	return nil
 }
 
 func (j *memJournal) Append(ctx context.Context, seq uint64, body []byte) (err error) {
-	for full := true; full; {
+	for {
 		var wait time.Duration
 		j.with(func() { wait = j.latency })
 		if wait > 0 && !sleep.For(ctx, wait) {
 			return ctx.Err()
 		}
-		j.with(func() {
-			switch full = j.limit > 0 && j.stored+int64(len(body)) > j.limit; {
-			case full:
-			case len(body) > j.MaxBody():
-				err = fmt.Errorf("commit %d is %d bytes", seq, len(body))
-			case seq != uint64(len(j.commits))+1:
-				err = errFenced
-			default:
-				err = j.write(func() { j.commits, j.stored = append(j.commits, bytes.Clone(body)), j.stored+int64(len(body)) })
-			}
-		})
-		if full && !sleep.For(ctx, 50*time.Millisecond) {
+		j.withModel(func(m *memjournal.Journal) { err = j.write(func() error { return m.Append(ctx, seq, body) }) })
+		if !errors.Is(err, memjournal.ErrFull) {
+			return err
+		}
+		if !sleep.For(ctx, 50*time.Millisecond) {
 			return ctx.Err()
+		}
+	}
+}
+
+// Scan does not hold the lock while it visits.
+func (j *memJournal) Scan(ctx context.Context, from, through uint64, visit func(uint64, []byte) error) (err error) {
+	for seq := from; seq <= through && err == nil; seq++ {
+		var body []byte
+		j.withModel(func(m *memjournal.Journal) {
+			err = cmp.Or(j.readErr, m.Scan(ctx, seq, seq, func(_ uint64, stored []byte) error {
+				body, j.scanned = stored, j.scanned+int64(len(stored))
+				return nil
+			}))
+		})
+		if err == nil {
+			err = visit(seq, body)
 		}
 	}
 	return err
 }
 
-func (j *memJournal) Scan(_ context.Context, from, through uint64, visit func(uint64, []byte) error) error {
-	for seq := from; seq <= through; seq++ {
-		var body []byte
-		var err error
-		j.with(func() {
-			body, err = j.commits[seq-1], j.readErr
-			j.scanned += int64(len(body))
-		})
-		if err != nil {
-			return err
-		}
-		if body == nil {
-			return lostCommit(seq)
-		}
-		if err := visit(seq, body); err != nil {
-			return err
-		}
-	}
-	return nil
+func (j *memJournal) Bounds(ctx context.Context) (first, last uint64, err error) {
+	j.withModel(func(m *memjournal.Journal) { first, last, err = m.Bounds(ctx) })
+	return first, last, err
 }
 
-func (j *memJournal) Bounds(context.Context) (first, last uint64, err error) {
-	j.with(func() { first, last = j.trimmed+1, uint64(len(j.commits)) })
-	return first, last, nil
-}
-
-func (j *memJournal) Trim(_ context.Context, before uint64) (first uint64, err error) {
-	j.with(func() {
-		if before > j.trimmed+1 {
-			err = j.write(func() {
-				for ; j.trimmed+1 < before; j.trimmed++ {
-					j.stored -= int64(len(j.commits[j.trimmed]))
-					j.commits[j.trimmed] = nil
-				}
+func (j *memJournal) Trim(ctx context.Context, before uint64) (first uint64, err error) {
+	j.withModel(func(m *memjournal.Journal) {
+		if first, _, err = m.Bounds(ctx); before > first {
+			err = j.write(func() (err error) {
+				first, err = m.Trim(ctx, before)
+				return err
 			})
 		}
-		first = j.trimmed + 1
 	})
 	return first, err
 }
 
 func (j *memJournal) Room() (stored, free, headroom int64) {
-	j.with(func() {
-		if stored, free = j.stored, math.MaxInt64; j.limit > 0 {
-			free, headroom = j.limit-j.stored, j.limit/3
-		}
-	})
+	j.withModel(func(m *memjournal.Journal) { stored, free, headroom = m.Room() })
 	return stored, free, headroom
 }
 
-func (j *memJournal) MaxBody() int { return 1 << 20 }
+func (j *memJournal) MaxBody() int { return j.model.MaxBody() }
 
 // arrival is a firing as its target would see it.
 type arrival struct {

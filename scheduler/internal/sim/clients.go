@@ -1,0 +1,227 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+)
+
+// clients send every kind of change, without waiting for each other.
+type clients struct {
+	*world
+	stopped   bool
+	sent      int           // This counts the requests, and so orders them.
+	resuming  map[*term]int // This counts the resumes that have yet to succeed.
+	recurring []order       // These may be declared again.
+	intake    intake
+}
+
+// order is a declaration as a client holds it.
+type order struct {
+	payload.Spec
+	declared *declaration
+}
+
+func newClients(w *world) *clients {
+	c := &clients{world: w, resuming: map[*term]int{}}
+	changes := []func(*term){
+		c.addEach, c.addEach, c.addEach, c.addEach, c.addOnce, c.addOnce, c.addTogether, c.declareAgain, c.submit, c.submit,
+		c.update, c.update, c.run, c.pause, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register,
+	}
+	w.repeat(pick(w, 30*ms, 80*ms), func() {
+		if t := c.anyLeader(); t != nil && !c.stopped {
+			pick(w, changes...)(t)
+		}
+	})
+	w.repeat(300*ms, c.take)
+	return c
+}
+
+// anyLeader may give one that has been replaced and does not know it.
+func (c *clients) anyLeader() *term {
+	for i, from := 0, c.rand.IntN(len(c.instances)); i < len(c.instances); i++ {
+		if t := c.instances[(from+i)%len(c.instances)].term; t != nil && !t.stopping {
+			return t
+		}
+	}
+	return nil
+}
+
+// send calls answered at most once: a crash leaves a request with no answer.
+func (c *clients) send(t *term, r core.Request, answered func(error)) {
+	c.sent++
+	number, done := c.sent, false
+	c.logf("request %d to instance %d: %T", number, t.host.number, r)
+	r.Header().Done = func() {
+		err := r.Header().Err
+		if refusal, ok := errors.AsType[*payload.Error](err); done || err != nil && (!ok || refusal.Code == "") {
+			failf("request %d was answered twice, or with an error that has no code: %v", number, err)
+		}
+		done = true
+		c.report.Answers++
+		c.logf("request %d is answered: %v", number, err)
+		answered(err)
+	}
+	t.submit(r)
+}
+
+func ignore(error) {}
+
+// allow comes just before a request that may store a declaration.
+func (c *clients) allow(d *declaration) {
+	d.mayStore, d.sentAt, d.removed = d.mayStore+1, c.sent, false
+}
+
+func (c *clients) draft(t *term, o order) draft.Draft {
+	d, err := t.host.sources.Drafts.Declare(&o.Spec, c.wall())
+	if err != nil {
+		failf("%+v is refused: %v", o.Spec, err)
+	}
+	return d
+}
+
+func (c *clients) add(t *term, orders ...order) {
+	r := new(core.AddEach)
+	for _, o := range orders {
+		r.Drafts = append(r.Drafts, c.draft(t, o))
+	}
+	c.send(t, r, func(err error) {
+		for i := 0; err == nil && i < len(orders); i++ {
+			c.model.checkAdded(orders[i].declared, r.Reply[i])
+		}
+	})
+}
+
+func (c *clients) addEach(t *term) {
+	orders := make([]order, pick(c.world, 1, 1, 3))
+	for i := range orders {
+		orders[i] = c.newOrder(c.anyID())
+		c.allow(orders[i].declared)
+	}
+	c.add(t, orders...)
+}
+
+// addOnce has a request id, so sending it again after a lost reply must store nothing more.
+func (c *clients) addOnce(t *term) {
+	o := c.newOrder(c.anyID())
+	o.RequestID = o.declared.String()
+	c.allow(o.declared)
+	if c.add(t, o); !c.faults.strikes(lostReply, 2) {
+		return
+	}
+	first := c.now + c.faults.leaps
+	c.after(c.upTo(3*sec), func() {
+		// The resend may wait in a leader's inbox while the clock leaps, so it keeps well within the window.
+		if t := c.anyLeader(); t != nil && !c.stopped && c.now+c.faults.leaps-first < payload.DuplicateWindow/8 {
+			o.declared.sentAt, o.declared.removed, o.declared.notBefore = c.sent, false, 0
+			c.add(t, o)
+		}
+	})
+}
+
+func (c *clients) addTogether(t *term) {
+	var declared []*declaration
+	var specs []payload.Spec
+	for _, i := range c.rand.Perm(len(jobIDs))[:2+c.rand.IntN(4)] {
+		o := c.newOrder(jobIDs[i])
+		c.allow(o.declared)
+		declared, specs = append(declared, o.declared), append(specs, o.Spec)
+	}
+	drafts, err := t.host.sources.Drafts.Batch(specs, "", c.wall())
+	if err != nil {
+		failf("a batch is refused: %v", err)
+	}
+	r, sentAt := &core.AddTogether{Drafts: drafts}, c.sent
+	c.send(t, r, func(err error) {
+		for i, d := range declared {
+			if err == nil {
+				c.model.checkAdded(d, r.Reply[i])
+			} else if d.stored && d.sentAt == sentAt && !errors.Is(err, payload.ErrOutcomeUnknown) {
+				failf("%v was stored, though its batch was refused: %v", d, err)
+			}
+		}
+	})
+}
+
+// declareAgain keeps a recurring job's timing, with the same payload or a new one.
+func (c *clients) declareAgain(t *term) {
+	if len(c.recurring) == 0 {
+		return
+	}
+	o := pick(c.world, c.recurring[max(len(c.recurring)-8, 0):]...)
+	if c.oneIn(2) {
+		o.declared, o.Payload = c.model.declare(o.ID)
+	}
+	c.allow(o.declared)
+	c.add(t, o)
+}
+
+func (c *clients) update(t *term) {
+	r := &core.Update{Update: payload.Update{ID: c.anyID()}}
+	r.Set = pick(c.world, payload.Spec{}, payload.Spec{Target: pick(c.world, targets...)}, payload.Spec{Delay: c.millis(2 * sec)}, payload.Spec{Period: c.period()})
+	var d *declaration
+	d, r.Set.Payload = c.model.declare(r.ID)
+	c.allow(d)
+	c.send(t, r, func(err error) {
+		c.model.checkAdded(d, core.Result{Added: payload.Added{Status: payload.StatusReplaced}, Err: err})
+	})
+}
+
+func (c *clients) run(t *term) { c.send(t, &core.Run{ID: c.anyID()}, ignore) }
+
+func (c *clients) pause(t *term) { c.restate(t, payload.OpPause, c.anySelection("")) }
+func (c *clients) resume(t *term) {
+	c.restate(t, payload.OpResume, pick(c.world, payload.All(), c.anySelection("")))
+}
+func (c *clients) retry(t *term) { c.restate(t, payload.OpRetry, c.anySelection(payload.StateDead)) }
+
+func (c *clients) restate(t *term, op payload.Op, sel payload.Selection) {
+	r, commit := &core.Restate{Op: op, Selection: sel}, c.journal.Last()
+	if op == payload.OpResume {
+		c.resuming[t]++
+	}
+	c.send(t, r, func(err error) {
+		if op == payload.OpResume {
+			c.resuming[t]--
+		}
+		if err == nil && t.current() {
+			c.model.checkRestated(r, commit)
+		}
+	})
+}
+
+func (c *clients) removeByID(t *term) { c.remove(t, payload.ByID(c.anyID())) }
+
+func (c *clients) removeSome(t *term) {
+	c.remove(t, c.anySelection(pick(c.world, append(payload.States(), "", "", "")...)))
+}
+
+func (c *clients) remove(t *term, sel payload.Selection) {
+	m, asked := c.model, &removal{Selection: sel, term: t, sentAt: c.sent + 1, commit: c.journal.Last()}
+	m.removals = append(m.removals, asked)
+	c.logf("remove %+v", sel)
+	c.intake.withdraw(sel)
+	c.send(t, &core.Remove{Removal: payload.Removal{Selection: sel}, LastSubmitted: c.intake.last()}, func(err error) {
+		if err == nil {
+			m.checkRemoved(asked)
+		}
+		if !errors.Is(err, payload.ErrOutcomeUnknown) {
+			m.removals = slices.DeleteFunc(m.removals, func(r *removal) bool { return r == asked })
+		}
+	})
+}
+
+func (c *clients) setStandby(t *term) { c.send(t, &core.SetStandby{Standby: c.oneIn(10)}, ignore) }
+
+func (c *clients) register(t *term) {
+	target := pick(c.world, "work.*", "work.a", plainSubject)
+	if c.oneIn(2) {
+		c.send(t, &core.Unregister{Target: target}, ignore)
+		return
+	}
+	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50)}
+	c.send(t, &core.Register{Registration: payload.Registration{Runner: runner}}, ignore)
+}

@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+type fault int
+
+const (
+	crash fault = iota
+	restart
+	deposedLeader
+	lapsedLease
+	lostWrite
+	timedOutWriteLands
+	lateReply
+	lostReply
+	failedRead
+	failedTrim
+	fullStore
+	clockForward
+	clockBack
+	slowWorker
+	absentWorker
+	dyingWorker
+	failingWorker
+	lateFailure
+	faultKinds
+)
+
+var faultNames = [faultKinds]string{
+	crash: "crash", restart: "restart", deposedLeader: "deposed leader", lapsedLease: "lapsed lease",
+	lostWrite: "lost write", timedOutWriteLands: "write that times out and lands", lateReply: "late reply", lostReply: "lost reply",
+	failedRead: "failed read", failedTrim: "failed trim", fullStore: "full store", clockForward: "clock step forward", clockBack: "clock step back",
+	slowWorker: "slow worker", absentWorker: "absent worker", dyingWorker: "dying worker", failingWorker: "failing worker", lateFailure: "late failure",
+}
+
+// Faults counts the faults of each kind. One that lasts, such as a worker's absence, counts once.
+type Faults [faultKinds]int
+
+// Total counts all kinds together.
+func (f Faults) Total() (total int) {
+	for _, n := range f {
+		total += n
+	}
+	return total
+}
+
+// String has a line for each kind.
+func (f Faults) String() string {
+	var lines strings.Builder
+	for kind, n := range f {
+		fmt.Fprintf(&lines, "%9d %s\n", n, faultNames[kind])
+	}
+	return lines.String()
+}
+
+// injector decides when faults strike.
+type injector struct {
+	*world
+	// Each seed makes some kinds rarer or leaves them out, or the gross faults would hide the subtle ones.
+	rarity  [faultKinds]int
+	stopped bool
+	leaps   time.Duration // This is the sum of the wall clock's steps forward.
+}
+
+func newInjector(w *world) *injector {
+	in := &injector{world: w}
+	for kind := range in.rarity {
+		in.rarity[kind] = pick(w, 0, 1, 1, 1, 3)
+	}
+	w.repeat(200*ms, in.disturb)
+	return in
+}
+
+// strikes reports whether a fault happens now, which is at most once in so many times, and counts it.
+func (in *injector) strikes(kind fault, times int) bool {
+	if in.stopped || in.rarity[kind] == 0 || !in.oneIn(times*in.rarity[kind]) {
+		return false
+	}
+	in.report.Faults[kind]++
+	in.logf("fault: %s", faultNames[kind])
+	return true
+}
+
+// disturb injects the faults that no message brings about.
+func (in *injector) disturb() {
+	victim, leader := pick(in.world, in.instances...), in.lease.holder
+	leads := leader != nil && leader.term != nil
+	switch {
+	case in.strikes(crash, 25):
+		victim.crash()
+		in.instances[victim.number] = startInstance(in.world, victim.number)
+	case leads && !leader.term.stopping && in.strikes(restart, 100):
+		leader.term.stop()
+	case leads && in.strikes(deposedLeader, 50):
+		// It goes on believing in its lease, as after a pause of its machine.
+		leader.cutOffUntil = in.now + in.upTo(3*sec)
+		leader.leasedUntil, in.lease = leader.cutOffUntil, lease{}
+	case leads && in.strikes(lapsedLease, 80):
+		leader.cutOffUntil = in.now + in.upTo(2*leaseTime)
+	case in.journal.Limit == 0 && in.strikes(fullStore, 40):
+		stored, _, _ := in.journal.Room()
+		in.journal.Limit = stored + 1 + in.rand.Int64N(stored/2+1)
+		in.after(in.upTo(3*sec), func() { in.journal.Limit = 0 })
+	case in.strikes(clockForward, 40):
+		step := in.upTo(pick(in.world, sec, 5*sec, 40*sec))
+		in.skew, in.leaps = in.skew+step, in.leaps+step
+	case in.strikes(clockBack, 40):
+		in.skew -= in.upTo(pick(in.world, sec, 5*sec, 40*sec))
+	case in.strikes(absentWorker, 10):
+		in.workers.absentUntil[pick(in.world, subjects...)] = in.now + in.upTo(3*sec)
+	}
+}

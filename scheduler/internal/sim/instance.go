@@ -1,0 +1,134 @@
+package sim
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/replica"
+)
+
+const leaseTime = 600 * ms
+
+// settings are what a seed's instances have in common.
+type settings struct {
+	core    core.Config
+	latency time.Duration // This is the most that a message usually takes.
+}
+
+// chooseSettings keeps the limits tiny, so that compaction, trimming and reading run all the time.
+// A quarter of SlackBytes must hold the settings, or each rise of the floor would call for the next.
+func chooseSettings(w *world) settings {
+	return settings{latency: pick(w, ms, 5*ms, 25*ms), core: core.Config{
+		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
+		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20,
+		Compaction: core.CompactionLimits{SlackBytes: 16 << 10, SlackCommits: pick(w, 24, 100, 1000), SegmentBytes: pick[int64](w, 1<<10, 8<<10)},
+	}}
+}
+
+// parts is all that a process makes for itself when it starts. Nothing else in this package makes any of them.
+type parts struct {
+	config  core.Config
+	replica *replica.Replica
+	sources core.Sources // Each read adds its own Report.
+}
+
+func newParts(w *world, journal record.Log) parts {
+	drafts := &draft.Maker{
+		Limits: func() (int, int) { return w.journal.MaxBody(), w.journal.MaxBody() },
+		Admit:  func(spec *payload.Spec) (bool, error) { return w.workers.Captured(spec.Target), nil },
+		NewID:  func() string { return strconv.FormatUint(w.rand.Uint64(), 32) },
+	}
+	return parts{config: w.settings.core, replica: replica.New(journal), sources: core.Sources{Journal: journal, Drafts: drafts}}
+}
+
+// lease is what the server knows. An instance's own belief may differ.
+type lease struct {
+	holder  *instance
+	expires time.Duration
+}
+
+// instance is one process. It follows the journal, and leads while it believes that it has the lease.
+type instance struct {
+	*world
+	parts
+	number int
+	offset time.Duration // Its wall clock is this far ahead of the world's.
+
+	crashed     bool
+	takingOver  bool
+	term        *term
+	leasedUntil time.Duration
+	cutOffUntil time.Duration // It cannot reach the lease until then.
+}
+
+func startInstance(w *world, number int) *instance {
+	in := &instance{world: w, parts: newParts(w, flakyLog{w}), number: number, offset: w.upTo(20 * ms)}
+	w.after(w.upTo(300*ms), in.tick)
+	return in
+}
+
+func (in *instance) crash() {
+	if in.crashed = true; in.term != nil {
+		in.term.over, in.term = true, nil
+	}
+}
+
+func (in *instance) tick() {
+	if in.crashed {
+		return
+	}
+	in.after(100*ms+in.upTo(150*ms), in.tick)
+	if in.now >= in.cutOffUntil {
+		in.renewLease()
+	}
+	if in.term != nil || in.takingOver {
+		return
+	}
+	leased := in.now < in.leasedUntil
+	if err := in.replica.CatchUp(context.Background(), leased); err != nil && !isInjected(err) {
+		failf("lost: instance %d cannot follow the journal: %v", in.number, err)
+	} else if err == nil && leased {
+		in.takeOver()
+	}
+}
+
+func (in *instance) renewLease() {
+	if in.lease.holder == in || in.now >= in.lease.expires {
+		in.leasedUntil = in.now + leaseTime
+		in.lease = lease{in, in.leasedUntil}
+	} else if in.leasedUntil = 0; in.term != nil {
+		in.term.end(errDeposed)
+	}
+}
+
+func (in *instance) takeOver() {
+	number, env := in.rand.Uint64()|1, in.env()
+	first := core.TakeOver(in.replica.Index(), number, &env)
+	in.takingOver = true
+	in.write(first.Seq, first.Body, &in.crashed, func(err error) {
+		if in.takingOver = false; err != nil {
+			return
+		}
+		c, err := core.New(in.config, in.replica.Index(), first)
+		if err != nil {
+			failf("instance %d cannot begin its term: %v", in.number, err)
+		}
+		in.logf("instance %d leads from commit %d", in.number, first.Seq)
+		in.term = &term{world: in.world, host: in, core: c, number: number}
+		in.term.wake(0)
+	})
+}
+
+func (in *instance) env() core.Env {
+	env := core.Env{
+		Wall: in.wall().Add(in.offset), Steady: epoch.Add(in.now), Leased: in.now < in.leasedUntil,
+		MaxCommit: in.journal.MaxBody(), MaxMessage: in.journal.MaxBody(), Streams: in.workers,
+	}
+	env.Room.Stored, env.Room.Free, env.Room.Headroom = in.journal.Room()
+	return env
+}
