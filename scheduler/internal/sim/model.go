@@ -151,6 +151,9 @@ func (m *model) apply(op record.Op, content []byte, at record.Location) error {
 
 // covers leaves aside the states that only a leader knows.
 func covers(span record.Span, j *job) bool {
+	if j.Is(record.FlagKept) && span.State != "" {
+		return false
+	}
 	return span.Covers(j.Due, j.target) && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
 }
 
