@@ -32,7 +32,7 @@ func (in *intake) withdraw(sel payload.Selection) {
 func (c *clients) submit(*term) {
 	in, o := &c.intake, c.newOrder(c.anyID())
 	if o.Period > 0 || o.Cron != "" {
-		c.recurring = c.recurring[:len(c.recurring)-1] // Declaring it again would hide whether the intake had.
+		c.recurring = c.recurring[:len(c.recurring)-1] // An add of the same declaration would hide a lost submission.
 	}
 	s := submission{core.Submission{Position: in.last(), Header: o.RequestHeader(), Payload: o.Payload, Since: c.wall()}, o.declared, o.IfExists == payload.IfExistsKeep}
 	if s.Position.Sequence++; c.oneIn(10) {

@@ -49,7 +49,7 @@ func (c *clients) newOrder(id string) order {
 	o.declared, o.Payload = c.model.declare(id)
 	switch {
 	case o.Period > 0 || o.Cron != "":
-		if o.Misfire == "" && c.oneIn(2) {
+		if o.Misfire == "" && o.Spacing != payload.SpacingDelay && c.oneIn(2) {
 			o.Misfire = payload.MisfireAll
 		}
 		c.recurring = append(c.recurring, o)
