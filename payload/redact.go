@@ -58,7 +58,12 @@ var harmlessHeaders = []string{
 // Redacted returns s with what may be a callback's credentials hidden: those in
 // its URL, and the value of every header but a few standard ones.
 func (s Spec) Redacted() Spec {
-	if !strings.Contains(s.Target, "://") {
+	// A rejected submission may have its URL under a name that was misspelt.
+	isCallback := strings.Contains(s.Target, "://")
+	for _, values := range s.Headers {
+		isCallback = isCallback || s.Target == "" && slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, "://") })
+	}
+	if !isCallback {
 		return s
 	}
 	s.Target = RedactTarget(s.Target)
@@ -71,7 +76,9 @@ func (s Spec) Redacted() Spec {
 		if !slices.Contains(harmlessHeaders, strings.ToLower(name)) && !hasPrefixFold(name, "Sched-") {
 			values = []string{Hidden}
 		}
-		shown[name] = values
+		for _, value := range values {
+			shown[name] = append(shown[name], RedactTarget(value))
+		}
 	}
 	s.Headers = shown
 	return s

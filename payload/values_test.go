@@ -2,6 +2,7 @@ package payload
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -135,5 +136,13 @@ func TestRedactTarget(t *testing.T) {
 		if IsURL(got) && (!MatchTarget(got, target) || !MatchTarget(">", target) || MatchTarget("*.*", target)) {
 			t.Errorf("%s is not selected by just its shown form and >", target)
 		}
+	}
+}
+
+func TestMisspeltTargetHidesItsCredentials(t *testing.T) {
+	rejected := Spec{Headers: Header{"Sched-Targt": {"http://u:pw@example.com/tok?k=sec"}, "Authorization": {"hush"}, "Sched-Delay": {"1s"}}}
+	want := Header{"Sched-Targt": {"http://REDACTED@example.com/REDACTED?k=REDACTED"}, "Authorization": {Hidden}, "Sched-Delay": {"1s"}}
+	if got := rejected.Redacted().Headers; !reflect.DeepEqual(got, want) {
+		t.Errorf("the headers are shown as %v", got)
 	}
 }

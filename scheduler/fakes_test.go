@@ -180,3 +180,8 @@ func answerAfter(d time.Duration, verdict Verdict) func(*arrival) {
 
 // leaveQueued is a script under which the test begins and ends firings itself.
 func leaveQueued(*arrival) {}
+
+func (j *memJournal) bytesRead() (bytes int64) {
+	j.with(func() { bytes = j.scanned })
+	return bytes
+}

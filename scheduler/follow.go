@@ -17,6 +17,9 @@ func (s *Scheduler) Follow(ctx context.Context, caughtUp func()) error {
 		switch err := s.catchUp(ctx, false); {
 		case err == nil:
 			caughtUp()
+			if err := s.replica.Tend(ctx); err != nil && ctx.Err() == nil {
+				continue
+			}
 		case IsUnreadable(err):
 			return err
 		case ctx.Err() == nil:

@@ -76,7 +76,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 		r.Header().Done()
 	}
 	if !indexIsDurable || err != nil {
-		s.replica.Forget()
+		s.replica.Forget(err)
 	}
 	return err
 }
@@ -116,6 +116,6 @@ func (l *leader) takeOver(ctx context.Context) error {
 func (c *Config) forCore() core.Config {
 	return core.Config{
 		Tenant: c.Name, MaxBytes: c.MaxBytes, MaxJobs: c.MaxJobs, KeepFired: c.KeepFired,
-		CacheBytes: c.CacheBytes, JobsPerCache: c.jobsPerCache, Compaction: c.compaction,
+		CacheBytes: c.CacheBytes, JobsPerCache: c.jobsPerCache, Compaction: c.compaction, Lookahead: c.lookahead,
 	}
 }

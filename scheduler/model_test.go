@@ -15,6 +15,7 @@ import (
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 var (
@@ -70,15 +71,15 @@ func TestModel(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*modelSeeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			clock := new(atomic.Int64)
-			clock.Store(epoch.UnixMilli())
 			withRig(t, func(r *rig) {
 				r.script(leaveQueued)
 				m := &model{
-					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: Must(New(r.config)),
+					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: r.instance(new(memory.Engine)),
 					jobs: map[string]*modelJob{}, seen: map[string]bool{}, requests: map[string]modelRequest{},
 				}
 				m.run(400)
 			}, compactEagerly, func(c *Config) {
+				clock.Store(epoch.UnixMilli())
 				c.Now = func() time.Time { return time.UnixMilli(clock.Load()) }
 				c.KeepFired = []time.Duration{-1, 20 * sec, 0}[seed%3]
 			})

@@ -18,6 +18,8 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/store"
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 const (
@@ -31,6 +33,10 @@ var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func compactEagerly(c *Config) {
 	c.compaction, c.CacheBytes = core.CompactionLimits{SlackBytes: 4 << 10, SlackCommits: 24, SegmentBytes: 2 << 10}, 2<<10
+}
+
+func pageEagerly(c *Config) {
+	c.indexLimits, c.lookahead = index.Limits{Changes: 2, Bytes: 8 << 10}, 400*ms
 }
 
 func keepNoHistory(c *Config) { c.KeepFired = -1 }
@@ -54,7 +60,16 @@ type rig struct {
 	events []payload.Event
 }
 
+// withRig runs a test with every job in memory, and again with nearly all of them on disk.
 func withRig(t *testing.T, test func(*rig), options ...func(*Config)) {
+	t.Helper()
+	if withOneRig(t, test, options...); !t.Failed() {
+		t.Log("with the index on disk:")
+		withOneRig(t, test, append([]func(*Config){pageEagerly}, options...)...)
+	}
+}
+
+func withOneRig(t *testing.T, test func(*rig), options ...func(*Config)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(newRig(t, new(memJournal), options...)) })
 }
@@ -76,9 +91,21 @@ func newRig(t *testing.T, journal *memJournal, options ...func(*Config)) *rig {
 
 func (r *rig) start() {
 	r.t.Helper()
-	r.Scheduler = Must(New(r.config))
+	engine := new(memory.Engine)
+	if r.Scheduler != nil {
+		engine = r.engine()
+	}
+	r.Scheduler = r.instance(engine)
 	r.lead()
 }
+
+func (r *rig) instance(engine *memory.Engine) *Scheduler {
+	cfg := r.config
+	cfg.store = store.Store{Engine: engine}
+	return Must(New(cfg))
+}
+
+func (r *rig) engine() *memory.Engine { return r.cfg.store.Engine.(*memory.Engine) }
 
 func (r *rig) lead() {
 	r.t.Helper()
@@ -237,7 +264,7 @@ func (r *rig) checkReplay(followers ...*Scheduler) {
 		if err := s.catchUp(r.ctx, true); err != nil {
 			r.t.Fatalf("reader %d: %v", i, err)
 		}
-		if got := s.replica.Index().Snapshot(); !reflect.DeepEqual(got, want) {
+		if got := Must(s.replica.Snapshot()); !reflect.DeepEqual(got, want) {
 			r.t.Fatalf("reader %d has\n%.2000s\nand the leader has\n%.2000s", i, fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 		}
 	}

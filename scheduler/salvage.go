@@ -44,7 +44,7 @@ func Inspect(ctx context.Context, journal Journal) (*Survey, error) {
 			return nil, err
 		}
 	}
-	x := index.New(sv.Floor)
+	x := index.New(sv.Floor, index.Limits{})
 	for next := sv.Floor; next <= last; {
 		err := journal.Scan(ctx, next, last, x.ApplyCommit)
 		bad, ok := record.UnreadableCommit(err)
@@ -56,7 +56,7 @@ func Inspect(ctx context.Context, journal Journal) (*Survey, error) {
 		fault := Fault{bad, max(bad, first-1), err}
 		sv.Faults, next = append(sv.Faults, fault), fault.Through+1
 	}
-	sv.index, sv.Jobs, sv.Dead = x, x.ByDue.Len(), x.Dead.Len()
+	sv.index, sv.Jobs, sv.Dead = x, x.Count[index.Jobs], x.Count[index.Dead]
 	sv.Standby, sv.Runners, sv.Intake = x.Settings.Standby, x.Settings.Runners, x.Settings.Intake
 	return sv, nil
 }

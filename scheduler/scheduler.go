@@ -18,15 +18,18 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/query"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
+	"github.com/natsched/natsched/scheduler/internal/store"
+	"github.com/natsched/natsched/scheduler/internal/store/disk"
 )
 
 // Defaults of a [Config].
 const (
 	DefaultMaxBytes  = 10 << 30
-	DefaultMaxJobs   = 20_000_000
+	DefaultMaxJobs   = 200_000_000
 	DefaultKeepFired = 24 * time.Hour
 )
 
@@ -56,6 +59,7 @@ type Config struct {
 	KeepFired  time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
 	MaxMessage int           // largest delivery or reply; zero means 1 MiB
 	CacheBytes int           // payloads held ahead of time, for each million jobs; zero means 64 MiB
+	IndexDir   string        // holds the index of a large tenant; empty means that every job stays in memory
 
 	// Admit may refuse a valid job, and says whether a stream captures its target.
 	Admit    func(*payload.Spec) (toStream bool, err error)
@@ -66,6 +70,9 @@ type Config struct {
 	// Tests make these small.
 	compaction   core.CompactionLimits
 	jobsPerCache int64
+	lookahead    time.Duration
+	indexLimits  index.Limits
+	store        store.Store
 }
 
 func (c Config) withDefaults() Config {
@@ -77,6 +84,8 @@ func (c Config) withDefaults() Config {
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.compaction = cmp.Or(c.compaction, core.DefaultCompaction)
+	c.indexLimits = cmp.Or(c.indexLimits, index.DefaultLimits)
+	c.lookahead = cmp.Or(c.lookahead, core.DefaultLookahead)
 	c.jobsPerCache = cmp.Or(c.jobsPerCache, 1<<20)
 	if c.Admit == nil {
 		c.Admit = func(*payload.Spec) (bool, error) { return false, nil }
@@ -96,6 +105,7 @@ func (c Config) withDefaults() Config {
 type Scheduler struct {
 	cfg       Config
 	replica   *replica.Replica // This is Follow's or Lead's alone.
+	disk      *disk.Disk
 	drafts    draft.Maker
 	queries   query.Reader
 	leader    atomic.Pointer[leader]
@@ -114,14 +124,35 @@ func New(cfg Config) (*Scheduler, error) {
 	}
 	s := &Scheduler{cfg: cfg.withDefaults()}
 	s.listeners.log, s.reads = s.cfg.Logger, newTrouble("the journal cannot be read", s.cfg.Logger)
-	s.replica = replica.New(cfg.Journal)
+	if cfg.IndexDir != "" {
+		s.disk = disk.New(cfg.IndexDir, s.cfg.Logger)
+		s.cfg.store = store.Store{Engine: s.disk}
+	}
+	if s.cfg.store.Engine == nil {
+		s.cfg.indexLimits = index.Limits{}
+	}
+	s.replica = replica.New(replica.Config{Journal: cfg.Journal, Store: s.cfg.store, Limits: s.cfg.indexLimits, Now: s.cfg.Now, Logger: s.cfg.Logger})
 	s.drafts = draft.Maker{
 		Limits: func() (int, int) { return s.maxMessage(), cfg.Journal.MaxBody() }, Admit: s.cfg.Admit,
 		NewID: func() string { return uuid.Must(uuid.NewV7()).String() },
 	}
-	s.queries = query.Reader{Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, MaxMessage: s.maxMessage, Read: s.read, Change: s.change}
+	s.queries = query.Reader{
+		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Store: s.cfg.store, MaxMessage: s.maxMessage,
+		Read: s.read, Change: s.change,
+	}
 	return s, nil
 }
+
+// Close lets go of the index on disk. It comes after following and leading have ended.
+func (s *Scheduler) Close() error {
+	if s.disk == nil {
+		return nil
+	}
+	return s.disk.Close()
+}
+
+// Progress describes a long replay of the journal that is under way, or is empty.
+func (s *Scheduler) Progress() string { return s.replica.Progress() }
 
 // maxMessage follows the journal down, since the server's limit can be lowered.
 func (s *Scheduler) maxMessage() int { return min(s.cfg.MaxMessage, s.cfg.Journal.MaxBody()+512) }

@@ -22,7 +22,7 @@ type Config struct {
 
 	// These apply to each tenant that does not set its own.
 	MaxBytes       int64    // budget for live jobs; zero means 10 GiB
-	MaxJobs        int      // zero means 20 million
+	MaxJobs        int      // zero means 200 million
 	CallbackHosts  []string // HOST or HOST:PORT; with none, callbacks are refused
 	CallbackSecret string   // signs callbacks, in the Standard Webhooks way
 
@@ -42,6 +42,9 @@ type Config struct {
 	// own. It keeps the number of each journal's last commit, so that a loss is noticed. Empty
 	// means that the bucket of leases does, at the cost of more writes.
 	WitnessDir string
+	// IndexDir holds the index of each tenant that has too many jobs for memory. It is only a cache, and
+	// instances may share it. Empty means natsched/index in the user's cache directory.
+	IndexDir string
 
 	Logger   *slog.Logger     // nil means slog.Default()
 	Now      func() time.Time // nil means time.Now

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -106,7 +108,7 @@ func (t *tenant) open(ctx context.Context) error {
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
 		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
-		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
+		IndexDir: t.indexDir(), Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(t.Name, took, bytes) },
 	})
 	if err != nil {
@@ -125,6 +127,19 @@ func (t *tenant) open(ctx context.Context) error {
 	}
 	t.isOpen.Store(true)
 	return t.AnswerPings()
+}
+
+// indexDir is empty if there is no directory to use, and every job then stays in memory.
+func (t *tenant) indexDir() string {
+	if dir := t.service.cfg.IndexDir; dir != "" {
+		return filepath.Join(dir, t.Name)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	// One user may serve tenants of the same name on several systems.
+	return filepath.Join(cache, "natsched", "index", t.Name+"-"+t.journalID.Hash)
 }
 
 func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err error) {

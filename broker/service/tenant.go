@@ -92,6 +92,9 @@ func (t *tenant) serve(ctx context.Context) error {
 	err := t.run(ctx)
 	stopReserving()
 	reserve.Wait()
+	if err := t.Scheduler.Close(); err != nil {
+		t.Logger.Warn("the index on disk did not close cleanly", "error", err)
+	}
 	return cmp.Or(context.Cause(t.halted), err)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -80,6 +81,9 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) (err error) {
 	}
 	defer link.close()
 	cfg.Instance, cfg.Reclaim = link.identity, link.identity != ""
+	if cfg.IndexDir = f.index; f.index == "" && link.store != "" {
+		cfg.IndexDir = filepath.Join(link.store, "index")
+	}
 	if cfg.JSDomain = f.connection.JSDomain; cfg.JSDomain == "" && f.connection.JSAPIPrefix != "" {
 		return errors.New("the context reaches JetStream through another account's API prefix, where streams cannot take this account's subjects: log in to that account")
 	}

@@ -26,6 +26,7 @@ var (
 type serveFlags struct {
 	connection                dial.Settings
 	listen, store, natsConfig string
+	index                     string
 	replicas                  config.Count
 
 	configFile     string
@@ -43,11 +44,12 @@ type serveFlags struct {
 }
 
 func (f *serveFlags) bind(cmd *cobra.Command) {
-	f.maxBytes, f.maxJobs, f.keepFired = 10<<30, 20_000_000, duration(24*time.Hour)
+	f.maxBytes, f.maxJobs, f.keepFired = 10<<30, 200_000_000, duration(24*time.Hour)
 	flags := cmd.Flags()
 	bindConnection(cmd, &f.connection)
 	flags.StringVar(&f.listen, "listen", "", "`HOST:PORT` of the embedded NATS server (default 127.0.0.1:4222)")
 	flags.StringVar(&f.store, "store", "", "data `directory` (default: natsched in the user's data directory)")
+	flags.StringVar(&f.index, "index", "", "`directory` for the index of a large tenant (default: index in the store, or else in the user's cache directory)")
 	flags.StringVar(&f.natsConfig, "nats-config", "", "nats-server configuration `file` for the embedded server")
 	flags.Var(&f.replicas, "replicas", "replicas of new buckets (default 3 on a cluster, else 1)")
 	flags.StringVar(&f.configFile, "config", "", "YAML `file` of tenants and their settings")
@@ -69,6 +71,7 @@ func (f *serveFlags) bind(cmd *cobra.Command) {
 	completeWords(cmd, "log-format", logFormats...)
 	completeWords(cmd, "log-level", logLevels...)
 	must(cmd.MarkFlagDirname("store"))
+	must(cmd.MarkFlagDirname("index"))
 }
 
 // embeds reports whether serve runs a NATS server of its own. A context that is

@@ -20,6 +20,7 @@ type link struct {
 	nc         *nats.Conn
 	url        string           // without credentials
 	identity   string           // of the locked store, if there is one
+	store      string           // This is its directory.
 	server     *embedded.Server // nil if it is external
 	needsLogin bool
 	close      func()
@@ -74,7 +75,7 @@ func (f *serveFlags) embed(cmd *cobra.Command, log *slog.Logger) (_ link, err er
 	}
 	log.Info("embedded NATS server is listening", "nats", server.URL(), "store", store)
 	return link{
-		nc: nc, url: server.URL(), identity: server.Identity(), server: server, needsLogin: server.RequiresAuth(), close: server.Shutdown,
+		nc: nc, url: server.URL(), identity: server.Identity(), store: server.Dir(), server: server, needsLogin: server.RequiresAuth(), close: server.Shutdown,
 	}, nil
 }
 
@@ -85,7 +86,7 @@ func (f *serveFlags) join(log *slog.Logger) (l link, err error) {
 		if err != nil {
 			return l, err
 		}
-		l.identity = store.Identity()
+		l.identity, l.store = store.Identity(), f.store
 		unlock = func() {
 			if err := store.Unlock(); err != nil {
 				log.Warn("the store stays locked until this process exits", "error", err)

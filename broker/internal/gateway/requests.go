@@ -120,6 +120,9 @@ func (h *requestHandler) receive(r micro.Request) {
 	switch size := sizeOf(r); {
 	case h.opOf(r) == payload.OpSubmit:
 		h.Intake.noteSubmission() // The intake's stream answers.
+	case h.opOf(r) == payload.OpStats && h.Scheduler.Progress() != "":
+		// Other requests wait for the replay. This one is how an operator asks why.
+		h.refuse(r, payload.Errorf(payload.CodeUnavailable, "%s", cmp.Or(h.Scheduler.Progress(), "starting")))
 	case h.count.Load() >= maxPendingRequests || h.bytes.Load()+size > maxPendingBytes:
 		h.refuse(r, payload.Errorf(payload.CodeOverloaded, "%d requests are waiting already: send fewer at once, and try again", h.count.Load()))
 	default:

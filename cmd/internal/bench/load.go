@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -28,9 +29,13 @@ type load struct {
 	jobs     int
 	target   string // the last token
 	due      func(i int) time.Time
-	inFlight int       // zero means 1,024
-	size     int       // zero means 256
-	until    time.Time // if set, adding stops then
+	id       func(i int) string // Nil means that each job gets a new one.
+	expect   string             // Each reply must hold this. Empty means that the job was created.
+	remove   bool               // The jobs with the ids are removed, and none is added.
+	every    int                // If set, only one job in so many is to be received, and they are numbered among themselves.
+	inFlight int                // zero means 1,024
+	size     int                // zero means 256
+	until    time.Time          // if set, adding stops then
 }
 
 func allAt(t time.Time) func(int) time.Time { return func(int) time.Time { return t } }
@@ -50,8 +55,9 @@ func scattered(start time.Time, span time.Duration) func(int) time.Time {
 func (c *contender) add(l load) (float64, error) {
 	window := make(chan struct{}, cmp.Or(l.inFlight, inFlight))
 	var refusal atomic.Pointer[nats.Msg]
+	expected := []byte(cmp.Or(l.expect, `"created"`))
 	replies, err := c.nc.Subscribe(c.nc.NewInbox(), func(msg *nats.Msg) {
-		if !bytes.Contains(msg.Data, []byte(`"created"`)) && (!bytes.Contains(msg.Data, []byte(`"seq"`)) || bytes.Contains(msg.Data, []byte(`"error"`))) {
+		if !bytes.Contains(msg.Data, expected) && (!bytes.Contains(msg.Data, []byte(`"seq"`)) || bytes.Contains(msg.Data, []byte(`"error"`))) {
 			refusal.Store(msg)
 		}
 		<-window
@@ -102,6 +108,13 @@ func (c *contender) add(l load) (float64, error) {
 
 // addMessage returns a request, and a function that makes it the one for a job.
 func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
+	if l.remove {
+		msg := &nats.Msg{Subject: payload.Subject(c.tenant, payload.OpRemove)}
+		return msg, func(i int) { msg.Data = fmt.Appendf(msg.Data[:0], `{"id":%q}`, l.id(i)) }
+	}
+	if l.id == nil {
+		l.id = func(int) string { return uuid.NewString() }
+	}
 	msg := &nats.Msg{Data: make([]byte, cmp.Or(l.size, payloadBytes))}
 	id, at := make([]string, 1), make([]string, 1)
 	if c.ours {
@@ -112,9 +125,15 @@ func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
 	}
 	return msg, func(i int) {
 		due := l.due(i).Truncate(time.Millisecond)
-		binary.LittleEndian.PutUint64(msg.Data, uint64(i))
+		number := uint64(i)
+		if l.every > 1 {
+			if number /= uint64(l.every); i%l.every != 0 {
+				number = math.MaxUint64
+			}
+		}
+		binary.LittleEndian.PutUint64(msg.Data, number)
 		binary.LittleEndian.PutUint64(msg.Data[8:], uint64(due.UnixNano()))
-		if id[0], at[0] = uuid.NewString(), payload.FormatTime(due); !c.ours {
+		if id[0], at[0] = l.id(i), payload.FormatTime(due); !c.ours {
 			msg.Subject, at[0] = "schedule."+id[0], "@at "+at[0]
 		}
 	}

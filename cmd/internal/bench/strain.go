@@ -22,15 +22,12 @@ var (
 	rowWhileCompacting = &measure{"p99 lateness during compaction", milliseconds, "", 50}
 	rowWhileAdding     = &measure{"p99 lateness under saturating adds", milliseconds, "", 50}
 
-	rowTenfoldMemory  = &measure{"Memory, 10 million pending", megabytes, "1 million", 10}
-	rowTenfoldRestart = &measure{"kill -9 to ready, 10 million pending", seconds, "1 million", 10}
-	rowTenfoldFiring  = &measure{"10 million due in random order", perSecond, "1 million", 0}
-	rowPayloads       = &measure{"Memory, 100,000 payloads of 64 KiB", megabytes, "256 bytes", 0}
-	rowTrickle        = &measure{"kill -9 to ready, 1 million added one at a time", seconds, "added in bulk", 0}
-	rowCycles         = &measure{"kill -9 to ready after 5 million cycles", seconds, "before them", 0}
-	rowCyclesDisk     = &measure{"Disk after 5 million cycles", megabytes, "before them", 0}
-	rowBareCycles     = &measure{"The same restart with --keep-fired 0", seconds, "before them", 0}
-	rowBareDisk       = &measure{"The same disk with --keep-fired 0", megabytes, "before them", 0}
+	rowPayloads   = &measure{"Memory, 100,000 payloads of 64 KiB", megabytes, "256 bytes", 0}
+	rowTrickle    = &measure{"kill -9 to ready, 1 million added one at a time", seconds, "added in bulk", 0}
+	rowCycles     = &measure{"kill -9 to ready after 5 million cycles", seconds, "1 million pending", 1}
+	rowCyclesDisk = &measure{"Disk after 5 million cycles", megabytes, "before them", 0}
+	rowBareCycles = &measure{"The same restart with --keep-fired 0", seconds, "", 0}
+	rowBareDisk   = &measure{"The same disk with --keep-fired 0", megabytes, "before them", 0}
 )
 
 func (c *contender) awaitStored(stream jetstream.Stream, want int) error {
@@ -65,7 +62,7 @@ func measureBusy(r *run) error {
 				if err := removeFirst(42 * time.Minute); err != nil {
 					return err
 				}
-				return c.awaitCleaning(until)
+				return c.awaitCompaction(until)
 			}},
 			{rowWhileAdding, func(until time.Time) error {
 				_, err := c.add(load{jobs: math.MaxInt32, target: "later", due: farOff(), until: until})
@@ -112,8 +109,8 @@ func (c *contender) scrape(until time.Time) error {
 	return nil
 }
 
-// awaitCleaning returns once the journal has stopped growing by copies.
-func (c *contender) awaitCleaning(until time.Time) error {
+// awaitCompaction returns once the journal has stopped growing by copies.
+func (c *contender) awaitCompaction(until time.Time) error {
 	for before := int64(0); time.Now().Before(until); {
 		stats, err := c.stats()
 		if err != nil || stats.JournalBytes-before < 1<<20 {
@@ -127,38 +124,13 @@ func (c *contender) awaitCleaning(until time.Time) error {
 	return nil
 }
 
-func measureTenfold(r *run) error {
-	for _, jobs := range []int{1_000_000, 10_000_000} {
-		err := r.with(func(c *contender) error {
-			p, err := c.populate(r.count(jobs), payloadBytes)
-			if large := jobs > 1_000_000; err == nil {
-				c.record(rowTenfoldMemory, large, p.memory)
-				c.record(rowTenfoldRestart, large, p.restart)
-				c.record(rowTenfoldFiring, large, p.firing)
-			}
-			return err
-		}, natsched)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func measurePayloads(r *run) error {
 	for _, size := range []int{payloadBytes, 64 << 10} {
 		err := r.with(func(c *contender) error {
 			if _, err := c.add(load{jobs: r.count(100_000), size: size, target: "later", due: farOff()}); err != nil {
 				return err
 			}
-			if err := c.sleepUntil(time.Now().Add(time.Second)); err != nil {
-				return err
-			}
-			memory, err := c.children[0].residentMB()
-			if err == nil {
-				c.record(rowPayloads, size > payloadBytes, memory)
-			}
-			return err
+			return c.recordMemory(rowPayloads, size > payloadBytes)
 		}, natsched)
 		if err != nil {
 			return err
@@ -175,11 +147,7 @@ func measureTrickle(r *run) error {
 			if _, err := c.add(load{jobs: jobs, inFlight: window, target: "later", due: farOff()}); err != nil {
 				return err
 			}
-			took, err := c.restart(jobs)
-			if err == nil {
-				c.record(rowTrickle, window == 1, took)
-			}
-			return err
+			return c.recordRestart(rowTrickle, window == 1, jobs)
 		}, natsched)
 		if err != nil {
 			return err
@@ -189,6 +157,16 @@ func measureTrickle(r *run) error {
 }
 
 func measureCycles(r *run) error {
+	err := r.with(func(c *contender) error {
+		jobs := c.count(1_000_000)
+		if _, err := c.add(load{jobs: jobs, target: "later", due: overAMonth()}); err != nil {
+			return err
+		}
+		return c.recordRestart(rowCycles, false, jobs)
+	}, natsched)
+	if err != nil {
+		return err
+	}
 	if err := r.with(cycling(rowCycles, rowCyclesDisk), natsched); err != nil {
 		return err
 	}
@@ -199,11 +177,6 @@ func cycling(restartRow, diskRow *measure) func(*contender) error {
 	return func(c *contender) error {
 		pending, cycles := c.count(10_000), c.count(5_000_000)
 		sample := func(after bool) error {
-			took, err := c.restart(pending)
-			if err != nil {
-				return err
-			}
-			c.record(restartRow, after, took)
 			size, err := diskMB(c.dir)
 			c.record(diskRow, after, size)
 			return err
@@ -227,7 +200,10 @@ func cycling(restartRow, diskRow *measure) func(*contender) error {
 		if err := c.awaitPending(pending); err != nil {
 			return err
 		}
-		if err := c.awaitCleaning(time.Now().Add(time.Minute)); err != nil {
+		if err := c.awaitCompaction(time.Now().Add(time.Minute)); err != nil {
+			return err
+		}
+		if err := c.recordRestart(restartRow, true, pending); err != nil {
 			return err
 		}
 		return sample(true)

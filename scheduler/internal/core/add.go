@@ -121,7 +121,11 @@ func (a *adder) gather(all *addition, d *draft.Draft, v *verdict) {
 		if job.State = v.state; job.State.Serial == 0 {
 			job.State.Serial = a.log.newSerial()
 		}
-		w = w.Job(record.OpPut, &job)
+		if v.old == 0 {
+			w = w.Job(record.OpCreate, &job)
+		} else {
+			w = w.Job(record.OpPut, &job)
+		}
 		if all.growth += int64(len(w) - start); v.Status == payload.StatusCreated {
 			all.jobs++
 		} else {

@@ -100,7 +100,7 @@ func (a *agenda) promote() {
 		}
 		a.placeAgain(alarm.Handle)
 	}
-	a.slots = a.jobs.ByDue.Slice(a.slots[:0], a.cursor, a.now, 2*sliceSize)
+	a.slots = a.jobs.Orders[index.Jobs].Slice(a.slots[:0], a.cursor, index.Earlier(index.Slot{Time: a.now + 1}, a.jobs.Frontier), 2*sliceSize)
 	for _, at := range a.slots {
 		a.cursor = at.Successor()
 		if a.jobs.Live(at.Handle) && a.jobs.SlotOf(at.Handle) == at && a.jobs.At(at.Handle).Place == index.PlaceNone {
@@ -191,7 +191,7 @@ func (a *agenda) nextWake() int64 {
 	if !a.firing() {
 		return wake
 	}
-	if next, ok := a.jobs.ByDue.FirstFrom(a.cursor); ok {
+	if next, ok := a.jobs.Orders[index.Jobs].FirstFrom(a.cursor); ok && next.Before(a.jobs.Frontier) {
 		wake = next.Time
 	}
 	if alarm, ok := a.alarms.Min(); ok {

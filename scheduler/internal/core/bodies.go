@@ -10,9 +10,8 @@ import (
 
 const (
 	// Reading ahead starts when less than the first is loaded, and goes on to the
-	// second. A long stride spares a journal in random order from many readings.
-	aheadLeast  = 15_000
-	aheadStride = 300_000
+	// second, in eighths of the lookahead. A long stride spares a journal in random order from many readings.
+	aheadLeast, aheadStride = 1, 20
 
 	bodyOverhead = 48 // A cached body costs this much more, in the map and the allocator.
 	firstReach   = 1 << 20
@@ -62,13 +61,13 @@ func (c *bodyCache) drop(h index.Handle) {
 // in random order cost a pass over the journal for each cacheful, so under a fixed
 // limit their firing rate would fall as their number rose.
 func (c *bodyCache) scaled(limit int) int {
-	return int(int64(limit) * max(int64(c.jobs.Used), c.JobsPerCache) / c.JobsPerCache)
+	return int(int64(limit) * max(int64(c.jobs.Used), int64(c.jobs.Len()), c.JobsPerCache) / c.JobsPerCache)
 }
 
 func (c *bodyCache) budget() int { return c.scaled(c.CacheBytes) }
 
 // horizon is the due time up to which a body that is at hand is worth keeping.
-func (c *bodyCache) horizon() int64 { return max(c.now+2*aheadLeast, c.aheadFrom.Time) }
+func (c *bodyCache) horizon() int64 { return max(c.ahead(2*aheadLeast), c.aheadFrom.Time) }
 
 // offer keeps a body that is at hand anyway, if it will be needed soon.
 func (c *bodyCache) offer(h index.Handle, body []byte) {
@@ -81,7 +80,7 @@ func (c *bodyCache) offer(h index.Handle, body []byte) {
 		ln := c.lanes.Lane(c.jobs.ProfileOf(e).Target)
 		head, _ := ln.Head()
 		wanted = !ln.Held() || index.Handle(head.Handle) == h
-	case e.Is(record.FlagProgress) && c.jobs.Progress[h].RetryAt > c.now+aheadLeast:
+	case e.Is(record.FlagProgress) && c.jobs.Progress[h].RetryAt > c.ahead(aheadLeast):
 		return
 	}
 	if wanted {
@@ -138,8 +137,8 @@ func (c *bodyCache) loadForStalledLanes() {
 	read, served := new(BodyRead), 0
 	for share := room / len(c.stalled); served < len(c.stalled) && read.promised < room && len(read.Wanted) < most; served++ {
 		ln := c.stalled[served]
-		// A lane that keeps running dry is worth reading further for.
-		if ln.ReadAhead = min(max(ln.ReadAhead*8, firstReach), budget); ln.Held() {
+		// A lane that keeps running dry is worth reading further for, and the more so the larger the journal.
+		if ln.ReadAhead = min(max(ln.ReadAhead*c.scaled(8)*c.scaled(1), firstReach), budget); ln.Held() {
 			ln.ReadAhead = 0
 		}
 		limit, visits := read.promised+min(share, ln.ReadAhead), 0
@@ -163,15 +162,15 @@ func (c *bodyCache) loadForStalledLanes() {
 
 func (c *bodyCache) readAhead() {
 	budget, most := c.budget(), c.scaled(mostPerRead)
-	if c.readingAhead || c.aheadFrom.Time > c.now+aheadLeast || c.size > budget*3/4 {
+	if c.readingAhead || c.aheadFrom.Time > c.ahead(aheadLeast) || c.size > budget*3/4 {
 		return
 	}
 	if c.aheadFrom.Time <= c.now {
 		c.aheadFrom = index.Slot{Time: c.now + 1} // What is due already is for its lane to ask for.
 	}
 	read, from, visits := new(BodyRead), c.aheadFrom, 0
-	c.aheadFrom = index.Slot{Time: c.now + aheadStride}
-	c.jobs.ByDue.Ascend(from, func(s index.Slot) bool {
+	c.aheadFrom = index.Earlier(index.Slot{Time: c.ahead(aheadStride)}, c.jobs.Frontier)
+	c.jobs.Orders[index.Jobs].Ascend(from, func(s index.Slot) bool {
 		if visits++; !s.Before(c.aheadFrom) {
 			return false
 		}

@@ -12,8 +12,9 @@ var errStoreFull = payload.Errorf(payload.CodeFull,
 // budget says what the tenant's budgets and the store have room for.
 type budget struct {
 	*step
-	jobs *index.Index
-	log  *committer
+	jobs         *index.Index
+	log          *committer
+	checkpointer *checkpointer
 }
 
 // free is what the store will have left once the queued commits are written.
@@ -25,7 +26,7 @@ func (b *budget) check(jobs int, growth, written int64) error {
 	if growth > b.MaxBytes {
 		return payload.Errorf(payload.CodeTooLarge, "%d bytes are more than the tenant's whole budget of %d: send less, or raise --max-bytes", growth, b.MaxBytes)
 	}
-	if have := b.jobs.ByDue.Len() + b.jobs.Dead.Len(); jobs > 0 && have+jobs > b.MaxJobs {
+	if have := b.jobs.Count[index.Jobs] + b.jobs.Count[index.Dead]; jobs > 0 && have+jobs > b.MaxJobs {
 		return payload.Errorf(payload.CodeFull, "the tenant holds %d jobs and dead firings, and may hold %d: remove some, or raise --max-jobs", have, b.MaxJobs)
 	}
 	if have := b.jobs.BudgetBytes(); growth > 0 && have+growth > b.MaxBytes {
@@ -34,7 +35,7 @@ func (b *budget) check(jobs int, growth, written int64) error {
 	if b.Room.Headroom > 0 && b.free()-written < b.Room.Headroom {
 		return errStoreFull
 	}
-	return nil
+	return b.checkpointer.refusal()
 }
 
 // checkForEach refuses to write a command for each job of a selection if that
@@ -45,7 +46,7 @@ func (b *budget) checkForEach(sel payload.Selection) error {
 	}
 	const largeCommand = payload.MaxIDBytes + 128
 	span := record.SpanOfSelection(sel)
-	jobs := b.jobs.OrderFor(span.State).CountIn(span)
+	jobs := b.jobs.Counter(index.KindsFor(span.State)[0], nil).Between(span.From, index.SpanEnd(span).Time)
 	if need := int64(jobs) * min(b.meanRecord(), largeCommand); jobs > 0 && need > b.free()-b.Room.Headroom/4 {
 		return payload.Errorf(payload.CodeFull,
 			"the NATS store has no room to record a change to up to %d jobs: select a shorter range, or remove jobs without naming a state", jobs)
@@ -69,7 +70,7 @@ func (b *budget) allowsDead(h index.Handle) bool {
 		return true
 	}
 	size += int64(len(b.jobs.StateOf(h).LastError)) + 256
-	return b.jobs.DeadBytes+size <= b.MaxBytes/2 && b.jobs.Dead.Len() <= b.MaxJobs/2 && b.check(1, size, size) == nil
+	return b.jobs.DeadBytes+size <= b.MaxBytes/2 && b.jobs.Count[index.Dead] <= b.MaxJobs/2 && b.check(1, size, size) == nil
 }
 
 // allowsKept reports whether there is room for kept firings, and so many bytes more, that nothing else needs.

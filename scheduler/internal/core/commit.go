@@ -31,6 +31,7 @@ type Commit struct {
 
 	opened time.Time
 	urgent bool
+	sealed bool
 	floor  uint64
 	owed   int // The requests stand for this many replies.
 }
@@ -92,7 +93,7 @@ func (c *committer) dropping(w record.Writer, h index.Handle) record.Writer {
 func (c *committer) enqueue(commands record.Writer) (commit *Commit, offset int) {
 	c.scratch = commands
 	commit = c.open()
-	if commit.Seq != 0 && len(commit.Body)+len(commands) > min(commitTarget, c.MaxCommit) {
+	if commit.sealed || commit.Seq != 0 && len(commit.Body)+len(commands) > min(commitTarget, c.MaxCommit) {
 		commit = c.openAnother()
 	}
 	if commit.Seq == 0 {
@@ -172,6 +173,13 @@ func (c *committer) emit(events ...payload.Event) {
 func (c *committer) hurry() {
 	if len(c.queue) > 0 {
 		c.queue[len(c.queue)-1].urgent = true
+	}
+}
+
+// seal lets no further command into the commits so far, so that a checkpoint can stand for them.
+func (c *committer) seal() {
+	for _, commit := range c.queue {
+		commit.sealed, commit.urgent = commit.Seq != 0, true
 	}
 }
 

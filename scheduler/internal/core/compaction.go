@@ -26,6 +26,8 @@ const (
 	burstJobs  = 10_000
 	burstSlack = 128
 	copyTurn   = 128 << 10
+	// An export that has not asked for more in this time has been given up.
+	exportPatience = time.Minute
 )
 
 // activity is what compaction gives way to.
@@ -42,6 +44,7 @@ type compactor struct {
 	*step
 	jobs   *index.Index
 	log    *committer
+	pager  *pager
 	budget *budget
 
 	reading        bool
@@ -58,6 +61,8 @@ type compactor struct {
 	oversized   index.Handle
 	oversizedAt record.Location
 
+	exports []export
+
 	trimming     bool
 	trimmedFloor uint64
 	trimmedAt    time.Time
@@ -65,6 +70,10 @@ type compactor struct {
 }
 
 func (c *compactor) tend(busy activity) {
+	c.exports = slices.DeleteFunc(c.exports, func(e export) bool { return c.Steady.Sub(e.asked) > exportPatience })
+	if len(c.exports) > 0 && !c.Room.Short() {
+		return
+	}
 	c.trim(busy)
 	switch {
 	case c.reading:
@@ -72,6 +81,18 @@ func (c *compactor) tend(busy activity) {
 		c.copyLive()
 	case !c.raiseFloor(false) && c.isDue(busy):
 		c.readSegment()
+	}
+}
+
+// export is one that is under way. It reads the journal in order, so nothing is moved or dropped meanwhile.
+type export struct {
+	end   uint64
+	asked time.Time
+}
+
+func (c *compactor) holdFor(r *Export) {
+	if c.exports = slices.DeleteFunc(c.exports, func(e export) bool { return e.end == r.End }); !r.Last {
+		c.exports = append(c.exports, export{r.End, c.Steady})
 	}
 }
 
@@ -86,7 +107,8 @@ func (c *compactor) isDue(busy activity) bool {
 		return ledger.Bytes > 2*live+burstSlack*limits.SlackBytes
 	}
 	tooManyCommits := len(ledger.Commits) > limits.SlackCommits+int(live/bytesPerSpareCommit)
-	tooScattered := ledger.Scattered > max(4*int64(busy.cacheBytes), live/4)
+	// Sorting would cost each job on disk a look-up and a new row, which is more than it saves.
+	tooScattered := c.jobs.Version == 0 && ledger.Scattered > max(4*int64(busy.cacheBytes), live/4)
 	if c.passEnd < ledger.Floor && (tooManyCommits || tooScattered) {
 		c.passEnd = c.log.durable
 	}
@@ -122,11 +144,7 @@ func (c *compactor) readSegment() {
 		if use.Records == 0 && use.KeepUntil <= c.jobs.Requests.Now && use.Size > 32<<10 {
 			continue // It holds nothing, and is large enough to be worth another request.
 		}
-		if last := len(segment.Runs) - 1; last >= 0 && segment.Runs[last][1] == segment.end-1 {
-			segment.Runs[last][1] = segment.end
-		} else {
-			segment.Runs = append(segment.Runs, [2]uint64{segment.end, segment.end})
-		}
+		segment.Runs = segment.Runs.With(segment.end)
 	}
 	c.reading, c.out.Reads = true, append(c.out.Reads, segment)
 }
@@ -142,15 +160,30 @@ func (c *compactor) copyLive() {
 	if len(c.log.queue) > 2 || !c.log.mayRecord() {
 		return
 	}
-	c.busy = true
 	for bytes, n := 0, 0; bytes < copyTurn && n < sliceSize && len(c.commands) > 0; n++ {
+		if key := c.commands[0].Key; key != nil && !c.jobs.Knows(key) {
+			c.lookAhead()
+			return
+		}
 		bytes += c.copyIfLive(&c.commands[0])
 		c.commands = c.commands[1:]
 	}
-	if len(c.commands) == 0 {
+	if c.busy = true; len(c.commands) == 0 {
 		c.commands, c.carriedThrough, c.segmentEnd = nil, c.segmentEnd, 0
 		c.jobs.DropPassedWithdrawals(true)
 		c.raiseFloor(true)
+	}
+}
+
+// lookAhead has the next jobs brought from disk.
+func (c *compactor) lookAhead() {
+	if c.pager.asked[string(c.commands[0].Key)] {
+		return
+	}
+	for _, command := range c.commands[:min(len(c.commands), 2*keysPerLookup)] {
+		if command.Key != nil {
+			c.pager.has(command.Key)
+		}
 	}
 }
 

@@ -24,23 +24,25 @@ type Core struct {
 	*step
 	jobs *index.Index
 
-	log       *committer
-	compactor *compactor
-	flights   *flights
-	bodies    *bodyCache
-	sweeper   *sweeper
-	agenda    *agenda
-	kept      *keptFirings
-	late      *lateReplies
-	runners   *runners
-	delivery  *delivery
-	adder     *adder
-	updater   *updater
-	selector  *selector
-	intake    *intake
-	viewer    *viewer
+	log          *committer
+	pager        *pager
+	checkpointer *checkpointer
+	compactor    *compactor
+	flights      *flights
+	bodies       *bodyCache
+	sweeper      *sweeper
+	agenda       *agenda
+	kept         *keptFirings
+	late         *lateReplies
+	runners      *runners
+	delivery     *delivery
+	adder        *adder
+	updater      *updater
+	selector     *selector
+	intake       *intake
+	viewer       *viewer
 
-	waiting     []Request // These have yet to be served.
+	queue       requestQueue
 	idleWaiters []Request
 }
 
@@ -73,23 +75,26 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 
 	// Each part comes after those that it uses.
 	c.log = newCommitter(s, jobs)
-	budget := &budget{s, jobs, c.log}
-	recorder := &recorder{s, jobs, c.log, budget}
-	c.compactor = &compactor{step: s, jobs: jobs, log: c.log, budget: budget}
+	c.pager = &pager{step: s, jobs: jobs, asked: map[string]bool{}}
+	c.queue.pager = c.pager
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: map[index.Handle][]byte{}, aheadFrom: index.FirstSlot}
-	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, flights: c.flights}
+	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
+	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
+	budget := &budget{s, jobs, c.log, c.checkpointer}
+	recorder := &recorder{s, jobs, c.log, c.pager, budget}
+	c.compactor = &compactor{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget}
 	c.agenda = newAgenda(s, jobs, c.log, recorder, c.flights, c.bodies, c.sweeper)
-	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, budget: budget, reviveFrom: index.FirstSlot}
+	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget, reviveFrom: index.FirstSlot}
 	c.runners = &runners{s, jobs, c.log, lanes, c.kept}
-	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, recorder: recorder, runners: c.runners}
+	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, pager: c.pager, recorder: recorder, runners: c.runners}
 	c.delivery = &delivery{
 		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
 		sweeper: c.sweeper, agenda: c.agenda, kept: c.kept, runners: c.runners, receipts: &c.late.receipts,
 	}
 	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept}
-	c.viewer = &viewer{s, jobs, budget, c.flights, &c.delivery.lateness}
-	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
+	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}
+	c.updater = &updater{step: s, jobs: jobs, log: c.log, pager: c.pager, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}
 	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, c.kept, &c.late.receipts, c.intake}
 	jobs.Watcher = c.agenda
@@ -113,14 +118,16 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 	}
 	c.out.Sleep = 10 * time.Millisecond
 	if c.Leased {
+		c.pager.advanceFrontier(c.agenda.firing())
 		c.serveWaiting()
 		c.out.Sleep = c.work()
 	}
-	if c.out.Sleep = min(c.out.Sleep, c.log.flush()); c.busy || len(c.waiting) > 0 && c.takesRequests() {
+	c.pager.flush()
+	if c.out.Sleep = min(c.out.Sleep, c.log.flush()); c.busy || len(c.queue.waiting) > 0 && !c.queue.stalled && c.takesRequests() {
 		c.out.Sleep = 0
 	}
-	c.out.TakesRequests = len(c.waiting) == 0 && c.takesRequests()
-	c.out.Settled = len(c.waiting) == 0 && !c.sweeper.active() && !c.updater.active() && !c.late.reading && c.log.idle()
+	c.out.TakesRequests = c.queue.hasRoom() && c.takesRequests()
+	c.out.Settled = len(c.queue.waiting)+len(c.queue.aside) == 0 && !c.sweeper.active() && !c.updater.active() && !c.late.reading && c.log.idle()
 	c.out.InFlight = c.flights.count()
 	return &c.out
 }
@@ -128,7 +135,7 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 func (c *Core) take(input Input) {
 	switch in := input.(type) {
 	case Request:
-		c.waiting = append(c.waiting, in)
+		c.queue.add(in)
 	case Written:
 		c.log.written()
 		c.agenda.commitWritten()
@@ -151,6 +158,16 @@ func (c *Core) take(input Input) {
 	case SegmentRead:
 		c.checkRead(in.Err)
 		c.compactor.segmentRead(&in)
+	case *lookup:
+		c.pager.lookedUp(in)
+	case *scan:
+		if in.done = true; in.err != nil {
+			c.fail(in.err)
+		}
+	case *save:
+		c.checkpointer.saved(in.err)
+	case *keyScan:
+		c.checkpointer.keysScanned(in)
 	case Revised:
 		c.updater.revised(&in)
 	case Trimmed:
@@ -171,20 +188,26 @@ func (c *Core) checkRead(err error) {
 // takesRequests lets one request in at a time even while firing keeps the
 // journal behind, or a burst could not be paused or removed until it was over.
 func (c *Core) takesRequests() bool {
-	return c.Leased && c.out.Err == nil && !c.sweeper.active() && !c.updater.active() && (c.log.mayAccept() || c.log.owed == 0)
+	return c.Leased && c.out.Err == nil && !c.sweeper.active() && !c.updater.active() && !c.checkpointer.holdsBack() &&
+		(c.log.mayAccept() || c.log.owed == 0)
 }
 
 func (c *Core) serveWaiting() {
-	for len(c.waiting) > 0 && c.takesRequests() {
-		c.serve(c.waiting[0])
-		c.waiting = slices.Delete(c.waiting, 0, 1)
+	for c.queue.recall(); c.takesRequests(); {
+		r := c.queue.first()
+		if r == nil {
+			return
+		}
+		c.queue.pop(!c.serve(r))
 	}
 }
 
 // work says how long the caller may wait before the next step, if nothing happens.
 func (c *Core) work() time.Duration {
 	c.selector.rewindAfterClockStep()
-	c.sweeper.advance()
+	if !c.checkpointer.holdsBack() {
+		c.sweeper.advance()
+	}
 	c.updater.read()
 	c.late.tend()
 	if !c.sweeper.active() {
@@ -195,20 +218,41 @@ func (c *Core) work() time.Duration {
 		c.agenda.promote()
 		wait = min(wait, c.delivery.dispatch(c.maySend))
 		c.bodies.load()
-		if wake := c.agenda.nextWake(); wake < c.now+longestSleep.Milliseconds() && c.log.mayRecord() {
-			wait = min(wait, time.UnixMilli(wake).Sub(c.Wall))
-		}
 	} else {
 		c.agenda.placeChanged()
 	}
-	if !c.Stopping && !c.sweeper.active() {
-		counts := c.flights.lanes.Counts()
-		c.compactor.tend(activity{
-			backlog: counts.Firings - counts.Held, inFlight: counts.InFlight, cacheBytes: c.bodies.budget(), oldestNeeded: c.late.receipts.oldestRecord(),
-		})
+	if counts := c.flights.lanes.Counts(); !c.Stopping {
+		busy := activity{backlog: counts.Firings - counts.Held, inFlight: counts.InFlight, cacheBytes: c.bodies.budget(), oldestNeeded: c.late.receipts.oldestRecord()}
+		if !c.sweeper.active() {
+			c.compactor.tend(busy)
+		}
+		c.checkpointer.tend(busy, c.compactor.firstKept)
+	}
+	if !c.queue.insisting && c.jobs.Evict(visitsPerStep, c.isNeededSoon) {
+		c.busy = true
+	}
+	// This step may have removed the first job.
+	c.pager.advanceFrontier(c.agenda.firing())
+	if wake := min(c.agenda.nextWake(), c.pager.nextWake()); wake < c.now+longestSleep.Milliseconds() && c.agenda.firing() && c.log.mayRecord() {
+		wait = min(wait, time.UnixMilli(wake).Sub(c.Wall))
 	}
 	c.releaseIdleWaiters()
 	return wait
+}
+
+// isNeededSoon keeps an entry in memory.
+func (c *Core) isNeededSoon(h index.Handle) bool {
+	e, at := c.jobs.At(h), c.jobs.SlotOf(h)
+	if e.Place != index.PlaceNone || e.Is(record.FlagCached) || c.flights.of(h) != nil || c.sweeper.spared[h] ||
+		h == c.compactor.oversized || c.updater.active() && e.Record == c.updater.reading {
+		return true
+	}
+	soon := c.agenda.firing() && at.Time <= c.ahead(frontierMost)
+	if !soon && c.agenda.cursor.Before(at) && c.bodies.aheadFrom.Before(at) && at != c.jobs.NextActive() {
+		return false
+	}
+	s := c.jobs.StateOf(h)
+	return s.Fires()
 }
 
 func (c *Core) maySend() bool {
@@ -224,7 +268,8 @@ func (c *Core) releaseIdleWaiters() {
 		return
 	}
 	counts := c.flights.lanes.Counts()
-	if c.agenda.firing() && (c.agenda.placing() || c.flights.lanes.Waits() || c.bodies.loading() || counts.Firings > counts.Held || c.agenda.nextWake() <= c.now) {
+	if c.agenda.firing() && (c.agenda.placing() || c.flights.lanes.Waits() || c.bodies.loading() || counts.Firings > counts.Held ||
+		min(c.agenda.nextWake(), c.jobs.Frontier.Time) <= c.now) {
 		return
 	}
 	for _, r := range c.idleWaiters {
@@ -247,23 +292,24 @@ func (c *Core) Close() (unanswered []Request, indexIsDurable bool) {
 	c.flights.recallAll()
 	unanswered, indexIsDurable = c.log.abandon()
 	unanswered = append(unanswered, c.idleWaiters...)
+	waiting := append(c.queue.waiting, c.queue.aside...)
 	if c.updater.active() {
 		unanswered = append(unanswered, c.updater.request)
 	}
 	if c.sweeper.active() && c.sweeper.request != nil {
 		unanswered = append(unanswered, c.sweeper.request)
 	}
-	if len(c.waiting) > 0 && slices.Contains(unanswered, c.waiting[0]) {
-		c.waiting = c.waiting[1:] // A fault ended the step that was serving it.
+	if len(waiting) > 0 && slices.Contains(unanswered, waiting[0]) {
+		waiting = waiting[1:] // A fault ended the step that was serving it.
 	}
 	for _, r := range unanswered {
 		r.Header().Err = ErrAbandoned
 	}
-	for _, r := range c.waiting {
+	for _, r := range waiting {
 		r.Header().Err = ErrNotLeading
 	}
 	if indexIsDurable = indexIsDurable && c.out.Err == nil && !c.sweeper.active(); indexIsDurable {
 		c.jobs.ForgetPlaces()
 	}
-	return append(unanswered, c.waiting...), indexIsDurable
+	return append(unanswered, waiting...), indexIsDurable
 }

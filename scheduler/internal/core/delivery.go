@@ -70,6 +70,10 @@ func (d *delivery) drain(ln *dispatch.Lane) {
 		case body == nil:
 			d.bodies.stall(ln)
 			return
+		case dies && !d.recorder.canBury(h, &s):
+			ln.Rest(d.Steady.Add(time.Millisecond))
+			d.lanes.Release(ln)
+			return
 		case dies:
 			d.recorder.bury(h, &s, body, s.FirstTry)
 		default:

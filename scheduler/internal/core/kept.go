@@ -14,6 +14,7 @@ type keptFirings struct {
 	*step
 	jobs   *index.Index
 	log    *committer
+	pager  *pager
 	budget *budget
 
 	reviveFrom index.Slot // Those from here on have yet to be matched with the runners.
@@ -38,7 +39,7 @@ func (k *keptFirings) runnerRegistered() { k.reviveFrom = index.FirstSlot }
 
 // tend drops those that have expired or are in the way, and sends those that now have a worker.
 func (k *keptFirings) tend() {
-	if k.jobs.Kept.Len() == 0 || !k.log.mayAccept() {
+	if k.jobs.Count[index.Kept] == 0 || !k.log.mayAccept() {
 		return
 	}
 	for range sliceSize {
@@ -55,7 +56,8 @@ func (k *keptFirings) tend() {
 }
 
 func (k *keptFirings) revive() {
-	k.slots, k.reviveFrom = k.jobs.Kept.Slice(k.slots[:0], k.reviveFrom, record.Never, sliceSize), index.Slot{Time: record.Never}
+	k.slots = k.jobs.Orders[index.Kept].Slice(k.slots[:0], k.reviveFrom, index.LastSlot, sliceSize)
+	k.reviveFrom = index.LastSlot
 	var last *index.Profile
 	var registered bool
 	for _, at := range k.slots {
@@ -63,19 +65,22 @@ func (k *keptFirings) revive() {
 			last = p
 			_, registered = payload.NarrowestRunner(k.jobs.Settings.Runners, p.Target)
 		}
-		if s := k.jobs.StateOf(at.Handle); registered {
+		// A firing shares the pause of its job, which may be on disk.
+		if s := k.jobs.StateOf(at.Handle); registered && !k.pager.has([]byte(s.JobID)) {
+			k.reviveFrom = index.Earlier(k.reviveFrom, at)
+		} else if registered {
 			s.Flags, s.RetryAt = s.Flags&^record.FlagKept|k.jobs.PauseOf(s.JobID), 0
 			k.log.setState(at.Handle, &s)
 		}
 	}
-	if len(k.slots) == sliceSize {
+	if len(k.slots) == sliceSize && k.reviveFrom == index.LastSlot {
 		k.reviveFrom, k.busy = k.slots[sliceSize-1].Successor(), true
 	}
 }
 
 // replaced adds the command that ends the kept firing of a one-shot job which is declared again.
 func (k *keptFirings) replaced(w record.Writer, jobID string) record.Writer {
-	if k.jobs.Kept.Len() == 0 {
+	if k.jobs.Count[index.Kept] == 0 {
 		return w
 	}
 	for _, h := range k.jobs.Alone[jobID] {

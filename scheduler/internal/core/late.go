@@ -14,6 +14,7 @@ type lateReplies struct {
 	*step
 	jobs     *index.Index
 	log      *committer
+	pager    *pager
 	recorder *recorder
 	runners  *runners
 
@@ -55,6 +56,9 @@ func (l *lateReplies) tend() {
 		if r == nil || r.removed {
 			continue
 		}
+		if !l.knows(r) {
+			break
+		}
 		if r.job.Commit > l.log.durable {
 			l.log.hurry() // Compaction had just copied the job.
 			break
@@ -80,14 +84,20 @@ func (l *lateReplies) bodiesRead(in *BodiesRead) {
 	for i := range read.failures {
 		switch r := l.receipts.find(read.failures[i].Token); {
 		case r == nil || r.removed:
-		case read.bodies[i] != nil:
+		case read.bodies[i] != nil && l.knows(r):
 			l.reopen(r, &read.failures[i], read.bodies[i])
-		case isGone && gone >= r.job.Commit:
+		case read.bodies[i] == nil && isGone && gone >= r.job.Commit:
 			l.warn("a receiver reported a failure after its firing had left history", r.jobID)
 		default:
 			l.failures = append(l.failures, read.failures[i])
 		}
 	}
+}
+
+// knows has the entries that reopening a firing concerns brought from disk.
+func (l *lateReplies) knows(r *receipt) bool {
+	job, firing := l.pager.has([]byte(r.jobID)), l.pager.has(record.FiringKey(r.ID(l.Tenant)))
+	return job && firing
 }
 
 // reopen puts a firing back as one that has failed. A one-shot job takes its id

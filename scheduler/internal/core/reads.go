@@ -8,17 +8,19 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
-// Read is an effect that needs the journal. The core never performs one, and each touches only its own fields.
+// Read is an effect that needs the journal or the disk. The core never performs one, and each touches only its own fields.
 type Read interface {
-	// Perform returns the input that reports on the read, and the error in that if it failed.
+	// Perform returns the input that reports on the read, and the error in that if the journal could not be read.
 	Perform(context.Context, Sources) (Input, error)
 }
 
 // Sources is what a [Read] is given to work with.
 type Sources struct {
 	Journal record.Scanner
+	Store   store.Store
 	Drafts  *draft.Maker
 	Report  func(Input) // This takes any earlier parts of a long read.
 }
@@ -50,7 +52,7 @@ type Body struct {
 
 // Segment lists runs of commits, each by its first and last.
 type Segment struct {
-	Runs [][2]uint64
+	Runs record.Runs
 
 	end uint64
 }

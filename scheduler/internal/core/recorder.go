@@ -14,6 +14,7 @@ type recorder struct {
 	*step
 	jobs   *index.Index
 	log    *committer
+	pager  *pager
 	budget *budget
 }
 
@@ -45,9 +46,11 @@ func (r *recorder) failed(h index.Handle, s *record.State, o *Outcome) {
 	event.Error = s.LastError
 	r.log.emit(event)
 	switch {
-	case r.dies(h, s):
+	case r.dies(h, s) && r.canBury(h, s):
 		r.bury(h, s, f.latestBody, f.Sent)
 		return
+	case r.dies(h, s):
+		// It goes back to its lane, and dies there once the disk has answered.
 	case r.isGivenUp(h, s):
 		// With no room for it to die, it is tried again after its backoff, or in place of the job's next firing.
 		s.FirstTry, s.RetryAt = r.now, r.retryTime(rules, s, o)
@@ -75,6 +78,12 @@ func (r *recorder) isGivenUp(h index.Handle, s *record.State) bool {
 
 func (r *recorder) dies(h index.Handle, s *record.State) bool {
 	return r.isGivenUp(h, s) && r.budget.allowsDead(h)
+}
+
+// canBury reports whether the index knows the key that the dead firing will take.
+func (r *recorder) canBury(h index.Handle, s *record.State) bool {
+	firing := r.jobs.IdentityOf(h, s)
+	return r.pager.has(record.FiringKey(firing.ID(r.Tenant)))
 }
 
 // bury makes a dead firing of the one that a job is at, and moves the job on.

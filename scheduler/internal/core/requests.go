@@ -1,6 +1,8 @@
 package core
 
 import (
+	"errors"
+
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/index"
@@ -20,14 +22,20 @@ type Call struct {
 	Err error
 	// Done is the caller's way to answer. The core only carries it.
 	Done func()
+
+	scan     *scan
+	lookedUp bool
 }
 
 // Header makes whatever embeds a Call a [Request].
 func (c *Call) Header() *Call { return c }
 func (*Call) input()          {}
 
-// serve says where each request goes. Those that return early are answered in a later step.
-func (c *Core) serve(request Request) {
+// errAwaitsDisk is a view's way to say that it is to be served again.
+var errAwaitsDisk = errors.New("the disk is being read")
+
+// serve says where each request goes, and reports whether it has been taken. Those that return early are answered in a later step.
+func (c *Core) serve(request Request) bool {
 	var err error
 	switch r := request.(type) {
 	case *AddEach:
@@ -42,15 +50,15 @@ func (c *Core) serve(request Request) {
 		c.intake.restart(r.Stream)
 	case *Update:
 		c.updater.start(r)
-		return
+		return true
 	case *Run:
 		r.Reply, err = c.updater.run(r.ID, c.agenda.firing())
 	case *Remove:
 		c.selector.remove(r)
-		return
+		return true
 	case *Restate:
 		c.selector.restate(r)
-		return
+		return true
 	case *SetStandby:
 		c.runners.setStandby(r.Standby)
 		r.Reply = c.viewer.stats()
@@ -61,30 +69,37 @@ func (c *Core) serve(request Request) {
 	case *Runners:
 		r.Reply = c.runners.list()
 	case *Stats:
-		r.Reply = c.viewer.stats()
+		r.Reply, err = c.viewer.stats(), c.viewer.awaitNextDue()
 	case *Position:
-		c.viewer.position(r)
-		r.NextWake = c.agenda.nextWake()
+		err = c.viewer.position(r, c.agenda)
 	case *Find:
 		err = c.viewer.find(r)
 	case *List:
-		c.viewer.list(r)
+		err = c.viewer.list(r)
 	case *Export:
-		err = c.viewer.export(r)
+		if r.End == 0 {
+			c.log.seal() // Any later record must lie past the end.
+		}
+		c.viewer.export(r)
+		c.compactor.holdFor(r)
 	case *DueNext:
-		r.Reply = c.viewer.dueNext()
+		err = c.viewer.dueNext(r)
 	case *Timeline:
-		c.viewer.timeline(r)
+		err = c.viewer.timeline(r)
 	case *Deliveries:
 		r.Reply = c.flights.describe()
 	case *WaitIdle:
 		c.flights.lanes.EndRests(c.Steady)
 		c.idleWaiters = append(c.idleWaiters, r)
-		return
+		return true
 	case *Audit:
-		r.Index, r.Leftovers, r.CachedBytes = c.jobs.Snapshot(), c.agenda.leftovers(), c.bodies.size
+		err = c.viewer.audit(r, c.agenda)
+	}
+	if errors.Is(err, errAwaitsDisk) {
+		return false
 	}
 	c.log.answer(request, err)
+	return true
 }
 
 // Result is what became of one draft.
@@ -204,6 +219,9 @@ type Position struct {
 	LastCommit             uint64
 	MeanCommit             int64
 	Amended                []record.Stretch
+	LastLine               uint64
+	History                index.History
+	Checkpointed           bool // The disk has the marks of history that memory has not.
 }
 
 // Find describes a job without its headers and payload, and says where those are.
@@ -235,19 +253,24 @@ func (l *List) Filters() bool {
 	return l.Span.Target != "" || l.Search != "" || l.Span.State != "" && l.Span.State != payload.StateDead
 }
 
-// Export gives the progress of some jobs, and says where their declarations are. It
-// goes by handle and not by due time, since a job keeps its handle as it fires.
+// Export says which of some records from the journal stand for a job, and gives its progress.
 type Export struct {
 	Call
-	Term  uint64 // A handle is good within one term. Zero means this one, which is then filled in.
-	From  index.Handle
-	Limit int
+	Records []record.Command
+	// End is the last commit when the export began. A job whose record has moved past it is found by an earlier one.
+	// Zero begins an export, and has this and the floor filled in.
+	End, Floor uint64
+	Last       bool // No more of this export will be asked for.
 
-	Reply      payload.ExportPage
-	Handles    []index.Handle
-	Wanted     []record.Wanted
-	Next       index.Handle // This is zero at the end.
-	MeanCommit int64
+	Jobs  []ExportedJob
+	Total int
+}
+
+// ExportedJob is a job without its declaration.
+type ExportedJob struct {
+	payload.Exported
+	Record int             // This is its place among those asked about.
+	At     record.Location // This is where its declaration is now.
 }
 
 // DueNext lists the jobs that are due next, up to a page of them.
@@ -277,4 +300,5 @@ type Audit struct {
 	Index       index.Snapshot
 	Leftovers   int // This counts all that the leader keeps for jobs beside the index.
 	CachedBytes int
+	InMemory    int // So many entries were, before the audit loaded the rest.
 }

@@ -83,7 +83,7 @@ func (v *removal) visit(h index.Handle) {
 	if r.DryRun {
 		return
 	}
-	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Kept.Len() > 0 || len(v.receipts.pages) > 0) {
+	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Count[index.Kept] > 0 || len(v.receipts.pages) > 0) {
 		v.recurring = append(v.recurring, v.jobs.JobID(h))
 		v.receipts.removeJob(v.jobs.JobID(h), record.Everything)
 	}

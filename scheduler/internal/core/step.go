@@ -14,6 +14,9 @@ const (
 	longestSleep = time.Second
 )
 
+// DefaultLookahead suits any tenant. Tests use less.
+const DefaultLookahead = 2 * time.Minute
+
 // Config is what stays the same through a term. Every field is required.
 type Config struct {
 	Tenant    string
@@ -24,6 +27,8 @@ type Config struct {
 	CacheBytes   int
 	JobsPerCache int64
 	Compaction   CompactionLimits
+	// Lookahead is how long before they are due the jobs on disk come into memory. Their payloads follow, an eighth as far ahead at least.
+	Lookahead time.Duration
 }
 
 // Env is the world as it stands at a step.
@@ -67,6 +72,9 @@ func (s *step) begin(env Env) {
 	clear(s.out.Reads)
 	s.out = Effects{Err: s.out.Err, Announce: s.out.Announce[:0], Reads: s.out.Reads[:0]}
 }
+
+// ahead is the time so many eighths of the lookahead from now.
+func (s *step) ahead(eighths int64) int64 { return s.now + s.Lookahead.Milliseconds()*eighths/8 }
 
 func (s *step) fail(err error) {
 	if s.out.Err == nil {

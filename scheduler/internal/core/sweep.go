@@ -20,12 +20,14 @@ type sweeper struct {
 	*step
 	jobs    *index.Index
 	log     *committer
+	pager   *pager
 	flights *flights
 
 	visitor visitor // This is nil between sweeps.
 	request Request
 	span    record.Span
-	orders  []index.Order // These are still to be gone through.
+	kinds   []index.Kind // These orders are still to be gone through.
+	scan    *scan
 	from    index.Slot
 	slots   []index.Slot
 
@@ -37,6 +39,9 @@ type sweeper struct {
 
 func (s *sweeper) active() bool { return s.visitor != nil }
 
+// isAheadOfIndex reports whether the journal has a removal that the index has yet to finish.
+func (s *sweeper) isAheadOfIndex() bool { return s.spared != nil }
+
 // start visits what a selection picks: at once if that is named, and otherwise in a sweep.
 func (s *sweeper) start(sel payload.Selection, r Request, v visitor) {
 	span := record.SpanOfSelection(sel)
@@ -47,7 +52,7 @@ func (s *sweeper) start(sel payload.Selection, r Request, v visitor) {
 	case sel.Firing != "":
 		named = []index.Handle{s.jobs.FindFiring(sel.Firing)}
 	default:
-		s.visitor, s.request, s.span, s.orders, s.from = v, r, span, s.jobs.RemovableBy(span.State), index.SpanStart(span)
+		s.visitor, s.request, s.span, s.kinds, s.from = v, r, span, index.KindsFor(span.State), index.SpanStart(span)
 		return
 	}
 	for _, h := range named {
@@ -69,18 +74,26 @@ func (s *sweeper) advance() {
 	if !s.active() || s.spared == nil && !s.log.mayAccept() {
 		return
 	}
+	page, ok := s.pager.page(&s.scan, scan{Range: rangeOf(s.span, s.kinds[0], s.from)})
+	if !ok {
+		return
+	}
 	s.busy = true
-	s.slots = s.orders[0].Slice(s.slots[:0], s.from, s.span.To, sliceSize)
+	s.pager.load(page.Rows)
+	end := index.SpanEnd(s.span)
+	s.slots, s.from = s.jobs.Orders[s.kinds[0]].Slice(s.slots[:0], s.from, index.Earlier(page.Before, end), sliceSize), page.Before
+	if len(s.slots) == sliceSize {
+		s.from = s.slots[sliceSize-1].Successor()
+	}
 	for _, at := range s.slots {
-		s.from = at.Successor()
 		if s.jobs.Live(at.Handle) && !s.spared[at.Handle] && s.flights.selects(s.span, at.Handle) {
 			s.visitor.visit(at.Handle)
 		}
 	}
-	if len(s.slots) == sliceSize {
+	if s.from.Before(end) {
 		return
 	}
-	if s.orders, s.from = s.orders[1:], index.SpanStart(s.span); len(s.orders) == 0 {
+	if s.kinds, s.from = s.kinds[1:], index.SpanStart(s.span); len(s.kinds) == 0 {
 		done := s.visitor
 		s.visitor, s.request, s.spared = nil, nil, nil
 		done.finish()

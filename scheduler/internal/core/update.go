@@ -17,6 +17,7 @@ type updater struct {
 	*step
 	jobs   *index.Index
 	log    *committer
+	pager  *pager
 	adder  *adder
 	viewer *viewer
 
@@ -37,7 +38,7 @@ func (u *updater) answer(err error) {
 }
 
 func (u *updater) read() {
-	if !u.active() || u.reading != (record.Location{}) {
+	if !u.active() || u.reading != (record.Location{}) || !u.pager.hasJob(u.request.ID) {
 		return
 	}
 	h := u.jobs.Find([]byte(u.request.ID))
@@ -54,7 +55,7 @@ func (u *updater) revised(in *Revised) {
 	at, h := u.reading, u.jobs.Find([]byte(u.request.ID))
 	switch u.reading = (record.Location{}); {
 	case h == 0, in.ReadErr != nil && u.jobs.At(h).Record != at:
-		// The job has ended, or compaction has moved it. The next reading shows which.
+		// The job has ended or left memory, or compaction has moved it. The next reading shows which.
 	case in.ReadErr != nil:
 		u.answer(CannotRead(in.ReadErr))
 	case in.Refusal != nil:

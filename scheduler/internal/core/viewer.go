@@ -1,18 +1,22 @@
 package core
 
 import (
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
 // viewer answers the requests that change nothing.
 type viewer struct {
 	*step
 	jobs     *index.Index
+	pager    *pager
 	budget   *budget
 	flights  *flights
 	lateness *recentLateness
@@ -21,23 +25,44 @@ type viewer struct {
 func (v *viewer) stats() payload.Stats {
 	x, counts := v.jobs, v.flights.lanes.Counts()
 	stats := payload.Stats{
-		State: payload.ModeStarted, Jobs: x.ByDue.Len(), Held: min(counts.Held, x.ByDue.Len()), Retrying: x.Retrying, Paused: x.Paused, Dead: x.Dead.Len(),
+		State: payload.ModeStarted, Jobs: x.Count[index.Jobs], Held: min(counts.Held, x.Count[index.Jobs]), Retrying: x.Retrying, Paused: x.Paused, Dead: x.Count[index.Dead],
 		InFlight: counts.InFlight, Confirmed: x.Settings.Confirmed, Unconfirmed: x.Settings.Unconfirmed,
 		Bytes: x.BudgetBytes(), JournalBytes: v.Room.Stored, Full: v.budget.check(1, v.budget.meanRecord(), 0) != nil, Tenant: v.Tenant,
 	}
 	if x.Settings.Standby || v.Standby {
 		stats.State = payload.ModeStandby
 	}
-	if due := x.NextDue(); due != record.Never {
+	if due := v.nextDue(); due != record.Never {
 		stats.Next = payload.UnixMilli(due)
 	}
 	stats.LatenessP50, stats.LatenessP99 = v.lateness.percentiles()
 	return stats
 }
 
-func (v *viewer) position(r *Position) {
+// nextDue may be too early until the pager knows better.
+func (v *viewer) nextDue() int64 {
+	if next := v.jobs.NextActive().Time; v.pager.knowsNextDue() {
+		return next
+	}
+	return v.jobs.Frontier.Time
+}
+
+func (v *viewer) awaitNextDue() error {
+	if !v.pager.knowsNextDue() {
+		return errAwaitsDisk
+	}
+	return nil
+}
+
+func (v *viewer) position(r *Position, a *agenda) error {
 	x := v.jobs
-	r.Now, r.NextDue, r.Intake, r.LastCommit, r.MeanCommit, r.Amended = v.now, x.NextDue(), x.Settings.Intake, x.Applied, x.Ledger.MeanCommit(), x.Settings.Amended
+	r.Now, r.NextDue, r.NextWake, r.Intake = v.now, v.nextDue(), a.nextWake(), x.Settings.Intake
+	if a.firing() {
+		r.NextWake = min(r.NextWake, x.Frontier.Time)
+	}
+	r.LastCommit, r.MeanCommit = x.Applied, x.Ledger.MeanCommit()
+	r.Amended, r.LastLine, r.History, r.Checkpointed = x.Settings.Amended, x.Settings.History, x.History, x.Version > 0
+	return v.awaitNextDue()
 }
 
 // describe reports what the index knows of a job.
@@ -80,22 +105,31 @@ func (v *viewer) notFound(ref payload.Ref) error {
 	return payload.Errorf(payload.CodeNotFound, "no job has the id %s: it may have fired or been removed", payload.Quote(ref.ID))
 }
 
-func (v *viewer) list(r *List) {
-	jobs, state := v.jobs.OrderFor(r.Span.State), r.Span.State
-	if r.Complete = true; !r.Filters() {
-		r.Total = jobs.CountIn(r.Span)
+func (v *viewer) list(r *List) error {
+	x, state := v.jobs, r.Span.State
+	kind, end := index.KindsFor(state)[0], index.SpanEnd(r.Span)
+	if state == payload.StateHeld && v.flights.lanes.Counts().Held == 0 || state == payload.StatePaused && x.Paused == 0 || state == payload.StateRetrying && x.Retrying == 0 {
+		r.Complete = true
+		return nil
 	}
-	if state == payload.StateHeld && v.flights.lanes.Counts().Held == 0 || state == payload.StatePaused && v.jobs.Paused == 0 ||
-		state == payload.StateRetrying && v.jobs.Retrying == 0 {
-		return
+	page, ok := v.pager.page(&r.scan, r.toScan(kind))
+	if !ok {
+		return errAwaitsDisk
 	}
-	visits := 0
-	jobs.Ascend(r.From, func(at index.Slot) bool {
-		if visits++; at.Time > r.Span.To || visits > 4*sliceSize {
-			r.From, r.Complete = at, at.Time > r.Span.To
+	if !r.Filters() {
+		r.Total = x.Counter(kind, page.Edges).Between(r.Span.From, end.Time)
+	}
+	// Rows beyond the page are only counted.
+	if !r.More {
+		v.pager.load(page.Rows)
+	}
+	before, visits := index.Earlier(page.Before, end), 0
+	x.Orders[kind].Ascend(r.From, func(at index.Slot) bool {
+		if visits++; !at.Before(before) || visits > 4*sliceSize {
+			before = index.Earlier(before, at)
 			return false
 		}
-		if !v.flights.selects(r.Span, at.Handle) || r.Search != "" && !v.jobs.IDHolds(at.Handle, r.Search) {
+		if !v.flights.selects(r.Span, at.Handle) || r.Search != "" && !x.IDHolds(at.Handle, r.Search) {
 			return true
 		}
 		if r.More = len(r.Jobs) == r.Limit; !r.More {
@@ -106,49 +140,111 @@ func (v *viewer) list(r *List) {
 		}
 		return r.Counting || !r.More
 	})
+	for i := range page.Rows {
+		if row := &page.Rows[i]; r.Counting && (index.Slot{Time: row.State.Due, Serial: row.State.Serial}).Before(before) && !x.Shadows(row.Key) {
+			r.Total++
+		}
+	}
+	r.From, r.Complete = before, !before.Before(end) || r.More && !r.Counting
+	return nil
 }
 
-func (v *viewer) export(r *Export) error {
-	x := v.jobs
-	if r.Term != 0 && r.Term != x.Latest.Term {
-		return payload.Invalid(payload.FieldCursor, "is from before the leader changed: start the export again")
+func (l *List) toScan(kind index.Kind) scan {
+	span, search := l.Span, l.Search
+	s := scan{Range: rangeOf(span, kind, l.From)}
+	if !l.Counting {
+		s.Limit = l.Limit + 1
 	}
-	r.Term, r.MeanCommit = x.Latest.Term, x.Ledger.MeanCommit()
-	r.Reply = payload.ExportPage{Jobs: []payload.Exported{}, Total: x.ByDue.Len() + x.Dead.Len()}
-	for h, visits, bytes := max(r.From, 1), 0, 0; h <= x.Used; h, visits = h+1, visits+1 {
-		if len(r.Reply.Jobs) == r.Limit || bytes > v.MaxMessage*3/4 || visits == 64*sliceSize {
-			r.Next = h
-			break
+	if !l.Filters() {
+		s.edges = []int64{span.From, s.Before.Time}
+	} else if search != "" {
+		s.Wanted = func(row *record.Row) bool { return strings.Contains(row.JobID(), search) && span.Selects(row) }
+	}
+	return s
+}
+
+// rangeOf asks for a slice of the rows that a span selects.
+func rangeOf(span record.Span, kind index.Kind, from index.Slot) store.Range {
+	r := store.Range{Kind: kind, From: from, Before: index.SpanEnd(span), Limit: sliceSize, Wanted: span.Selects}
+	if span.State == payload.StateHeld || kind == index.Kept {
+		r.From = index.LastSlot // These never leave memory.
+	}
+	return r
+}
+
+func (v *viewer) export(r *Export) {
+	x := v.jobs
+	r.Total = x.Count[index.Jobs] + x.Count[index.Dead]
+	if r.End == 0 {
+		r.End, r.Floor = x.Applied, x.Ledger.Floor
+	}
+	found := map[index.Handle]bool{}
+	for i := range r.Records {
+		h := x.Find(r.Records[i].Key)
+		if h == 0 || found[h] {
+			continue
 		}
-		if e := x.At(h); x.Live(h) && !e.Is(record.FlagKept) {
-			job := x.Exported(h)
-			job.State = v.flights.stateOf(h)
-			r.Wanted, r.Handles = append(r.Wanted, record.Wanted{Tag: len(r.Reply.Jobs), At: e.Record}), append(r.Handles, h)
-			r.Reply.Jobs, bytes = append(r.Reply.Jobs, job), bytes+int(e.Record.Size)
+		if e := x.At(h); !e.Is(record.FlagKept) && (e.Record == r.Records[i].At || e.Record.Commit > r.End) {
+			job := ExportedJob{x.Exported(h), i, e.Record}
+			job.State, found[h] = v.flights.stateOf(h), true
+			r.Jobs = append(r.Jobs, job)
 		}
+	}
+}
+
+func (v *viewer) dueNext(r *DueNext) error {
+	due := v.nextDue()
+	if r.scan == nil && !v.pager.knowsNextDue() {
+		return errAwaitsDisk
+	} else if due == record.Never {
+		return nil
+	}
+	from, before := index.Slot{Time: due}, index.Slot{Time: due + 1}
+	if r.scan != nil && r.scan.From != from {
+		r.scan = nil
+		return errAwaitsDisk
+	}
+	page, ok := v.pager.page(&r.scan, scan{Range: store.Range{Kind: index.Jobs, From: from, Before: before, Limit: payload.MaxPage, Wanted: fires}})
+	if !ok {
+		return errAwaitsDisk
+	}
+	v.pager.load(page.Rows)
+	v.jobs.Orders[index.Jobs].Ascend(from, func(at index.Slot) bool {
+		if at.Time == due && !v.jobs.At(at.Handle).Is(record.FlagPaused) {
+			r.Reply = append(r.Reply, v.describe(at.Handle))
+		}
+		return at.Time == due && len(r.Reply) < payload.MaxPage
+	})
+	return nil
+}
+
+func (v *viewer) timeline(r *Timeline) error {
+	t := &r.Reply
+	edges := make([]int64, len(t.Counts)+1)
+	for i := range edges {
+		edges[i] = t.From.UnixMilli() + int64(i)*time.Duration(t.Step).Milliseconds()
+	}
+	page, ok := v.pager.page(&r.scan, scan{Range: store.Range{Kind: index.Jobs}, edges: edges})
+	if !ok {
+		return errAwaitsDisk
+	}
+	jobs := v.jobs.Counter(index.Jobs, page.Edges)
+	t.Before = jobs.Between(math.MinInt64, edges[0])
+	t.After = v.jobs.Count[index.Jobs] - t.Before
+	for i := range t.Counts {
+		t.Counts[i] = jobs.Between(edges[i], edges[i+1])
+		t.After -= t.Counts[i]
 	}
 	return nil
 }
 
-func (v *viewer) dueNext() (jobs []payload.Job) {
-	due := v.jobs.NextDue()
-	v.jobs.ByDue.Ascend(index.Slot{Time: due}, func(at index.Slot) bool {
-		if at.Time == due && !v.jobs.At(at.Handle).Is(record.FlagPaused) {
-			jobs = append(jobs, v.describe(at.Handle))
-		}
-		return at.Time == due && len(jobs) < payload.MaxPage
-	})
-	return jobs
-}
-
-func (v *viewer) timeline(r *Timeline) {
-	t, jobs := &r.Reply, v.jobs.ByDue
-	from, step := t.From.UnixMilli(), time.Duration(t.Step).Milliseconds()
-	t.Before = jobs.CountBefore(from)
-	counted := t.Before
-	for i := range t.Counts {
-		t.Counts[i] = jobs.CountBefore(from+int64(i+1)*step) - counted
-		counted += t.Counts[i]
+func (v *viewer) audit(r *Audit, a *agenda) error {
+	page, ok := v.pager.page(&r.scan, scan{everything: true})
+	if !ok {
+		return errAwaitsDisk
 	}
-	t.After = jobs.Len() - counted
+	r.InMemory = v.jobs.InMemory()
+	v.pager.load(page.Rows)
+	r.Index, r.Leftovers, r.CachedBytes = v.jobs.Snapshot(), a.leftovers(), a.bodies.size
+	return nil
 }

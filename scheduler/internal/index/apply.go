@@ -10,6 +10,11 @@ import (
 
 // ApplyCommit replays the commit that follows the last one applied.
 func (x *Index) ApplyCommit(seq uint64, body []byte) error {
+	return x.ApplyCommitWith(seq, body, x.Apply)
+}
+
+// ApplyCommitWith gives each command to a function, which loads what it needs and then calls [Index.Apply].
+func (x *Index) ApplyCommitWith(seq uint64, body []byte, apply func(record.Op, []byte, record.Location) error) error {
 	p, err := record.ReadPreamble(seq, body)
 	if err != nil {
 		return err
@@ -17,20 +22,21 @@ func (x *Index) ApplyCommit(seq uint64, body []byte) error {
 	x.Applied, x.Latest = seq, p
 	x.Requests.Advance(p.Time)
 	x.Ledger.Grow(seq, len(body))
-	if err := record.EachCommand(seq, body, record.PreambleSize, x.Apply); err != nil {
+	if err := record.EachCommand(seq, body, record.PreambleSize, apply); err != nil {
 		return err
 	}
 	x.Ledger.RaiseFloor(p.Floor)
 	return nil
 }
 
-// Apply is the only way in which the index changes, live and on replay, except
-// that the leader takes a large opDropSpan in slices. A command for a job or an
-// incarnation that is not there is passed over: cleaning has moved it further on.
+// Apply is the only way in which the jobs change, live and on replay, except that a
+// large removal by time is taken in slices. The entries that a command concerns must
+// be in memory. One for a job or an incarnation that is not there is passed over:
+// compaction has moved it further on.
 func (x *Index) Apply(op record.Op, content []byte, at record.Location) error {
 	r := record.NewReader(content)
 	switch op {
-	case record.OpPut, record.OpCopy:
+	case record.OpPut, record.OpCopy, record.OpCreate:
 		var rec record.Job
 		if err := rec.Decode(content); err != nil {
 			return err
@@ -49,12 +55,14 @@ func (x *Index) Apply(op record.Op, content []byte, at record.Location) error {
 		}
 	case record.OpDropSpan:
 		if s := r.Span(); r.End() == nil {
-			s.Stored = true
-			x.dropSpan(s)
+			for _, kind := range KindsFor(s.State) {
+				x.DropSpan(s, kind, SpanStart(s), LastSlot)
+			}
 		}
 	case record.OpFinished:
 		x.Settings.History = at.Commit
-		if delivered, confirmed := r.Delivery(); delivered {
+		delivered, confirmed, jobID := r.Delivery()
+		if x.History.add(jobID, at.Commit); delivered {
 			*x.Settings.Count(confirmed)++
 		}
 		return nil
@@ -116,19 +124,27 @@ func (x *Index) put(rec *record.Job, at record.Location, isCopy bool) error {
 	x.Ledger.noteDue(at, s.Due)
 	h, isNew := x.findOrInsert(rec.Key)
 	e := x.At(h)
-	x.relocate(e, at)
-	if e.Flags &^= record.FlagCopied; isCopy {
+	if isNew {
+		e.paging = neverSaved | absent
+	}
+	existed := x.Live(h)
+	x.touch(h)
+	if e.Flags, e.paging = e.Flags&^record.FlagCopied, e.paging&^absent; isCopy {
 		e.Flags |= record.FlagCopied
 	}
-	if !isNew {
-		if isCopy && e.profile == profile && x.StateOf(h) == *s {
-			x.profiles.release(profile)
-			return nil
-		}
+	if existed && isCopy && e.profile == profile && x.StateOf(h) == *s {
+		x.count(h, -1)
+		x.relocate(e, at)
+		x.count(h, 1)
+		x.profiles.release(profile)
+		return nil
+	}
+	if existed {
 		x.unlink(h)
 		x.disown(h)
 		x.profiles.release(e.profile)
 	}
+	x.relocate(e, at)
 	e.profile = profile
 	if x.link(h, s, at.Commit); s.Is(record.FlagProgress) {
 		x.Progress[h].Start = record.StartOf(rec.Body)
@@ -153,6 +169,7 @@ func (x *Index) setState(key []byte, s *record.State, commit uint64) error {
 	if alone := x.At(h).Is(record.FlagAlone); alone != s.Is(record.FlagAlone) || alone && x.JobID(h) != s.JobID {
 		return record.ErrMalformed
 	}
+	x.touch(h)
 	x.unlink(h)
 	x.link(h, s, commit)
 	if x.Watcher != nil {
@@ -161,17 +178,16 @@ func (x *Index) setState(key []byte, s *record.State, commit uint64) error {
 	return nil
 }
 
-func (x *Index) dropSpan(s record.Span) {
-	var slots []Slot
-	for _, jobs := range x.RemovableBy(s.State) {
-		for from := SpanStart(s); ; from = slots[len(slots)-1].Successor() {
-			if slots = jobs.Slice(slots[:0], from, s.To, 1024); len(slots) == 0 {
-				break
-			}
-			for _, at := range slots {
-				if x.Live(at.Handle) && x.InSpan(s, x.At(at.Handle)) {
-					x.Discard(at.Handle)
-				}
+// DropSpan removes the entries in memory that a stored removal covers, in one order and between two slots.
+func (x *Index) DropSpan(s record.Span, kind Kind, from, before Slot) {
+	s.Stored = true
+	for slots := []Slot(nil); ; from = slots[len(slots)-1].Successor() {
+		if slots = x.Orders[kind].Slice(slots[:0], from, Earlier(before, SpanEnd(s)), 1024); len(slots) == 0 {
+			return
+		}
+		for _, at := range slots {
+			if x.Live(at.Handle) && x.InSpan(s, x.At(at.Handle)) {
+				x.Discard(at.Handle)
 			}
 		}
 	}

@@ -9,19 +9,12 @@ import (
 )
 
 // Len counts the entries: jobs, and firings that stand alone.
-func (x *Index) Len() int { return x.ByDue.Len() + x.Dead.Len() + x.Kept.Len() }
+func (x *Index) Len() int { return x.Count[Jobs] + x.Count[Dead] + x.Count[Kept] }
 
 // StoredState is an entry's state as the journal has it, which does not say whether it is held.
 func (x *Index) StoredState(h Handle) payload.State {
-	switch e := x.At(h); {
-	case e.Is(record.FlagDead):
-		return payload.StateDead
-	case e.Is(record.FlagPaused):
-		return payload.StatePaused
-	case e.Is(record.FlagProgress) && x.Progress[h].Failures > 0:
-		return payload.StateRetrying
-	}
-	return payload.StatePending
+	s := x.StateOf(h)
+	return s.Name()
 }
 
 // PauseOf is [record.FlagPaused] if a job exists and is paused, and otherwise zero.

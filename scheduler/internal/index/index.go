@@ -1,3 +1,4 @@
+// Package index is a tenant's jobs as the journal's commands leave them, and [Index.Apply], which makes it so.
 package index
 
 import (
@@ -9,31 +10,38 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
-// Index is what the journal's commands add up to. It holds where each payload
-// is, and not the payload.
+// Index is what the journal's commands add up to. It holds where each payload is,
+// and not the payload. Its table and orders hold only the entries that are in
+// memory; paging.go says how the rest come and go.
 type Index struct {
 	Table
+	Totals
 	profiles    profiles
 	Progress    map[Handle]*Tracked
-	ByDue       Order
-	Dead        Order
-	Kept        Order               // by due time
-	KeptUntil   Order               // The same, by when they expire.
-	Alone       map[string][]Handle // the firings that stand alone, by job id
+	Orders      [kinds]Order
+	tallies     [kinds]tally
+	KeptUntil   Order               // This has the kept firings by when they expire.
+	Alone       map[string][]Handle // These are the firings that stand alone, by job id.
 	Requests    RequestLog
 	Settings    record.Settings
 	Learned     LearnedTargets
 	Withdrawals Withdrawals
 	Ledger      Ledger
+	History     History
+	activeFrom  Slot // No job in memory before this one is unpaused.
 
+	Applied uint64          // This is the last commit,
+	Latest  record.Preamble // and this its preamble.
+
+	disk
+	Watcher Watcher // This is the leader, if there is one.
+}
+
+// Totals count every entry, in memory or not.
+type Totals struct {
+	Count                           [kinds]int
+	Paused, Retrying, Firings       int   // The last counts those that stand alone.
 	LiveBytes, DeadBytes, KeptBytes int64 // The first includes the others.
-	Paused, Retrying                int
-	activeFrom                      Slot // no job before this one is unpaused
-
-	Applied uint64          // the last commit
-	Latest  record.Preamble // its preamble
-
-	Watcher Watcher // the leader, if there is one
 }
 
 // Tracked is progress, with the commit that last changed it.
@@ -50,25 +58,30 @@ type Watcher interface {
 	Removing(h Handle)
 }
 
-func New(floor uint64) *Index {
+// New returns an empty index, for a replay that starts at a floor.
+func New(floor uint64, limits Limits) *Index {
 	return &Index{
 		Table:    newTable(),
 		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*timing.Rules{}},
 		Progress: map[Handle]*Tracked{}, Alone: map[string][]Handle{},
-		ByDue: NewOrder(), Dead: NewOrder(), Kept: NewOrder(), KeptUntil: NewOrder(), activeFrom: FirstSlot,
+		Orders: [...]Order{NewOrder(), NewOrder(), NewOrder()}, KeptUntil: NewOrder(), activeFrom: FirstSlot,
 		Learned:     LearnedTargets{BySubject: map[string]*list.Element{}},
 		Withdrawals: Withdrawals{At: map[record.Withdrawal]record.Location{}, byID: map[string][]record.Withdrawal{}},
-		Ledger:      Ledger{Floor: floor}, Applied: floor - 1,
+		Ledger:      Ledger{Floor: floor}, Applied: floor - 1, History: History{From: floor},
+		disk: disk{Limits: limits, Frontier: LastSlot, changed: changedEven, savedCommit: floor - 1},
 	}
 }
 
+// ProfileOf gives an entry's target and rules.
 func (x *Index) ProfileOf(e *Entry) *Profile { return x.profiles.all[e.profile] }
 
+// SlotOf gives an entry's place in its order.
 func (x *Index) SlotOf(h Handle) Slot {
 	e := x.At(h)
 	return Slot{e.Due, e.Serial, h}
 }
 
+// StateOf gives a copy of an entry's state. Only a command changes the original.
 func (x *Index) StateOf(h Handle) record.State {
 	e := x.At(h)
 	s := record.State{Serial: e.Serial, Due: e.Due, Flags: e.Flags & record.StoredFlags}
@@ -86,21 +99,7 @@ func (x *Index) JobID(h Handle) string {
 	return string(x.Key(h))
 }
 
-func (x *Index) OrderFor(state payload.State) Order {
-	if state == payload.StateDead {
-		return x.Dead
-	}
-	return x.ByDue
-}
-
-// RemovableBy gives the orders that a removal looks through. One that names no state takes kept firings too.
-func (x *Index) RemovableBy(state payload.State) []Order {
-	if state == "" {
-		return []Order{x.ByDue, x.Kept}
-	}
-	return []Order{x.OrderFor(state)}
-}
-
+// IdentityOf names the firing that an entry is at.
 func (x *Index) IdentityOf(h Handle, s *record.State) record.Identity {
 	firing := record.Identity{Serial: s.Serial, Generation: s.Generation, Run: s.Runs + 1, Due: s.Due}
 	if s.Is(record.FlagAlone) {
@@ -115,8 +114,21 @@ func (x *Index) InSpan(s record.Span, e *Entry) bool {
 		s.Covers(e.Due, x.ProfileOf(e).Target)
 }
 
-// link gives an entry its state, and enters it in the orders and the counts.
+// link gives an entry its state, and enters it in the orders and the totals.
 func (x *Index) link(h Handle, s *record.State, commit uint64) {
+	x.enter(h, s, commit)
+	x.count(h, 1)
+}
+
+func (x *Index) unlink(h Handle) {
+	if x.Watcher != nil {
+		x.Watcher.Changing(h)
+	}
+	x.count(h, -1)
+	x.leave(h)
+}
+
+func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 	e := x.At(h)
 	e.Serial, e.Due, e.Flags = s.Serial, s.Due, s.Flags|e.Flags&^record.StoredFlags
 	if s.Is(record.FlagProgress) {
@@ -129,58 +141,41 @@ func (x *Index) link(h Handle, s *record.State, commit uint64) {
 		delete(x.Progress, h)
 	}
 	at := Slot{s.Due, s.Serial, h}
-	if x.countBytes(e, int64(e.Record.Size)); s.Is(record.FlagDead) {
-		x.Dead.Insert(at)
-		return
-	}
-	if s.Is(record.FlagKept) {
-		x.Kept.Insert(at)
+	if x.Orders[KindOf(s.Flags)].Insert(at); s.Is(record.FlagKept) {
 		x.KeptUntil.Insert(Slot{s.RetryAt, s.Serial, h})
-		return
-	}
-	x.ByDue.Insert(at)
-	x.count(h, 1)
-	if !s.Is(record.FlagPaused) && at.Before(x.activeFrom) {
-		x.activeFrom = at
+	} else if !s.Is(record.FlagPaused | record.FlagDead) {
+		x.activeFrom = Earlier(x.activeFrom, at)
 	}
 }
 
-func (x *Index) unlink(h Handle) {
-	if x.Watcher != nil {
-		x.Watcher.Changing(h)
-	}
+func (x *Index) leave(h Handle) {
 	e := x.At(h)
-	x.countBytes(e, -int64(e.Record.Size))
-	switch {
-	case e.Is(record.FlagDead):
-		x.Dead.Delete(x.SlotOf(h))
-	case e.Is(record.FlagKept):
-		x.Kept.Delete(x.SlotOf(h))
+	if x.Orders[KindOf(e.Flags)].Delete(x.SlotOf(h)); e.Is(record.FlagKept) {
 		x.KeptUntil.Delete(Slot{Time: x.Progress[h].RetryAt, Serial: e.Serial})
-	default:
-		x.ByDue.Delete(x.SlotOf(h))
-		x.count(h, -1)
-	}
-}
-
-func (x *Index) countBytes(e *Entry, delta int64) {
-	if e.Is(record.FlagDead) {
-		x.DeadBytes += delta
-	} else if e.Is(record.FlagKept) {
-		x.KeptBytes += delta
 	}
 }
 
 // BudgetBytes leaves out kept firings, which give way to jobs.
 func (x *Index) BudgetBytes() int64 { return x.LiveBytes - x.KeptBytes }
 
-// NeededBytes is what cleaning cannot free.
+// NeededBytes is what compaction cannot free.
 func (x *Index) NeededBytes() int64 {
 	return x.LiveBytes + x.Requests.bytes + x.Withdrawals.bytes + int64(x.Learned.Bytes)
 }
 
 func (x *Index) count(h Handle, delta int) {
-	switch e := x.At(h); {
+	e := x.At(h)
+	kind, bytes := KindOf(e.Flags), int64(delta)*int64(e.Record.Size)
+	x.Count[kind] += delta
+	x.tallies[kind].add(e.Due, delta)
+	if x.LiveBytes += bytes; e.Is(record.FlagAlone) {
+		x.Firings += delta
+	}
+	switch {
+	case kind == Dead:
+		x.DeadBytes += bytes
+	case kind == Kept:
+		x.KeptBytes += bytes
 	case e.Is(record.FlagPaused):
 		x.Paused += delta
 	case e.Is(record.FlagProgress) && x.Progress[h].Failures > 0:
@@ -188,29 +183,36 @@ func (x *Index) count(h Handle, delta int) {
 	}
 }
 
-// relocate moves an entry's record. The zero location is nowhere.
+// relocate moves the record of an entry that is not counted just now. The zero location is nowhere.
 func (x *Index) relocate(e *Entry, to record.Location) {
-	x.LiveBytes += int64(to.Size) - int64(e.Record.Size)
-	x.countBytes(e, int64(to.Size)-int64(e.Record.Size))
 	x.Ledger.countRecord(e.Record.Commit, -1)
 	x.Ledger.countRecord(to.Commit, 1)
 	e.Record = to
 }
 
+// Discard removes an entry. If the disk may still have it, its key stays behind to say that it is gone.
 func (x *Index) Discard(h Handle) {
-	e := x.At(h)
-	x.unlink(h)
-	if x.Watcher != nil {
+	x.touch(h)
+	if x.unlink(h); x.Watcher != nil {
 		x.Watcher.Removing(h)
 	}
-	x.disown(h)
-	if e.Is(record.FlagProgress) {
+	e := x.At(h)
+	x.relocate(e, record.Location{})
+	if x.release(h); e.paging&neverSaved == 0 {
+		e.Flags, e.paging = 0, e.paging|absent
+		return
+	}
+	x.remove(h)
+	x.unsaved--
+}
+
+// release lets go of all that an entry holds outside the table and the orders.
+func (x *Index) release(h Handle) {
+	e := x.At(h)
+	if x.disown(h); e.Is(record.FlagProgress) {
 		delete(x.Progress, h)
 	}
-	e.Flags = 0 // It is no longer counted as dead or kept.
-	x.relocate(e, record.Location{})
 	x.profiles.release(e.profile)
-	x.remove(h)
 }
 
 // disown takes a firing that stands alone off its job's list.
@@ -230,20 +232,20 @@ func (x *Index) disown(h Handle) {
 	}
 }
 
-// NextDue is the earliest due time of a job that is not paused, or never.
-func (x *Index) NextDue() int64 {
-	due := int64(record.Never)
-	if x.Paused == x.ByDue.Len() {
-		return due
+// NextActive is the slot of the first job in memory that is not paused, or [LastSlot].
+// It is the first of all unless it lies beyond the frontier.
+func (x *Index) NextActive() Slot {
+	next := LastSlot
+	if x.Paused == x.Count[Jobs] {
+		return next
 	}
-	x.ByDue.Ascend(x.activeFrom, func(s Slot) bool {
-		x.activeFrom = s
-		if !x.At(s.Handle).Is(record.FlagPaused) {
-			due = s.Time
+	x.Orders[Jobs].Ascend(x.activeFrom, func(s Slot) bool {
+		if x.activeFrom = s; !x.At(s.Handle).Is(record.FlagPaused) {
+			next = s
 		}
-		return due == record.Never
+		return next == LastSlot
 	})
-	return due
+	return next
 }
 
 // FindFiring finds a firing that stands alone. No firing has the empty id.
@@ -260,4 +262,5 @@ func (x *Index) ForgetPlaces() {
 	}
 }
 
+// RulesOf gives an entry's schedule and options.
 func (x *Index) RulesOf(h Handle) *timing.Rules { return x.ProfileOf(x.At(h)).Rules }

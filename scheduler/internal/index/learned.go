@@ -18,6 +18,7 @@ type LearnedTarget struct {
 
 func (t *LearnedTarget) size() int { return len(t.Subject) + len(t.Stream) + learnedOverhead }
 
+// Runner shows the target as `runners` lists it.
 func (t *LearnedTarget) Runner() payload.Runner {
 	return payload.Runner{
 		Target: t.Subject, Ack: payload.Duration(payload.DefaultAck), MaxInFlight: payload.DefaultMaxInFlight, Learned: true, Stream: t.Stream,
@@ -31,6 +32,7 @@ type LearnedTargets struct {
 	Bytes     int
 }
 
+// Find gives nil for a subject that has not been learned.
 func (ts *LearnedTargets) Find(subject string) *LearnedTarget {
 	if e := ts.BySubject[subject]; e != nil {
 		return e.Value.(*LearnedTarget)
@@ -54,6 +56,7 @@ func (ts *LearnedTargets) remove(subject string) {
 	}
 }
 
+// All yields the targets in order.
 func (ts *LearnedTargets) All(yield func(*LearnedTarget) bool) {
 	for e := ts.order.Front(); e != nil && yield(e.Value.(*LearnedTarget)); {
 		e = e.Next()

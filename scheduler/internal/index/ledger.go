@@ -14,15 +14,19 @@ type Ledger struct {
 	// Scattered is the size of the records that were written out of due order. Reading
 	// ahead costs a whole commit for each, which is no loss for a large one.
 	Scattered int64
+	Written   int64 // This counts the bytes since the last checkpoint.
 	lastDue   int64
 }
 
+// CommitUse says what needs a commit.
 type CommitUse struct {
 	Size, scattered uint32
-	Records         int32 // that the index points to
-	KeepUntil       int64 // for the request ids in it, by their log's time
+	Records         int32 // The index points to so many.
+	saved           bool
+	KeepUntil       int64 // The request ids in it last until then, by their log's time.
 }
 
+// Of gives nil for a commit that is below the floor or has yet to come.
 func (l *Ledger) Of(seq uint64) *CommitUse {
 	if seq < l.Floor || seq-l.Floor >= uint64(len(l.Commits)) {
 		return nil
@@ -35,13 +39,14 @@ func (l *Ledger) Grow(seq uint64, bytes int) {
 	for l.Floor+uint64(len(l.Commits)) <= seq {
 		l.Commits = append(l.Commits, CommitUse{})
 	}
-	l.Of(seq).Size += uint32(bytes)
-	l.Bytes += int64(bytes)
+	use := l.Of(seq)
+	use.Size, use.saved = use.Size+uint32(bytes), false
+	l.Bytes, l.Written = l.Bytes+int64(bytes), l.Written+int64(bytes)
 }
 
 func (l *Ledger) countRecord(seq uint64, delta int32) {
 	if use := l.Of(seq); use != nil {
-		use.Records += delta
+		use.Records, use.saved = use.Records+delta, false
 	}
 }
 
@@ -58,6 +63,7 @@ func (l *Ledger) noteDue(at record.Location, due int64) {
 	l.lastDue = due
 }
 
+// RaiseFloor forgets the commits before one.
 func (l *Ledger) RaiseFloor(floor uint64) {
 	for ; l.Floor < floor; l.Floor++ {
 		l.Bytes -= int64(l.Commits[0].Size)
@@ -66,4 +72,22 @@ func (l *Ledger) RaiseFloor(floor uint64) {
 	}
 }
 
+// MeanCommit is in bytes.
 func (l *Ledger) MeanCommit() int64 { return l.Bytes / int64(max(len(l.Commits), 1)) }
+
+// takeChanges gives the lines that have changed since it was last called.
+func (l *Ledger) takeChanges() (changes []NumberedUse) {
+	for i := range l.Commits {
+		if use := &l.Commits[i]; !use.saved {
+			use.saved, changes = true, append(changes, NumberedUse{l.Floor + uint64(i), *use})
+		}
+	}
+	l.Written = 0
+	return changes
+}
+
+func (l *Ledger) restore(line NumberedUse) {
+	l.Grow(line.Commit, int(line.Size))
+	line.saved, l.Written = true, 0
+	*l.Of(line.Commit) = line.CommitUse
+}

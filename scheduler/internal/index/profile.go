@@ -12,7 +12,7 @@ type profileID uint32
 type Profile struct {
 	Encoded string
 	Target  string
-	Shown   string // the target without credentials
+	Shown   string // This is the target with its credentials hidden.
 	Rules   *timing.Rules
 	users   int
 }
@@ -22,7 +22,7 @@ type profiles struct {
 	all   []*Profile
 	free  []profileID
 	ids   map[string]profileID
-	rules map[string]*timing.Rules // recently decoded, for jobs that differ only in their targets
+	rules map[string]*timing.Rules // These are kept for jobs that differ only in their targets.
 }
 
 func (p *profiles) acquire(encoded []byte) (profileID, error) {

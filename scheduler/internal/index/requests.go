@@ -8,13 +8,14 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
+// DuplicateWindow is how many milliseconds a request id is remembered.
 const DuplicateWindow = int64(payload.DuplicateWindow / time.Millisecond)
 
 // RequestLog remembers what each recent request did. It forgets a generation at
 // a time, and holds no pointer for each request.
 type RequestLog struct {
 	generations []*generation
-	bytes       int64 // in the journal
+	bytes       int64 // They take this much of the journal.
 
 	// The log's time is the wall clock's plus every step back, so that requests expire through one.
 	Now, steps int64
@@ -22,11 +23,12 @@ type RequestLog struct {
 
 type generation struct {
 	began, newest int64
-	seen          map[record.RequestID]uint32 // offsets in details
-	details       record.Writer               // for each request, its time, status and job id
+	seen          map[record.RequestID]uint32 // These are offsets in details.
+	details       record.Writer               // This has each request's time, status and job id.
 	bytes         int64
 }
 
+// Find gives what a request did, if it came within the window.
 func (l *RequestLog) Find(id record.RequestID) (record.SeenRequest, bool) {
 	for _, g := range l.generations {
 		if offset, ok := g.seen[id]; ok {
@@ -67,4 +69,15 @@ func (l *RequestLog) Advance(wall int64) {
 		l.bytes -= l.generations[0].bytes
 		l.generations = slices.Delete(l.generations, 0, 1)
 	}
+}
+
+// RequestCommits gives the runs of commits, from one on, that hold a request id which is still recent at a time.
+func (x *Index) RequestCommits(from uint64, wall int64) (runs record.Runs) {
+	now := max(x.Requests.Now, wall+x.Requests.steps)
+	for seq := max(from, x.Ledger.Floor); seq <= x.Applied; seq++ {
+		if x.Ledger.Of(seq).KeepUntil > now {
+			runs = runs.With(seq)
+		}
+	}
+	return runs
 }

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
@@ -16,18 +17,19 @@ type Snapshot struct {
 	Commits        int
 	Bytes          int64
 	// Totals are all zero once every entry is gone.
-	Totals  [14]int
+	Totals  [17]int
 	Learned int
 }
 
-// Snapshot looks at every entry.
+// Snapshot looks at every entry, so all must have been loaded.
 func (x *Index) Snapshot() Snapshot {
 	s := Snapshot{
 		Entries: map[string]string{}, Settings: string(record.Writer(nil).Settings(x.Settings)), Records: map[uint64]int32{},
 		Floor: x.Ledger.Floor, Applied: x.Applied, Commits: len(x.Ledger.Commits), Bytes: x.Ledger.Bytes, Learned: x.Learned.Bytes,
 		Totals: [...]int{
-			x.ByDue.Len(), x.Dead.Len(), x.Kept.Len(), x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
-			min(len(x.byHash), 1), len(x.longKeys), int(x.LiveBytes), int(x.DeadBytes), int(x.KeptBytes),
+			x.Count[Jobs], x.Count[Dead], x.Count[Kept], x.Firings, x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
+			x.Orders[Jobs].Len(), x.Orders[Dead].Len(), x.Counter(Jobs, nil).Between(math.MinInt64, record.Never), x.Counter(Dead, nil).Between(math.MinInt64, record.Never),
+			int(x.LiveBytes), int(x.DeadBytes), int(x.KeptBytes),
 		},
 	}
 	for h := Handle(1); h <= x.Used; h++ {

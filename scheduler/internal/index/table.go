@@ -17,26 +17,29 @@ type Entry struct {
 	Serial  uint64
 	Record  record.Location
 	profile profileID
-	next    Handle // with the same hash, or on the free list
+	next    Handle // This has the same hash, or is the next that is free.
 	Flags   record.Flags
 	Place   Place // This is the queue that holds the entry on the leader. It is not stored.
-	keyLen  uint8 // zero when free; longKey when the key is kept aside
+	paging  paging
+	keyLen  uint8 // This is zero when the entry is free, and longKey when the key is kept aside.
 	key     [inlineKey]byte
 }
 
 const (
-	inlineKey = 36 // a UUID fits, and an entry is 80 bytes
+	inlineKey = 43 // A UUID with a prefix fits, and an entry is 88 bytes.
 	longKey   = 255
 	chunkSize = 1024
 )
 
+// Is reports whether the entry has any of the flags.
 func (e *Entry) Is(f record.Flags) bool { return e.Flags&f != 0 }
 
 // Table finds entries by key and by handle. A pointer to an entry stays good.
 type Table struct {
 	seed     maphash.Seed
 	chunks   []*[chunkSize]Entry
-	Used     Handle // handles up to this one have been given out
+	Used     Handle // Handles up to this one have been given out.
+	size     int
 	free     Handle
 	byHash   map[uint32]Handle
 	longKeys map[Handle][]byte
@@ -46,10 +49,14 @@ func newTable() Table {
 	return Table{seed: maphash.MakeSeed(), byHash: map[uint32]Handle{}, longKeys: map[Handle][]byte{}}
 }
 
+// At gives the entry that a handle names, or a blank one if that has been freed.
 func (t *Table) At(h Handle) *Entry { return &t.chunks[h/chunkSize][h%chunkSize] }
 
 // Live reports whether a handle that was kept for a while names an entry.
-func (t *Table) Live(h Handle) bool { return t.At(h).keyLen != 0 }
+func (t *Table) Live(h Handle) bool {
+	e := t.At(h)
+	return e.keyLen != 0 && e.paging&absent == 0
+}
 
 // Key is good until the entry is removed.
 func (t *Table) Key(h Handle) []byte {
@@ -62,7 +69,15 @@ func (t *Table) Key(h Handle) []byte {
 
 func (t *Table) hash(key []byte) uint32 { return uint32(maphash.Bytes(t.seed, key)) }
 
-func (t *Table) Find(key []byte) Handle { return t.findFrom(t.byHash[t.hash(key)], key) }
+// Find gives the entry with a key, if it is in memory. Zero proves that there is none only if [Index.Knows] the key.
+func (t *Table) Find(key []byte) Handle {
+	if h := t.findAny(key); h != 0 && t.At(h).paging&absent == 0 {
+		return h
+	}
+	return 0
+}
+
+func (t *Table) findAny(key []byte) Handle { return t.findFrom(t.byHash[t.hash(key)], key) }
 
 func (t *Table) findFrom(h Handle, key []byte) Handle {
 	for h != 0 && !bytes.Equal(t.Key(h), key) {
@@ -88,6 +103,7 @@ func (t *Table) findOrInsert(key []byte) (h Handle, isNew bool) {
 	}
 	e := t.At(h)
 	e.next, t.byHash[hash] = first, h
+	t.size++
 	if len(key) > inlineKey {
 		e.keyLen, t.longKeys[h] = longKey, bytes.Clone(key)
 	} else {
@@ -114,14 +130,16 @@ func (t *Table) remove(h Handle) {
 	}
 	*e = Entry{next: t.free}
 	t.free = h
+	t.size--
 }
 
 // Place is where the leader keeps an entry on its way to being sent. A cursor
 // moves along the jobs by due time, and each that it passes is placed.
 type Place uint8
 
+// An entry is in one place at a time.
 const (
-	PlaceNone    Place = iota // ahead of the cursor, paused, dead, under way, or waiting for an alarm
-	PlacePending              // in unplaced or gated
-	PlaceLane
+	PlaceNone    Place = iota // It is ahead of the cursor, paused, dead, under way, or waiting for an alarm.
+	PlacePending              // It has changed, or waits for a commit.
+	PlaceLane                 // It is in its target's lane.
 )

@@ -12,6 +12,7 @@ import (
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
@@ -26,10 +27,11 @@ type historySearch struct {
 	journal     record.Log
 	id          string
 	span        record.Span
-	first, last uint64 // the commits there are to read
-	oldest      int64  // history ends here, whether or not it has been trimmed yet
+	first, last uint64 // These commits are there to read.
+	oldest      int64  // History ends here, whether or not it has been trimmed yet.
 	meanCommit  int64
 	amended     []record.Stretch
+	runs        record.Runs // Only these commits can hold a match.
 }
 
 // historyLine is a finished firing, and where it is written.
@@ -51,13 +53,46 @@ func (r *Reader) newSearch(ctx context.Context, id string, due record.Span) (*hi
 	if search.first, _, err = r.Journal.Bounds(ctx); err != nil {
 		return nil, core.CannotRead(err)
 	}
+	if search.runs = (record.Runs{{search.first, at.LastLine}}); id != "" {
+		if search.runs, err = r.commitsOf(id, search.first, &at); err != nil {
+			return nil, core.CannotRead(err)
+		}
+	}
 	return search, nil
+}
+
+// commitsOf gives the commits that are marked with a job's lines, after any that are older than the marks.
+func (r *Reader) commitsOf(id string, first uint64, at *core.Position) (runs record.Runs, err error) {
+	job, marked := index.JobHash([]byte(id)), at.History.From
+	var commits []uint64
+	if at.Checkpointed {
+		if commits, err = r.Store.ReadMarks(job, first); err != nil {
+			return nil, err
+		}
+	}
+	for _, mark := range at.History.Marks {
+		if mark.Job == job {
+			commits = append(commits, mark.CommitOf(at.LastCommit))
+		}
+	}
+	if unmarked := min(marked-1, at.LastLine); first <= unmarked {
+		runs = record.Runs{{first, unmarked}}
+	}
+	for slices.Sort(commits); len(commits) > 0; commits = commits[1:] {
+		if commits[0] >= marked {
+			runs = runs.With(commits[0])
+		}
+	}
+	return runs, nil
 }
 
 // start is the first commit that can hold a match: no firing ends before it is
 // due. Commits are in order of time, but for steps of the clock.
 func (h *historySearch) start(ctx context.Context) uint64 {
 	low, high := h.first, h.last
+	if len(h.runs) == 0 || h.id != "" && h.runs[0][1] < h.runs[0][0]+64 && len(h.runs) < 64 {
+		return low // The search would read more than it could save.
+	}
 	for since := max(h.span.From, h.oldest) - timing.ClockStep; low+64 < high; {
 		middle := low + (high-low)/2
 		if p, err := record.PreambleAt(ctx, h.journal, middle); err != nil {
@@ -73,7 +108,7 @@ func (h *historySearch) start(ctx context.Context) uint64 {
 
 // scan gives visit the matches of each commit in turn.
 func (h *historySearch) scan(ctx context.Context, from, through uint64, visit func(seq uint64, lines []historyLine) error) error {
-	return h.journal.Scan(ctx, from, through, func(seq uint64, body []byte) error {
+	read := func(seq uint64, body []byte) error {
 		p, err := record.ReadPreamble(seq, body)
 		var lines []historyLine
 		if err == nil && p.Time > h.oldest {
@@ -94,7 +129,15 @@ func (h *historySearch) scan(ctx context.Context, from, through uint64, visit fu
 			return err
 		}
 		return visit(seq, lines)
-	})
+	}
+	for _, run := range h.runs {
+		if first, last := max(from, run[0]), min(through, run[1]); first <= last {
+			if err := h.journal.Scan(ctx, first, last, read); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // amendments reads those that may concern the lines written from a commit up to a time, by line.

@@ -12,6 +12,7 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
 // Reader is safe for concurrent use. Every field is required.
@@ -19,6 +20,7 @@ type Reader struct {
 	Tenant     string
 	KeepFired  time.Duration
 	Journal    record.Log
+	Store      store.Store
 	MaxMessage func() int
 	// Read and Change wait for the core's answer to a request.
 	Read, Change func(context.Context, core.Request) error
@@ -72,51 +74,6 @@ func (r *Reader) List(ctx context.Context, q payload.ListQuery) (payload.JobPage
 	return page, nil
 }
 
-// Export returns one page of every job and dead firing.
-func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.ExportPage, error) {
-	if err := q.Validate(); err != nil {
-		return payload.ExportPage{}, err
-	}
-	asked := core.Export{Limit: q.Limit}
-	if q.Cursor != "" {
-		if _, err := fmt.Sscanf(q.Cursor, "%x.%x", &asked.Term, &asked.From); err != nil {
-			return payload.ExportPage{}, badCursor(q.Cursor)
-		}
-	}
-	for tries := 1; ; tries++ {
-		slice := asked
-		if err := r.Read(ctx, &slice); err != nil {
-			return payload.ExportPage{}, err
-		}
-		err := record.ReadJobs(ctx, r.Journal, slice.Wanted, slice.MeanCommit, func(w record.Wanted, job *record.Job) (err error) {
-			slice.Reply.Jobs[w.Tag].Spec, err = job.Declaration()
-			return err
-		})
-		if err == nil {
-			return exportPage(&slice, r.MaxMessage()), nil
-		}
-		// Compaction may have moved a job since we looked.
-		if tries == 3 {
-			return payload.ExportPage{}, core.CannotRead(err)
-		}
-	}
-}
-
-func exportPage(slice *core.Export, maxMessage int) payload.ExportPage {
-	page := slice.Reply
-	n := fitting(page.Jobs, maxMessage)
-	if n < len(page.Jobs) {
-		slice.Next = slice.Handles[n]
-	}
-	if page.Jobs = page.Jobs[:n]; n == 1 && len(page.Jobs[0].Payload) > maxMessage/8 {
-		page.Jobs[0].Payload, page.Jobs[0].PayloadOmitted = nil, true
-	}
-	if slice.Next != 0 {
-		page.Cursor = fmt.Sprintf("%x.%x", slice.Term, slice.Next)
-	}
-	return page
-}
-
 func badCursor(cursor string) error {
 	return payload.Invalid(payload.FieldCursor, "%s is not from the page before: start again without one", payload.Quote(cursor))
 }
@@ -129,7 +86,7 @@ const replyEnvelope = 512
 func fitting[T any](items []T, maxMessage int) int {
 	room := maxMessage - replyEnvelope
 	for i := range items {
-		encoded, _ := json.Marshal(items[i]) // our own types always encode
+		encoded, _ := json.Marshal(items[i]) // Our own types always encode.
 		if room -= len(encoded) + 1; room < 0 {
 			return max(i, 1)
 		}

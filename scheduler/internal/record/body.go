@@ -15,6 +15,7 @@ const (
 	startAt
 )
 
+// Body appends what a job needs only when it is sent or shown.
 func (w Writer) Body(spec *payload.Spec) Writer {
 	switch {
 	case spec.HasDelay():
@@ -43,6 +44,7 @@ type Start struct {
 	value int64
 }
 
+// StartOf reads no more of a body than its start.
 func StartOf(body []byte) Start {
 	r := Reader{data: body}
 	return Start{r.Byte(), r.Int()}
@@ -75,12 +77,12 @@ func readBody(body []byte, spec *payload.Spec) error {
 
 func (r *Reader) headers() payload.Header {
 	var headers payload.Header
-	for names := r.uint(); names > 0 && !r.failed; names-- {
+	for names := r.Uint(); names > 0 && !r.failed; names-- {
 		if headers == nil {
 			headers = payload.Header{}
 		}
 		name := r.Text()
-		for values := r.uint(); values > 0 && !r.failed; values-- {
+		for values := r.Uint(); values > 0 && !r.failed; values-- {
 			headers[name] = append(headers[name], r.Text())
 		}
 	}

@@ -6,6 +6,7 @@ import (
 )
 
 var (
+	// ErrMalformed marks what no version has written.
 	ErrMalformed = errors.New("a command is malformed")
 	// ErrNewer marks what is well formed and not known to this build.
 	ErrNewer = errors.New("this natsched does not know")
@@ -14,11 +15,20 @@ var (
 // Writer appends the journal's primitives.
 type Writer []byte
 
+// Byte appends one byte.
 func (w Writer) Byte(v byte) Writer    { return append(w, v) }
 func (w Writer) fixed(v uint64) Writer { return binary.LittleEndian.AppendUint64(w, v) }
-func (w Writer) Uint(v uint64) Writer  { return binary.AppendUvarint(w, v) }
-func (w Writer) Int(v int64) Writer    { return binary.AppendVarint(w, v) }
-func (w Writer) Text(v string) Writer  { return append(w.Uint(uint64(len(v))), v...) }
+
+// Uint appends a varint.
+func (w Writer) Uint(v uint64) Writer { return binary.AppendUvarint(w, v) }
+
+// Int appends a varint in zigzag form.
+func (w Writer) Int(v int64) Writer { return binary.AppendVarint(w, v) }
+
+// Text appends a length and then the text.
+func (w Writer) Text(v string) Writer { return append(w.Uint(uint64(len(v))), v...) }
+
+// Bytes is Text for bytes.
 func (w Writer) Bytes(v []byte) Writer { return append(w.Uint(uint64(len(v))), v...) }
 
 func (w Writer) flag(v bool) Writer {
@@ -47,6 +57,7 @@ func (r *Reader) take(n uint64) []byte {
 	return taken
 }
 
+// Byte reads one byte.
 func (r *Reader) Byte() byte {
 	if b := r.take(1); !r.failed {
 		return b[0]
@@ -54,6 +65,7 @@ func (r *Reader) Byte() byte {
 	return 0
 }
 
+// Fixed reads eight bytes.
 func (r *Reader) Fixed() uint64 {
 	if b := r.take(8); !r.failed {
 		return binary.LittleEndian.Uint64(b)
@@ -61,7 +73,8 @@ func (r *Reader) Fixed() uint64 {
 	return 0
 }
 
-func (r *Reader) uint() uint64 {
+// Uint reads a varint.
+func (r *Reader) Uint() uint64 {
 	v, n := binary.Uvarint(r.data)
 	if n <= 0 {
 		r.fail()
@@ -71,15 +84,24 @@ func (r *Reader) uint() uint64 {
 	return v
 }
 
+// Int reads a varint in zigzag form.
 func (r *Reader) Int() int64 {
-	zigzag := r.uint()
+	zigzag := r.Uint()
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
-func (r *Reader) Flag() bool    { return r.Byte() != 0 }
-func (r *Reader) Bytes() []byte { return r.take(r.uint()) }
-func (r *Reader) Text() string  { return string(r.Bytes()) }
-func (r *Reader) rest() []byte  { return r.take(uint64(len(r.data))) }
+// Flag reads a byte as true or false.
+func (r *Reader) Flag() bool { return r.Byte() != 0 }
+
+// Bytes gives a part of the data, and not a copy.
+func (r *Reader) Bytes() []byte { return r.take(r.Uint()) }
+
+// Text is Bytes as a copy.
+func (r *Reader) Text() string { return string(r.Bytes()) }
+func (r *Reader) rest() []byte { return r.take(uint64(len(r.data))) }
+
+// More reports whether any bytes are left.
+func (r *Reader) More() bool { return len(r.data) > 0 }
 
 // End reports a fault, or bytes left over.
 func (r *Reader) End() error {

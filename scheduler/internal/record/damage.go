@@ -27,6 +27,7 @@ type unreadable interface {
 	Unreadable() uint64
 }
 
+// UnreadableCommit gives the commit that an error says can never be read.
 func UnreadableCommit(err error) (uint64, bool) {
 	if bad, ok := errors.AsType[unreadable](err); ok {
 		return bad.Unreadable(), true

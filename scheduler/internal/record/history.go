@@ -7,7 +7,7 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Finished is the content of opFinished.
+// Finished is a line of history.
 type Finished struct {
 	Identity
 	JobID, Target string
@@ -16,7 +16,7 @@ type Finished struct {
 	Attempts      int
 	Outcome       payload.Outcome
 	LastError     string
-	Record        Location // for replay
+	Record        Location // A replay finds the payload here.
 }
 
 const confirmedBit = 0x80
@@ -24,6 +24,7 @@ const confirmedBit = 0x80
 // outcomes are stored by their place in this list.
 var outcomes = [...]payload.Outcome{payload.OutcomeDelivered, payload.OutcomeReplayed, payload.OutcomeSkipped, payload.OutcomeDead}
 
+// Finished appends an [OpFinished].
 func (w Writer) Finished(f *Finished) Writer {
 	w, start := w.Begin(OpFinished)
 	outcome := byte(slices.Index(outcomes[:], f.Outcome))
@@ -38,6 +39,7 @@ func (w Writer) Finished(f *Finished) Writer {
 	return w.Finish(start)
 }
 
+// Decode reads the content of an [OpFinished].
 func (f *Finished) Decode(content []byte) error {
 	r := Reader{data: content}
 	outcome := r.Byte()
@@ -53,21 +55,23 @@ func (f *Finished) Decode(content []byte) error {
 	return r.End()
 }
 
-// Amendment is the content of opAmend. The line is confirmed, unless it is reopened.
+// Amendment confirms a line of history, unless it reopens it.
 type Amendment struct {
 	Line                   Location
 	Reopened, WasConfirmed bool
 }
 
+// Amend appends an [OpAmend].
 func (w Writer) Amend(a Amendment) Writer {
 	w, start := w.Begin(OpAmend)
 	return w.location(a.Line).flag(a.Reopened).flag(a.WasConfirmed).Finish(start)
 }
 
+// Amendment reads the content of an [OpAmend].
 func (r *Reader) Amendment() Amendment { return Amendment{r.location(), r.Flag(), r.Flag()} }
 
-// Delivery reads only whether a line of history is of a firing that was delivered or replayed, and confirmed.
-func (r *Reader) Delivery() (delivered, confirmed bool) {
-	outcome := r.Byte()
-	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0
+// Delivery reads only the start of a line of history: whether its firing was delivered or replayed, and confirmed, and its job's id.
+func (r *Reader) Delivery() (delivered, confirmed bool, jobID []byte) {
+	outcome, _ := r.Byte(), r.Int()
+	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0, r.Bytes()
 }

@@ -2,7 +2,7 @@ package record
 
 // IntakePosition is a place in a durable intake.
 type IntakePosition struct {
-	Stream   string `json:"stream"` // tells a stream from a later one of the same name
+	Stream   string `json:"stream"` // This tells a stream from a later one of the same name.
 	Sequence uint64 `json:"sequence"`
 	// Stored is in nanoseconds by the server's clock, or zero if it is not known. A
 	// stream that is restored from a backup gives sequences out again, at later times.
@@ -22,6 +22,7 @@ type Withdrawal struct {
 	Span    Span
 }
 
+// Intake appends an [OpIntake].
 func (w Writer) Intake(p IntakePosition) Writer {
 	w, start := w.Begin(OpIntake)
 	return w.position(p).Finish(start)
@@ -36,18 +37,20 @@ func (w Writer) position(p IntakePosition) Writer {
 
 // Intake reads a position, which must end its command.
 func (r *Reader) Intake() IntakePosition {
-	p := IntakePosition{Stream: r.Text(), Sequence: r.uint()}
+	p := IntakePosition{Stream: r.Text(), Sequence: r.Uint()}
 	if len(r.data) > 0 {
 		p.Stored = r.Int()
 	}
 	return p
 }
 
+// Withdrawal appends an [OpWithdraw].
 func (w Writer) Withdrawal(wd Withdrawal) Writer {
 	w, start := w.Begin(OpWithdraw)
 	return w.Text(wd.ID).span(wd.Span).position(wd.Through).Finish(start)
 }
 
+// Withdrawal reads the content of an [OpWithdraw].
 func (r *Reader) Withdrawal() Withdrawal {
 	return Withdrawal{ID: r.Text(), Span: r.Span(), Through: r.Intake()}
 }

@@ -6,19 +6,21 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Job is the content of opPut and opCopy.
+// Job is the content of a command that holds a job.
 type Job struct {
 	Key     []byte
 	State   State
-	Profile []byte // target and rules, which many jobs share
-	Body    []byte // start, headers and payload, which are read only when needed
+	Profile []byte // This is the target and the rules, which many jobs share.
+	Body    []byte // This is the start, the headers and the payload.
 }
 
+// Job appends a command that holds a job.
 func (w Writer) Job(op Op, r *Job) Writer {
 	w, start := w.Begin(op)
 	return append(w.Bytes(r.Key).State(&r.State).Bytes(r.Profile), r.Body...).Finish(start)
 }
 
+// Decode keeps parts of the content.
 func (rec *Job) Decode(content []byte) error {
 	r := Reader{data: content}
 	rec.Key = r.Bytes()
@@ -33,7 +35,7 @@ func (rec *Job) Decode(content []byte) error {
 // JobAt decodes the record at a location within its commit's body.
 func JobAt(body []byte, at Location) (rec Job, err error) {
 	end := int(at.Offset) + int(at.Size)
-	if end > len(body) || at.Size < commandOverhead || Op(body[at.Offset]) != OpPut && Op(body[at.Offset]) != OpCopy {
+	if end > len(body) || at.Size < commandOverhead || !Op(body[at.Offset]).HoldsJob() {
 		return rec, &CommitError{at.Commit, ErrMalformed}
 	}
 	if err := rec.Decode(body[at.Offset+commandOverhead : end]); err != nil {
@@ -42,11 +44,13 @@ func JobAt(body []byte, at Location) (rec Job, err error) {
 	return rec, nil
 }
 
+// StateChange appends an [OpState].
 func (w Writer) StateChange(key []byte, s *State) Writer {
 	w, start := w.Begin(OpState)
 	return w.Bytes(key).State(s).Finish(start)
 }
 
+// Drop appends an [OpDrop].
 func (w Writer) Drop(key []byte, serial uint64) Writer {
 	w, start := w.Begin(OpDrop)
 	return w.Bytes(key).fixed(serial).Finish(start)

@@ -75,34 +75,54 @@ func ReadDeclaration(ctx context.Context, journal Scanner, at Location) (spec pa
 	return spec, err
 }
 
+// Runs are runs of commits in rising order, each by its first and last.
+type Runs [][2]uint64
+
+// With adds a commit that is not before the last.
+func (runs Runs) With(seq uint64) Runs {
+	if last := len(runs) - 1; last >= 0 && runs[last][1]+1 >= seq {
+		runs[last][1] = seq
+		return runs
+	}
+	return append(runs, [2]uint64{seq, seq})
+}
+
+// EachCommand reads the runs, and visits their commands.
+func (runs Runs) EachCommand(ctx context.Context, journal Scanner, visit func(Op, []byte, Location) error) error {
+	for _, run := range runs {
+		if err := journal.Scan(ctx, run[0], run[1], func(seq uint64, body []byte) error { return EachCommand(seq, body, PreambleSize, visit) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Command is one that has been read for compaction.
 type Command struct {
 	Op      Op
 	Content []byte
 	At      Location
+	Key     []byte // This is for a job.
 
 	due int64
 }
 
 // ReadLasting reads from runs of commits the commands that may still matter, with the jobs in due order.
-func ReadLasting(ctx context.Context, journal Scanner, runs [][2]uint64) (commands []Command, err error) {
+func ReadLasting(ctx context.Context, journal Scanner, runs Runs) (commands []Command, err error) {
 	collect := func(op Op, content []byte, at Location) error {
 		var job Job
-		if op == OpPut || op == OpCopy {
+		if op.HoldsJob() {
 			if err := job.Decode(content); err != nil {
 				return err
 			}
 		} else if op != OpRequest && op != OpWithdraw {
 			return nil
 		}
-		commands = append(commands, Command{op, content, at, job.State.Due})
+		commands = append(commands, Command{op, content, at, job.Key, job.State.Due})
 		return nil
 	}
-	for _, run := range runs {
-		err := journal.Scan(ctx, run[0], run[1], func(seq uint64, body []byte) error { return EachCommand(seq, body, PreambleSize, collect) })
-		if err != nil {
-			return nil, err
-		}
+	if err := runs.EachCommand(ctx, journal, collect); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(commands, func(a, b Command) int { return cmp.Or(cmp.Compare(a.due, b.due), a.At.Compare(b.At)) })
 	return commands, nil

@@ -8,20 +8,20 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// settings are the tenant's own state. They are written whole when they change,
-// and each time the floor rises.
+// Settings are the tenant's own state. They are written whole when they change, and each time the floor rises.
 type Settings struct {
 	Standby bool             `json:"standby,omitempty"`
 	Runners []payload.Runner `json:"runners,omitempty"`
 	Intake  IntakePosition   `json:"intake,omitzero"`
 	Floors  []PastFloor      `json:"floors,omitempty"`
-	History uint64           `json:"history,omitempty"` // the last commit with a finished firing
-	Amended []Stretch        `json:"amended,omitempty"` // the commits that amend history, and some others
+	History uint64           `json:"history,omitempty"` // This is the last commit with a finished firing.
+	Amended []Stretch        `json:"amended,omitempty"` // These cover the commits that amend history.
 
 	Confirmed   int64 `json:"confirmed,omitempty"`
 	Unconfirmed int64 `json:"unconfirmed,omitempty"`
 }
 
+// Count gives the count of confirmed firings, or that of the others.
 func (s *Settings) Count(confirmed bool) *int64 {
 	if confirmed {
 		return &s.Confirmed
@@ -29,6 +29,7 @@ func (s *Settings) Count(confirmed bool) *int64 {
 	return &s.Unconfirmed
 }
 
+// Decode takes a setting that it does not know for a newer build's.
 func (s *Settings) Decode(content []byte) error {
 	*s = Settings{}
 	if !json.Valid(content) {
@@ -48,9 +49,10 @@ type PastFloor struct {
 	Floor uint64 `json:"floor"`
 }
 
+// Settings appends an [OpSettings].
 func (w Writer) Settings(s Settings) Writer {
 	w, start := w.Begin(OpSettings)
-	encoded, _ := json.Marshal(s) // a valid runner always encodes
+	encoded, _ := json.Marshal(s) // A valid runner always encodes.
 	return append(w, encoded...).Finish(start)
 }
 
@@ -60,6 +62,7 @@ func (w Writer) Learned(subject, stream string) Writer {
 	return w.Text(subject).flag(true).Text(stream).Finish(start)
 }
 
+// Unlearned says that a subject need not confirm any more.
 func (w Writer) Unlearned(subject string) Writer {
 	w, start := w.Begin(OpLearned)
 	return w.Text(subject).flag(false).Text("").Finish(start)

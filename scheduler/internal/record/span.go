@@ -27,8 +27,16 @@ func SpanOf(from, to payload.Time, target string, state payload.State) Span {
 	return s
 }
 
+// Covers ignores the span's state.
 func (s Span) Covers(due int64, target string) bool {
 	return s.From <= due && due <= s.To && s.matches(target)
+}
+
+// Selects reports whether a span takes in a job that is not held.
+func (s Span) Selects(row *Row) bool {
+	name := row.State.Name()
+	return (s.State == name || s.State == "" && name != payload.StateDead) && s.From <= row.State.Due && row.State.Due <= s.To &&
+		(s.Target == "" || s.matches(row.Target()))
 }
 
 func (s Span) matches(target string) bool {
@@ -50,6 +58,7 @@ func shownInFormat1(target string) string {
 // which jobs are held, nor so which are pending or retrying, nor how a URL is shown.
 func (s Span) Journalled() bool { return s.HasStoredState() && !payload.IsURL(s.Target) }
 
+// HasStoredState reports whether the span's state is one that the journal knows.
 func (s Span) HasStoredState() bool {
 	return s.State == "" || s.State == payload.StatePaused || s.State == payload.StateDead
 }
@@ -57,6 +66,7 @@ func (s Span) HasStoredState() bool {
 // Everything is the span of all times.
 var Everything = SpanOf(payload.Time{}, payload.Time{}, "", "")
 
+// SpanOfSelection ignores the selection's ids.
 func SpanOfSelection(sel payload.Selection) Span {
 	if !sel.At.IsZero() {
 		sel.From, sel.To = sel.At, sel.At
@@ -64,6 +74,7 @@ func SpanOfSelection(sel payload.Selection) Span {
 	return SpanOf(sel.From, sel.To, sel.Target, sel.State)
 }
 
+// DropSpan appends an [OpDropSpan].
 func (w Writer) DropSpan(s Span) Writer {
 	w, start := w.Begin(OpDropSpan)
 	return w.span(s).Finish(start)
@@ -73,6 +84,7 @@ func (w Writer) span(s Span) Writer {
 	return w.Int(s.From).Int(s.To).Text(s.Target).Text(string(s.State))
 }
 
+// Span reads the content of an [OpDropSpan].
 func (r *Reader) Span() Span {
 	return Span{From: r.Int(), To: r.Int(), Target: r.Text(), State: payload.State(r.Text())}
 }

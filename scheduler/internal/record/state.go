@@ -9,33 +9,37 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Inside this package, times are milliseconds since 1970 and durations are milliseconds.
-
+// CeilMillis rounds up, so that nothing is early.
 func CeilMillis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
 
+// CeilUnixMilli rounds up, so that nothing is early.
 func CeilUnixMilli(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
 
+// Flags are the parts of a job's state that are true or false.
 type Flags uint16
 
+// The first eight are stored in one byte, and the next in another.
 const (
 	FlagPaused   Flags = 1 << iota
-	FlagToStream       // the target was seen to be a stream's
-	FlagAlone          // not a job, but one firing that stands alone
-	FlagDead           // with flagAlone
-	FlagReplay         // with flagAlone
-	FlagProgress       // progress is not zero; set by the encoder
-	flagMore           // further flags and progress follow; set by the encoder
+	FlagToStream       // The target has been seen to be a stream's.
+	FlagAlone          // This is not a job, but one firing that stands alone.
+	FlagDead           // It stands alone, and waits to be retried or removed.
+	FlagReplay         // It stands alone, and has been delivered before.
+	FlagProgress       // The progress is not zero. The encoder sets this.
+	flagMore           // Further flags and progress follow. The encoder sets this.
 	_
 	FlagGivenUp  // The firing dies as soon as its body is at hand and there is room.
-	FlagKept     // With flagAlone: it was held, went out to silence, and waits unseen for a worker until retryAt.
-	FlagRejected // With flagDead: it is a submission that could not become a job.
+	FlagKept     // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
+	FlagRejected // It is dead, and is a submission that could not become a job.
 	FlagWasHeld  // Its firing was due while its target had no subscriber.
 
 	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld
+)
 
-	// These are an entry's, and are not stored.
+// These are an entry's, and are not stored.
+const (
 	FlagCached Flags = 1 << 13 // Its body is in the cache, which spares a look there.
-	FlagCopied Flags = 1 << 14 // Its record is cleaning's copy of one that has been written.
+	FlagCopied Flags = 1 << 14 // Its record is compaction's copy of one that has been written.
 )
 
 // State is all of a job that changes as it fires.
@@ -48,24 +52,43 @@ type State struct {
 	Progress
 }
 
+// Is reports whether the state has any of the flags.
 func (s *State) Is(f Flags) bool { return s.Flags&f != 0 }
+
+// Fires reports whether an entry in this state is sent when its time comes.
+func (s *State) Fires() bool {
+	return !s.Is(FlagDead|FlagKept) && (!s.Is(FlagPaused) || s.Resume != 0)
+}
+
+// Name is the state as users see it, except that the journal does not say which jobs are held.
+func (s *State) Name() payload.State {
+	switch {
+	case s.Is(FlagDead):
+		return payload.StateDead
+	case s.Is(FlagPaused):
+		return payload.StatePaused
+	case s.Failures > 0:
+		return payload.StateRetrying
+	}
+	return payload.StatePending
+}
 
 // Progress is zero for a one-shot job that has never failed, which most are.
 type Progress struct {
-	Digest      uint64 // of a recurring job's declaration
+	Digest      uint64 // This is of a recurring job's declaration.
 	Runs        int64
-	Step        int64 // firings that count against the repeat
-	Missed      int64 // passed over, for the next firing to report
+	Step        int64 // So many firings count against the repeat.
+	Missed      int64 // So many were passed over, for the next firing to report.
 	DeadFirings int64
-	RunningAt   int64 // the latest time at which the schedule is known to have been running
-	Resume      int64 // during a manual run, the due time to go back to
+	RunningAt   int64 // The schedule is known to have been running at this time.
+	Resume      int64 // During a manual run, this is the due time to go back to.
 
 	Failures  int
 	FirstTry  int64
 	RetryAt   int64
 	LastError string
 
-	JobID string // of a firing that stands alone
+	JobID string // This is for a firing that stands alone.
 
 	Generation int64 // This counts the replacements that kept the serial.
 	Sent       SentTimes
@@ -76,6 +99,7 @@ func (s *State) ForgetFailures() {
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^(FlagGivenUp|FlagWasHeld)
 }
 
+// State appends only those parts that are not zero.
 func (w Writer) State(s *State) Writer {
 	w = w.fixed(s.Serial).Int(s.Due)
 	p, f := &s.Progress, s.Flags&^FlagProgress
@@ -98,6 +122,7 @@ func (w Writer) State(s *State) Writer {
 	return w
 }
 
+// State overwrites all of s.
 func (r *Reader) State(s *State) {
 	*s = State{Serial: r.Fixed(), Due: r.Int(), Flags: Flags(r.Byte())}
 	if s.Is(FlagProgress) {
@@ -115,9 +140,19 @@ func (r *Reader) State(s *State) {
 	}
 }
 
-// firingKeyMark begins the key of a firing that stands alone. No job's id can hold it.
-const firingKeyMark = 0
+// No job's id can hold these bytes, which begin other kinds of key.
+const (
+	firingKeyMark = iota
+	firingsKeyMark
+)
 
+// FiringsKey stands, in a look-up, for all the firings of a job that stand alone.
+func FiringsKey(jobID string) []byte { return append([]byte{firingsKeyMark}, jobID...) }
+
+// IsFiringsKey reports whether [FiringsKey] made a key.
+func IsFiringsKey(key []byte) bool { return len(key) > 0 && key[0] == firingsKeyMark }
+
+// FiringKey is the key of a firing that stands alone.
 func FiringKey(firingID string) []byte { return append([]byte{firingKeyMark}, firingID...) }
 
 // Identity tells a firing from every other.
@@ -128,6 +163,7 @@ type Identity struct {
 	Due             int64 // After a skip, one run number serves two due times.
 }
 
+// ID is the firing's Nats-Msg-Id.
 func (f *Identity) ID(tenant string) string {
 	if f.OwnID != "" {
 		return f.OwnID

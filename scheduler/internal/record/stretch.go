@@ -37,6 +37,7 @@ func Cover(stretches []Stretch, point int64, most int) []Stretch {
 // A stretch that is not in use is zero.
 type SentTimes [2]Stretch
 
+// Add covers one more due time.
 func (t *SentTimes) Add(due int64) {
 	var room [len(t) + 1]Stretch
 	used := room[:0]
@@ -48,4 +49,5 @@ func (t *SentTimes) Add(due int64) {
 	copy(t[:], Cover(used, due, len(t)))
 }
 
+// Latest is zero if nothing has been sent.
 func (t *SentTimes) Latest() int64 { return max(t[0].Through, t[1].Through) }

@@ -1,3 +1,4 @@
+// Package timing says when a job is next due: periods, cron entries, jitter and missed firings. It has no clock.
 package timing
 
 import (
@@ -11,21 +12,20 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// rules are a job's schedule and options, ready to compute with. Jobs that
-// declare the same ones share them.
+// Rules are a job's schedule and options, ready to compute with. Jobs that declare the same ones share them.
 type Rules struct {
-	Spec payload.Spec // without id, target, start, headers and payload
+	Spec payload.Spec // This has no id, target, start, headers or payload.
 
 	Cron                  *cron.Entry
-	Shift                 int64 // of every cron tick
+	Shift                 int64 // Every cron tick is this much later.
 	Period, until         int64
-	Repeat                int64 // negative means for ever
+	Repeat                int64 // Negative means for ever.
 	Grace, jitter         int64
 	Limit, Attempts       int64
 	fromEnd, all, skipOld bool
 }
 
-// plainRules are those of a one-shot job with no options.
+// Plain are the rules of a one-shot job with no options.
 var Plain, _ = NewRules(&payload.Spec{})
 
 // Options is the part of a declaration that makes its rules, and that jobs share:
@@ -43,6 +43,7 @@ func Options(spec *payload.Spec) payload.Spec {
 	return options
 }
 
+// NewRules fails only for a cron entry or a zone that is wrong.
 func NewRules(spec *payload.Spec) (*Rules, error) {
 	r := &Rules{
 		Spec: Options(spec), Period: record.CeilMillis(spec.Period), until: math.MaxInt64,
@@ -78,8 +79,10 @@ func NewRules(spec *payload.Spec) (*Rules, error) {
 	return r, nil
 }
 
+// Recurs reports whether a job may fire more than once.
 func (r *Rules) Recurs() bool { return r.Cron != nil || r.Repeat != 0 }
 
+// Dialect is empty for a job with no cron entry.
 func (r *Rules) Dialect() payload.Dialect {
 	if r.Cron == nil {
 		return ""
@@ -87,6 +90,7 @@ func (r *Rules) Dialect() payload.Dialect {
 	return payload.Dialect(r.Cron.Dialect())
 }
 
+// DecodeRules reads stored options.
 func DecodeRules(encoded []byte) (*Rules, error) {
 	spec, err := record.DecodeOptions(encoded)
 	if err != nil {

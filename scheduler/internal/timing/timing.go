@@ -96,6 +96,7 @@ func (r *Rules) firingsIn(after, through int64) int64 {
 	return r.Cron.Count(time.UnixMilli(after-r.Shift), time.UnixMilli(through-r.Shift)) * (r.Repeat + 1)
 }
 
+// Bounded is never for a due time past the job's end.
 func (r *Rules) Bounded(due int64) int64 {
 	if due > r.until {
 		return record.Never
@@ -118,9 +119,9 @@ func (r *Rules) offset(s *record.State) int64 {
 
 // Successor is what comes after a firing.
 type Successor struct {
-	Due    int64 // or never
+	Due    int64 // This may be never.
 	Step   int64
-	Passed int64 // firings passed over on the way
+	Passed int64 // So many firings are passed over on the way.
 }
 
 // After finds what follows the firing that s is at, if that is first sent at one
@@ -173,7 +174,7 @@ func (r *Rules) Skip(s *record.State, now int64) Successor {
 // SkipBefore passes over the firing that s is at, and all that are due before a time.
 func (r *Rules) SkipBefore(s *record.State, oldest int64) Successor {
 	oldest = max(oldest, s.Due+1)
-	left := max(r.Repeat+1-s.Step, 1) // an update may have cut the burst short
+	left := max(r.Repeat+1-s.Step, 1) // An update may have cut the burst short.
 	switch {
 	case r.Cron != nil && (r.Period == 0 || left-1 <= (oldest-1-s.Due)/r.Period):
 		return Successor{Due: r.Bounded(r.UnsentTick(s, r.tickAfter(oldest-1))), Passed: left + r.firingsIn(s.Due, oldest-1)}

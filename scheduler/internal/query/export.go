@@ -1,0 +1,113 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// exporter gathers one page. An export goes through the journal in order, from the floor to
+// where it ended when the export began, since that is the quickest way to read every payload.
+type exporter struct {
+	*Reader
+	end   uint64
+	next  record.Location // This is the first place that has not been dealt with.
+	page  payload.ExportPage
+	found []record.Location // Each job was found by the record there.
+	bytes int
+}
+
+// Export returns one page of every job and dead firing. One that is changed meanwhile may come twice.
+func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.ExportPage, error) {
+	if err := q.Validate(); err != nil {
+		return payload.ExportPage{}, err
+	}
+	e := exporter{Reader: r, page: payload.ExportPage{Jobs: []payload.Exported{}}}
+	if q.Cursor == "" {
+		// This also keeps compaction away, from the moment that the floor is read.
+		var start core.Export
+		if err := r.Read(ctx, &start); err != nil {
+			return payload.ExportPage{}, err
+		}
+		e.end, e.next.Commit = start.End, start.Floor
+	} else if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &e.end, &e.next.Commit, &e.next.Offset); err != nil || e.end == 0 {
+		return payload.ExportPage{}, badCursor(q.Cursor)
+	}
+	for deadline := time.Now().Add(searchTime); e.next.Commit <= e.end && len(e.page.Jobs) <= q.Limit && e.bytes < r.MaxMessage() && time.Now().Before(deadline); {
+		if err := e.gather(ctx, max(q.Limit+1-len(e.page.Jobs), 64)); err != nil {
+			return payload.ExportPage{}, err
+		}
+	}
+	return e.finish(ctx, q.Limit)
+}
+
+// gather reads so many records, and keeps the jobs that they stand for.
+func (e *exporter) gather(ctx context.Context, records int) error {
+	asked, bytes := core.Export{End: e.end}, 0
+	from := e.next
+	e.next = record.Location{Commit: e.end + 1}
+	err := record.Runs{{from.Commit, e.end}}.EachCommand(ctx, e.Journal, func(op record.Op, content []byte, at record.Location) error {
+		if at.Compare(from) < 0 {
+			return nil
+		}
+		if len(asked.Records) == records || bytes >= e.MaxMessage() || at.Commit > from.Commit+1024 {
+			e.next = at
+			return errEnough
+		}
+		if op.HoldsJob() {
+			asked.Records, bytes = append(asked.Records, record.Command{Content: content, At: at, Key: record.KeyOf(record.OpPut, content)}), bytes+len(content)
+		}
+		return nil
+	})
+	if stopped := e.next.Commit <= e.end; err != nil && !stopped {
+		return e.explain(ctx, err)
+	}
+	if err := e.Read(ctx, &asked); err != nil {
+		return err
+	}
+	for _, job := range asked.Jobs {
+		var stored record.Job
+		if old := &asked.Records[job.Record]; job.At != old.At {
+			job.Spec, err = record.ReadDeclaration(ctx, e.Journal, job.At)
+		} else if err = stored.Decode(old.Content); err == nil {
+			job.Spec, err = stored.Declaration()
+		}
+		if err != nil {
+			return core.CannotRead(err)
+		}
+		e.page.Jobs, e.found, e.bytes = append(e.page.Jobs, job.Exported), append(e.found, asked.Records[job.Record].At), e.bytes+int(job.At.Size)
+	}
+	return nil
+}
+
+func (e *exporter) explain(ctx context.Context, err error) error {
+	if commit, gone := record.UnreadableCommit(err); gone {
+		if first, last, boundsErr := e.Journal.Bounds(ctx); boundsErr == nil && (commit < first || commit > last) {
+			return payload.Invalid(payload.FieldCursor, "is too old, since the journal has been compacted: start the export again")
+		}
+	}
+	return core.CannotRead(err)
+}
+
+func (e *exporter) finish(ctx context.Context, limit int) (payload.ExportPage, error) {
+	page := e.page
+	n := fitting(page.Jobs[:min(len(page.Jobs), limit)], e.MaxMessage())
+	if n < len(page.Jobs) {
+		e.next = e.found[n]
+	}
+	if page.Jobs = page.Jobs[:n]; n == 1 && len(page.Jobs[0].Payload) > e.MaxMessage()/8 {
+		page.Jobs[0].Payload, page.Jobs[0].PayloadOmitted = nil, true
+	}
+	rest := core.Export{End: e.end, Last: e.next.Commit > e.end}
+	if err := e.Read(ctx, &rest); err != nil {
+		return payload.ExportPage{}, err
+	}
+	if page.Total = rest.Total; !rest.Last {
+		page.Cursor = fmt.Sprintf("%x.%x.%x", e.end, e.next.Commit, e.next.Offset)
+	}
+	return page, nil
+}
