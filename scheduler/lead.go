@@ -9,6 +9,7 @@ import (
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/mailbox"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
@@ -77,6 +78,10 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	}
 	if !indexIsDurable || err != nil {
 		s.replica.Forget(err)
+	}
+	// A successor may have compacted that commit away, which is no damage.
+	if commit, unreadable := record.UnreadableCommit(err); unreadable && s.replica.IsCompacted(ctx, commit) {
+		return ErrDeposed
 	}
 	return err
 }

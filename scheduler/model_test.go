@@ -432,6 +432,10 @@ func (m *model) compare() {
 			}
 		}
 	}
+	// Firings that die together may wait for the disk in any order.
+	living := len(m.list(""))
+	slices.Sort(got[living:])
+	slices.Sort(want[min(living, len(want)):])
 	if !slices.Equal(got, want) {
 		m.t.Fatalf("the scheduler lists\n%s\nand the model\n%s", got, want)
 	}

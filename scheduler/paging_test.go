@@ -195,7 +195,7 @@ func TestStartReadsOnlyWhatFollowsTheCheckpoint(t *testing.T) {
 func TestUnfitIndexIsBuiltAgain(t *testing.T) {
 	for name, spoil := range map[string]func(r *rig){
 		"missing": func(r *rig) { Check(r.engine().Clear()) },
-		"damaged": func(r *rig) { r.engine().Fail(errors.New("bad checksum"), nil) },
+		"damaged": func(r *rig) { r.engine().FailReads(errors.New("bad checksum")) },
 		"foreign": func(r *rig) {
 			other := newRig(r.t, new(memJournal), pageEagerly)
 			other.addMany("other", 50, payload.Spec{Target: "work", Delay: day})
@@ -227,7 +227,7 @@ func TestUnfitIndexIsBuiltAgain(t *testing.T) {
 
 func TestDamageFoundWhileLeadingIsMended(t *testing.T) {
 	withBacklog(t, func(r *rig, _ *strings.Builder) {
-		r.engine().Fail(errors.New("bad checksum"), nil)
+		r.engine().FailReads(errors.New("bad checksum"))
 		Equal(t, "the request that met it", code(r.Get(r.ctx, payload.Ref{ID: "job100"})), payload.CodeUnavailable)
 		if err := <-r.ended; err == nil || IsUnreadable(err) {
 			t.Errorf("the term ended with %v", err)
@@ -242,10 +242,10 @@ func TestCrashWithinARemovalByTimeBringsNothingBack(t *testing.T) {
 		r.addMany("more", 10_000, payload.Spec{Target: "work", Delay: time.Hour})
 		r.wait(10 * sec)
 		// The first checkpoint within the removal is the last that the disk takes.
-		r.engine().FailAfter(1, errors.New("no space left on device"))
+		r.engine().FailWrites(1, errors.New("no space left on device"))
 		Equal(t, "removed", r.remove(payload.DueBetween(epoch, epoch.Add(2*time.Hour))).Removed, 10_000)
 		r.kill()
-		r.engine().Fail(nil, nil)
+		r.engine().FailWrites(0, nil)
 		r.start()
 		r.checkBacklogFires(201)
 	})
@@ -253,7 +253,7 @@ func TestCrashWithinARemovalByTimeBringsNothingBack(t *testing.T) {
 
 func TestFullDiskRefusesAddsAndLosesNothing(t *testing.T) {
 	withBacklog(t, func(r *rig, _ *strings.Builder) {
-		r.engine().Fail(nil, errors.New("no space left on device"))
+		r.engine().FailWrites(0, errors.New("no space left on device"))
 		jobs := 201
 		for ; ; jobs++ {
 			if _, err := r.try(payload.Spec{ID: fmt.Sprint("more", jobs), Delay: day}); err != nil {
@@ -264,7 +264,7 @@ func TestFullDiskRefusesAddsAndLosesNothing(t *testing.T) {
 			}
 		}
 		Equal(t, "removed", r.remove(payload.ByID("job7")).Removed, 1)
-		r.engine().Fail(nil, nil)
+		r.engine().FailWrites(0, nil)
 		r.wait(10 * sec)
 		r.add(payload.Spec{ID: "job7", Delay: day})
 		r.restart()
@@ -274,7 +274,7 @@ func TestFullDiskRefusesAddsAndLosesNothing(t *testing.T) {
 
 func TestInstanceWithNoDiskKeepsItsJobsInMemory(t *testing.T) {
 	withOneRig(t, func(r *rig) {
-		r.engine().Fail(nil, store.ErrNoDisk)
+		r.engine().FailWrites(0, store.ErrNoDisk)
 		for round := range 3 {
 			r.addMany(fmt.Sprint(round), 50, payload.Spec{Target: "work", Delay: day})
 		}

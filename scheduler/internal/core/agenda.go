@@ -101,8 +101,11 @@ func (a *agenda) promote() {
 		a.placeAgain(alarm.Handle)
 	}
 	a.slots = a.jobs.Orders[index.Jobs].Slice(a.slots[:0], a.cursor, index.Earlier(index.Slot{Time: a.now + 1}, a.jobs.Frontier), 2*sliceSize)
+	// The cursor moves first, since a skip may move a job to a time that this slice spans.
+	if len(a.slots) > 0 {
+		a.cursor = a.slots[len(a.slots)-1].Successor()
+	}
 	for _, at := range a.slots {
-		a.cursor = at.Successor()
 		if a.jobs.Live(at.Handle) && a.jobs.SlotOf(at.Handle) == at && a.jobs.At(at.Handle).Place == index.PlaceNone {
 			a.place(at.Handle)
 		}

@@ -35,11 +35,11 @@ func newRig(t *testing.T, limits CompactionLimits) *rig {
 	r.sources = Sources{Journal: &r.journal, Drafts: &draft.Maker{
 		Limits: func() (int, int) { return 1 << 20, 1 << 20 }, Admit: func(*payload.Spec) (bool, error) { return false, nil },
 	}}
-	follower := replica.New(&r.journal)
+	follower := replica.New(replica.Config{Journal: &r.journal, Now: func() time.Time { return start }})
 	Check(follower.CatchUp(t.Context(), true))
 	first := TakeOver(follower.Index(), 1, &r.env)
 	Check(r.journal.Append(t.Context(), first.Seq, first.Body))
-	cfg := Config{Tenant: "test", MaxBytes: 1 << 20, MaxJobs: 100, CacheBytes: 1 << 20, JobsPerCache: 1 << 20, Compaction: limits}
+	cfg := Config{Tenant: "test", MaxBytes: 1 << 20, MaxJobs: 100, CacheBytes: 1 << 20, JobsPerCache: 1 << 20, Compaction: limits, Lookahead: DefaultLookahead}
 	r.core = Must(New(cfg, follower.Index(), first))
 	return r
 }

@@ -16,7 +16,7 @@ func putting(op record.Op, key string, s record.State) record.Writer {
 
 // afterTwoJobs applies a commit with the jobs a and b, and then one with some commands.
 func afterTwoJobs(commands record.Writer) (*Index, error) {
-	x, preamble := New(1), make([]byte, record.PreambleSize)
+	x, preamble := New(1, Limits{}), make([]byte, record.PreambleSize)
 	record.Preamble{Term: 1, Floor: 1}.PutIn(preamble)
 	jobs := append(putting(record.OpPut, "a", record.State{Serial: 1, Due: 10}), putting(record.OpPut, "b", record.State{Serial: 2, Due: 20})...)
 	Check(x.ApplyCommit(1, append(preamble, jobs...)))
@@ -40,7 +40,7 @@ func TestCommands(t *testing.T) {
 		"drop span of paused":     {w.DropSpan(record.Span{To: 20, State: payload.StatePaused}), unchanged},
 	} {
 		x := Must(afterTwoJobs(c.commands))
-		Equal(t, name, Each(x.ByDue.Slice(nil, FirstSlot, record.Never, 9), func(at Slot) string {
+		Equal(t, name, Each(x.Orders[Jobs].Slice(nil, FirstSlot, LastSlot, 9), func(at Slot) string {
 			return fmt.Sprintf("%s at %d in %d", x.Key(at.Handle), at.Time, x.At(at.Handle).Record.Commit)
 		}), c.want)
 		Equal(t, name+": records in the ledger", int(x.Ledger.Of(1).Records+x.Ledger.Of(2).Records), len(c.want))

@@ -157,6 +157,12 @@ func (r *Replica) prove(ctx context.Context) error {
 	return err
 }
 
+// IsCompacted reports whether a commit is known to lie below the journal's floor.
+func (r *Replica) IsCompacted(ctx context.Context, commit uint64) bool {
+	floor, err := findFloor(ctx, r.Journal)
+	return err == nil && commit < floor
+}
+
 // findFloor reads where replay starts from the last commit.
 func findFloor(ctx context.Context, journal record.Log) (uint64, error) {
 	var p record.Preamble

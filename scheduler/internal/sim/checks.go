@@ -9,11 +9,12 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 func (m *model) checkStep(t *term, env *core.Env, e *core.Effects) {
 	// A leader that has been replaced may find that its successor has trimmed what it needs.
-	if e.Err != nil && (t.current() || !record.IsUnreadable(e.Err)) {
+	if e.Err != nil && !isIndexDamage(e.Err) && (t.current() || !record.IsUnreadable(e.Err)) {
 		failf("the term ended with: %v", e.Err)
 	}
 	for _, f := range e.Send {
@@ -147,7 +148,7 @@ func (m *model) checkRestated(r *core.Restate, commit uint64) {
 // checkAudit compares a leader that was at rest with a fresh replay, with the followers that have caught up, and with the model.
 func (m *model) checkAudit(audit *core.Audit) {
 	m.report.Audits++
-	readers := []parts{newParts(m.world, &m.journal)}
+	readers := []parts{newParts(m.world, &m.journal, new(memory.Engine))}
 	if err := readers[0].replica.CatchUp(context.Background(), true); err != nil {
 		failf("lost: the journal cannot be replayed: %v", err)
 	}
@@ -157,7 +158,7 @@ func (m *model) checkAudit(audit *core.Audit) {
 		}
 	}
 	for i, reader := range readers {
-		if got := reader.replica.Index().Snapshot(); !reflect.DeepEqual(got, audit.Index) {
+		if got, err := reader.replica.Snapshot(); !isIndexDamage(err) && !reflect.DeepEqual(got, audit.Index) {
 			failf("diverged: reader %d has\n%+v\nand the leader has\n%+v", i, got, audit.Index)
 		}
 	}

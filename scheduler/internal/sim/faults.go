@@ -1,9 +1,12 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 type fault int
@@ -27,6 +30,9 @@ const (
 	dyingWorker
 	failingWorker
 	lateFailure
+	lostIndex
+	damagedIndex
+	fullDisk
 	faultKinds
 )
 
@@ -35,6 +41,7 @@ var faultNames = [faultKinds]string{
 	lostWrite: "lost write", timedOutWriteLands: "write that times out and lands", lateReply: "late reply", lostReply: "lost reply",
 	failedRead: "failed read", failedTrim: "failed trim", fullStore: "full store", clockForward: "clock step forward", clockBack: "clock step back",
 	slowWorker: "slow worker", absentWorker: "absent worker", dyingWorker: "dying worker", failingWorker: "failing worker", lateFailure: "late failure",
+	lostIndex: "lost index", damagedIndex: "damaged index", fullDisk: "full disk",
 }
 
 // Faults counts the faults of each kind. One that lasts, such as a worker's absence, counts once.
@@ -92,7 +99,16 @@ func (in *injector) disturb() {
 	switch {
 	case in.strikes(crash, 25):
 		victim.crash()
-		in.instances[victim.number] = startInstance(in.world, victim.number)
+		disk := victim.disk
+		if in.strikes(lostIndex, 4) {
+			disk = new(memory.Engine)
+		}
+		in.instances[victim.number] = startInstance(in.world, victim.number, disk)
+	case in.strikes(damagedIndex, 100):
+		victim.disk.FailReads(errors.New("bad checksum"))
+	case in.strikes(fullDisk, 60):
+		victim.disk.FailWrites(0, errors.New("no space left on device"))
+		in.after(in.upTo(3*sec), func() { victim.disk.FailWrites(0, nil) })
 	case leads && !leader.term.stopping && in.strikes(restart, 100):
 		leader.term.stop()
 	case leads && in.strikes(deposedLeader, 50):

@@ -2,14 +2,19 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"strconv"
 	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
+	"github.com/natsched/natsched/scheduler/internal/store"
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 const leaseTime = 600 * ms
@@ -17,33 +22,41 @@ const leaseTime = 600 * ms
 // settings are what a seed's instances have in common.
 type settings struct {
 	core    core.Config
+	limits  index.Limits
 	latency time.Duration // This is the most that a message usually takes.
 }
 
 // chooseSettings keeps the limits tiny, so that compaction, trimming and reading run all the time.
 // A quarter of SlackBytes must hold the settings, or each rise of the floor would call for the next.
 func chooseSettings(w *world) settings {
-	return settings{latency: pick(w, ms, 5*ms, 25*ms), core: core.Config{
+	limits := index.Limits{Changes: pick(w, 0, 1, 2, 8), Bytes: pick[int64](w, 2<<10, 1<<20)}
+	if limits.Changes == 0 {
+		limits.Bytes = 0
+	}
+	return settings{latency: pick(w, ms, 5*ms, 25*ms), limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
-		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20,
+		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
 		Compaction: core.CompactionLimits{SlackBytes: 16 << 10, SlackCommits: pick(w, 24, 100, 1000), SegmentBytes: pick[int64](w, 1<<10, 8<<10)},
 	}}
 }
 
 // parts is all that a process makes for itself when it starts. Nothing else in this package makes any of them.
 type parts struct {
+	disk    *memory.Engine
 	config  core.Config
 	replica *replica.Replica
 	sources core.Sources // Each read adds its own Report.
 }
 
-func newParts(w *world, journal record.Log) parts {
+func newParts(w *world, journal record.Log, disk *memory.Engine) parts {
 	drafts := &draft.Maker{
 		Limits: func() (int, int) { return w.journal.MaxBody(), w.journal.MaxBody() },
 		Admit:  func(spec *payload.Spec) (bool, error) { return w.workers.Captured(spec.Target), nil },
 		NewID:  func() string { return strconv.FormatUint(w.rand.Uint64(), 32) },
 	}
-	return parts{config: w.settings.core, replica: replica.New(journal), sources: core.Sources{Journal: journal, Drafts: drafts}}
+	rows := store.Store{Engine: disk}
+	follower := replica.New(replica.Config{Journal: journal, Store: rows, Limits: w.settings.limits, Now: w.wall, Logger: slog.New(slog.DiscardHandler)})
+	return parts{disk: disk, config: w.settings.core, replica: follower, sources: core.Sources{Journal: journal, Store: rows, Drafts: drafts}}
 }
 
 // lease is what the server knows. An instance's own belief may differ.
@@ -66,8 +79,8 @@ type instance struct {
 	cutOffUntil time.Duration // It cannot reach the lease until then.
 }
 
-func startInstance(w *world, number int) *instance {
-	in := &instance{world: w, parts: newParts(w, flakyLog{w}), number: number, offset: w.upTo(20 * ms)}
+func startInstance(w *world, number int, disk *memory.Engine) *instance {
+	in := &instance{world: w, parts: newParts(w, flakyLog{w}, disk), number: number, offset: w.upTo(20 * ms)}
 	w.after(w.upTo(300*ms), in.tick)
 	return in
 }
@@ -90,12 +103,16 @@ func (in *instance) tick() {
 		return
 	}
 	leased := in.now < in.leasedUntil
-	if err := in.replica.CatchUp(context.Background(), leased); err != nil && !isInjected(err) {
+	if err := in.replica.CatchUp(context.Background(), leased); err != nil && !isInjected(err) && !isIndexDamage(err) {
 		failf("lost: instance %d cannot follow the journal: %v", in.number, err)
 	} else if err == nil && leased {
 		in.takeOver()
+	} else if err == nil {
+		_ = in.replica.Tend(context.Background()) // It mends what it finds, and the next tick goes on.
 	}
 }
+
+func isIndexDamage(err error) bool { return errors.As(err, new(*store.DamageError)) }
 
 func (in *instance) renewLease() {
 	if in.lease.holder == in || in.now >= in.lease.expires {
@@ -119,7 +136,7 @@ func (in *instance) takeOver() {
 			failf("instance %d cannot begin its term: %v", in.number, err)
 		}
 		in.logf("instance %d leads from commit %d", in.number, first.Seq)
-		in.term = &term{world: in.world, host: in, core: c, number: number}
+		in.term = &term{world: in.world, host: in, core: c, number: number, firstVersion: in.replica.Index().Version}
 		in.term.wake(0)
 	})
 }

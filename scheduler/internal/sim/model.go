@@ -121,12 +121,15 @@ func (m *model) applyCommit(seq uint64, body []byte) {
 func (m *model) apply(op record.Op, content []byte, at record.Location) error {
 	r := record.NewReader(content)
 	switch op {
-	case record.OpPut, record.OpCopy:
+	case record.OpPut, record.OpCreate, record.OpCopy:
 		var rec record.Job
 		if err := rec.Decode(content); err != nil {
 			return err
 		}
-		if op == record.OpPut {
+		if j := m.jobs[string(rec.Key)]; op == record.OpCreate && j != nil {
+			failf("diverged: commit %d creates a job in place of %v", at.Commit, j)
+		}
+		if op != record.OpCopy {
 			return m.put(&rec, at.Commit)
 		}
 		m.copy(&rec, at.Commit)

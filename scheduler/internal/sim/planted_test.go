@@ -25,6 +25,7 @@ var plantedBugs = []plantedBug{
 	{"recheck", "../core/compaction.go", "c.jobs.At(h).Record != old.At", "c.jobs.At(h).Record != old.At && !BUG", "returned"},
 	{"stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h);", "func() { if !BUG { job.State = c.jobs.StateOf(h) } }();", "returned"},
 	{"recall", "../core/firing.go", "f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "BUG || f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "returned|early|lost"},
+	{"stale read", "../index/paging.go", "version < x.evictedAt", "version < x.evictedAt && !BUG", `[\w ]+`},
 	{"overlap", "../core/agenda.go", "a.flights.of(h) != nil {", "a.flights.of(h) != nil && !BUG {", "overlap|repeated|returned"},
 }
 

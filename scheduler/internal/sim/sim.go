@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
+	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
 const (
@@ -37,6 +38,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 type Report struct {
 	Steps, Commits, Answers, Firings int
 	Compactions                      int // This counts the rises of the floor.
+	Checkpoints                      int // This counts those of leaders.
 	Audits                           int // This counts the comparisons of a leader with a fresh replay.
 	Faults                           Faults
 	Hash                             uint32 // This covers the time of every event, every commit and every firing.
@@ -92,7 +94,7 @@ func (w *world) begin() {
 	w.settings = chooseSettings(w)
 	w.model, w.faults, w.workers, w.clients = newModel(w), newInjector(w), newWorkers(w), newClients(w)
 	for i := range 3 {
-		w.instances = append(w.instances, startInstance(w, i))
+		w.instances = append(w.instances, startInstance(w, i, new(memory.Engine)))
 	}
 }
 

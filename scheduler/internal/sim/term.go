@@ -17,9 +17,10 @@ var (
 // term steps one core and carries out its effects, as the scheduler's loop and performer do.
 type term struct {
 	*world
-	host   *instance
-	core   *core.Core
-	number uint64
+	host         *instance
+	core         *core.Core
+	number       uint64
+	firstVersion uint64 // This is the index's when the term began.
 
 	inbox      []core.Request
 	inputs     []core.Input
@@ -177,6 +178,7 @@ func (t *term) stop() {
 func (t *term) end(err error) {
 	t.logf("instance %d stops leading: %v", t.host.number, err)
 	t.over, t.host.term = true, nil
+	t.report.Checkpoints += int(t.host.replica.Index().Version - t.firstVersion)
 	unanswered, indexIsDurable := t.core.Close()
 	for len(t.toAnnounce) > 0 {
 		t.announce()
@@ -188,7 +190,7 @@ func (t *term) end(err error) {
 		r.Header().Done()
 	}
 	if !indexIsDurable || err != nil {
-		t.host.replica.Forget()
+		t.host.replica.Forget(err)
 	}
 	if t.stopping && t.lease.holder == t.host {
 		t.lease, t.host.leasedUntil = lease{}, 0

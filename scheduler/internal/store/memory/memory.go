@@ -18,18 +18,18 @@ type Engine struct {
 	writesLeft        int // So many succeed before writeErr applies.
 }
 
-// Fail makes reads fail until the Engine is cleared, and writes until Fail is called again. Nil is no failure.
-func (e *Engine) Fail(reads, writes error) {
+// FailReads makes reads fail until the Engine is cleared.
+func (e *Engine) FailReads(err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.readErr, e.writeErr, e.writesLeft = reads, writes, 0
+	e.readErr = err
 }
 
-// FailAfter lets so many more writes succeed.
-func (e *Engine) FailAfter(writes int, err error) {
+// FailWrites lets so many more writes succeed, and then none. A nil error ends that.
+func (e *Engine) FailWrites(after int, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.writeErr, e.writesLeft = err, writes
+	e.writeErr, e.writesLeft = err, after
 }
 
 // Get visits the value of each key that has one.
