@@ -70,8 +70,8 @@ func (j *Journal) isGone(ctx context.Context, seq uint64, missedAt time.Time) bo
 	if j.doubt == 0 {
 		return true
 	}
-	info, err := j.info(ctx)
-	return errors.As(err, new(*LostError)) || err == nil && (info.State.FirstSeq > seq || time.Since(missedAt) >= j.doubt)
+	first, _, err := j.Bounds(ctx)
+	return errors.As(err, new(*LostError)) || err == nil && (first > seq || time.Since(missedAt) >= j.doubt)
 }
 
 // readSurely returns [jetstream.ErrMsgNotFound] only for a commit that is really not there.

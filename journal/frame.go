@@ -18,6 +18,9 @@ const (
 	checksumAt  = 4
 	sequenceAt  = 8
 	frameHeader = 24
+
+	// sealVersion marks a seal, and tells a build that knows of none to upgrade.
+	sealVersion = 0x81
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -51,6 +54,25 @@ func (e *VersionError) Error() string {
 // Unreadable names the commit, which no retry will read.
 func (e *VersionError) Unreadable() uint64 { return e.Commit }
 
+// appendSeal frames the name of the part in which the journal goes on with commit seq.
+func appendSeal(frame []byte, seq, writer uint64, next string) []byte {
+	frame = appendFrame(frame, seq, writer, []byte(next))
+	frame[versionAt] = sealVersion
+	return frame
+}
+
+// openSeal returns the name that a seal holds. It is empty for anything but a sound seal.
+func openSeal(seq uint64, frame []byte) string {
+	if !isSeal(frame) || flaw(seq, frame) != "" {
+		return ""
+	}
+	return string(frame[frameHeader:])
+}
+
+func isSeal(frame []byte) bool {
+	return len(frame) > versionAt && string(frame[:versionAt]) == magic && frame[versionAt] == sealVersion
+}
+
 func appendFrame(frame []byte, seq, writer uint64, body []byte) []byte {
 	frame = append(append(frame, magic...), Version, 0, 0, 0, 0)
 	frame = binary.LittleEndian.AppendUint64(frame, seq)
@@ -62,20 +84,29 @@ func appendFrame(frame []byte, seq, writer uint64, body []byte) []byte {
 
 // openFrame returns the body of the frame that the named journal holds at seq.
 func openFrame(name string, seq uint64, frame []byte) ([]byte, error) {
-	var fault string
 	switch {
 	case len(frame) <= versionAt || string(frame[:versionAt]) != magic || frame[versionAt] == 0:
-		fault = "was not written by natsched"
+		return nil, &DamageError{Bucket(name), seq, "was not written by natsched"}
+	case isSeal(frame):
+		return nil, &DamageError{Bucket(name), seq, "is missing"}
 	case frame[versionAt] > Version:
 		return nil, &VersionError{Bucket(name), seq, int(frame[versionAt])}
-	case len(frame) < frameHeader:
-		fault = "is cut short"
-	case binary.LittleEndian.Uint32(frame[checksumAt:]) != crc32.Checksum(frame[sequenceAt:], castagnoli):
-		fault = "fails its checksum"
-	case binary.LittleEndian.Uint64(frame[sequenceAt:]) != seq:
-		fault = fmt.Sprintf("was written as commit %d", binary.LittleEndian.Uint64(frame[sequenceAt:]))
-	default:
-		return frame[frameHeader:], nil
 	}
-	return nil, &DamageError{Bucket(name), seq, fault}
+	if fault := flaw(seq, frame); fault != "" {
+		return nil, &DamageError{Bucket(name), seq, fault}
+	}
+	return frame[frameHeader:], nil
+}
+
+// flaw is empty for a frame that is as it was written at seq.
+func flaw(seq uint64, frame []byte) string {
+	switch {
+	case len(frame) < frameHeader:
+		return "is cut short"
+	case binary.LittleEndian.Uint32(frame[checksumAt:]) != crc32.Checksum(frame[sequenceAt:], castagnoli):
+		return "fails its checksum"
+	case binary.LittleEndian.Uint64(frame[sequenceAt:]) != seq:
+		return fmt.Sprintf("was written as commit %d", binary.LittleEndian.Uint64(frame[sequenceAt:]))
+	}
+	return ""
 }

@@ -1,9 +1,11 @@
-// Package journal keeps a log of opaque commits in a JetStream KV bucket.
+// Package journal keeps a log of opaque commits in JetStream KV.
 //
 // Commit n is revision n of one key. A key for each commit would cost the
 // server memory for every commit that history keeps. Each commit is framed with
 // a format version, a checksum and its writer, and is appended on condition that
 // commit n-1 is the last, which fences a writer that has been replaced.
+//
+// A journal that grows large goes on in further buckets, with the same numbering.
 package journal
 
 import (
@@ -15,7 +17,6 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -60,6 +61,8 @@ type Config struct {
 	MaxBytes, Share int64
 	// Leases is the bucket of the tenant's lease, for a new journal to record. See [LeaseBucket].
 	Leases string
+	// RollBytes is the size at which a bucket is sealed, and the journal goes on in another. Zero means 128 MiB.
+	RollBytes int64
 }
 
 func (c Config) size() jsapi.Size {
@@ -69,17 +72,32 @@ func (c Config) size() jsapi.Size {
 	}
 }
 
+// base is the configuration of a new journal's first bucket.
+func (c Config) base() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: "KV_" + Bucket(c.Name), Description: "natsched journal", Subjects: []string{keySubject(Bucket(c.Name), cryptorand.Text())},
+		MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: c.Replicas, Duplicates: duplicateWindow,
+		AllowDirect: true, DenyDelete: true, Metadata: map[string]string{leasesKey: cmp.Or(c.Leases, defaultLeases)},
+	}
+}
+
 // Journal is one log. One goroutine may append while others read.
 type Journal struct {
 	nc      *nats.Conn
 	js      jetstream.JetStream
 	log     *slog.Logger
 	cfg     Config
-	stream  jetstream.Stream
-	name    string // of the stream
-	subject string
+	created time.Time
 	writer  uint64
-	frame   []byte // Append's buffer
+
+	base    *bucket
+	chain   atomic.Pointer[chain]
+	chainMu sync.Mutex // This is held to replace the chain, and not to read it.
+
+	// These belong to Append.
+	frame       []byte
+	rollAgainAt int64 // After a roll has failed, the head must reach this size.
+	restoring   bool
 
 	maxBody atomic.Int64 // Asking the connection could wait behind a write.
 
@@ -93,9 +111,6 @@ type Journal struct {
 	warnUnsafe rate.Sometimes
 }
 
-// Bucket is the name of the KV bucket that holds the named journal.
-func Bucket(name string) string { return "natsched-jobs-" + name }
-
 // Open binds to the journal, which it creates if there is none. The connection
 // should have no reconnect buffer, or a write that timed out could be sent later.
 func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, error) {
@@ -106,12 +121,16 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, er
 	if err != nil {
 		return nil, err
 	}
-	if j.stream, err = jsapi.Limit(ctx, js, j.stream, cfg.size()); jsapi.MayPass(err) && !jsapi.IsFull(err) {
+	head, err := j.refresh(ctx, j.head())
+	if err != nil {
+		return nil, err
+	}
+	if head, err = jsapi.Limit(ctx, js, head, cfg.size()); jsapi.MayPass(err) && !jsapi.IsFull(err) {
 		return nil, err
 	} else if err != nil {
 		j.log.Warn("the journal has no byte limit and the account no stream to spare for a reserve, so a full store would stop removals too", "error", err)
 	}
-	j.space.observe(j.stream.CachedInfo())
+	j.observe(head.CachedInfo())
 	return j, nil
 }
 
@@ -119,16 +138,19 @@ func create(ctx context.Context, js jetstream.JetStream, cfg Config) (*Journal, 
 	if err := CheckNeverWritten(ctx, js, cfg); err != nil {
 		return nil, err
 	}
-	bucket := Bucket(cfg.Name)
-	stream, err := jsapi.Bind(ctx, js, jetstream.StreamConfig{
-		Name: "KV_" + bucket, Description: "natsched journal", Subjects: []string{subjectPrefix(cfg.Name) + cryptorand.Text()},
-		MaxMsgsPerSubject: keepEveryRevision, Discard: jetstream.DiscardNew, Replicas: cfg.Replicas,
-		AllowDirect: true, DenyDelete: true, Metadata: map[string]string{leasesKey: cmp.Or(cfg.Leases, defaultLeases)},
-	}, cfg.size())
+	stream, err := bindBase(ctx, js, cfg, cfg.base())
 	if err != nil {
-		return nil, fmt.Errorf("create bucket %s: %w", bucket, err)
+		return nil, err
 	}
-	return newJournal(js, cfg, stream)
+	return openWhole(ctx, js, cfg, stream)
+}
+
+func bindBase(ctx context.Context, js jetstream.JetStream, cfg Config, base jetstream.StreamConfig) (jetstream.Stream, error) {
+	stream, err := jsapi.Bind(ctx, js, base, cfg.size())
+	if err != nil {
+		return nil, fmt.Errorf("create bucket %s: %w", Bucket(cfg.Name), err)
+	}
+	return stream, nil
 }
 
 // OpenExisting is [Open] for a journal that must exist. It changes nothing.
@@ -137,28 +159,45 @@ func OpenExisting(ctx context.Context, js jetstream.JetStream, cfg Config) (*Jou
 	if err != nil {
 		return nil, fmt.Errorf("open bucket %s: %w", Bucket(cfg.Name), err)
 	}
-	return newJournal(js, cfg, stream)
+	return openWhole(ctx, js, cfg, stream)
 }
 
-func newJournal(js jetstream.JetStream, cfg Config, stream jetstream.Stream) (*Journal, error) {
+func openWhole(ctx context.Context, js jetstream.JetStream, cfg Config, base jetstream.Stream) (*Journal, error) {
+	if base.CachedInfo().Config.Metadata[restoringKey] != "" {
+		return nil, &UnfinishedError{Bucket(cfg.Name)}
+	}
+	return newJournal(ctx, js, cfg, base)
+}
+
+func newJournal(ctx context.Context, js jetstream.JetStream, cfg Config, base jetstream.Stream) (*Journal, error) {
 	if cfg.Witness == nil {
 		cfg.Witness = noWitness{}
 	}
+	info := base.CachedInfo()
 	j := &Journal{
-		nc: js.Conn(), js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()), stream: stream,
-		name: "KV_" + Bucket(cfg.Name), writer: rand.Uint64(), warnUnsafe: rate.Sometimes{Interval: time.Minute},
+		nc: js.Conn(), js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()), created: info.Created, replicas: info.Config.Replicas,
+		base: &bucket{name: Bucket(cfg.Name), first: 1}, writer: rand.Uint64(), warnUnsafe: rate.Sometimes{Interval: time.Minute},
 	}
-	info := j.stream.CachedInfo()
-	if fault := j.unsafeSetting(&info.Config); fault != "" {
-		return nil, &UnsafeError{Stream: j.name, Fault: fault}
+	j.base.info.Store(info)
+	if err := j.base.checkSettings(); err != nil {
+		return nil, err
 	}
-	j.subject = info.Config.Subjects[0]
+	j.base.subject = info.Config.Subjects[0]
 	j.written.seen = info.TimeStamp
-	j.noteLargestMessage(info)
-	if j.replicas = info.Config.Replicas; j.replicas > 1 {
-		j.doubt = deposedFor
+	j.chain.Store(&chain{buckets: []*bucket{j.base}})
+	if err := j.loadChain(ctx, nil); err != nil {
+		return nil, err
 	}
-	j.space.observe(info)
+	for _, b := range j.chain.Load().buckets {
+		if err := b.checkSettings(); err != nil {
+			return nil, err
+		}
+		replicas := b.info.Load().Config.Replicas
+		if j.replicas = min(j.replicas, replicas); replicas > 1 {
+			j.doubt = deposedFor
+		}
+	}
+	j.observe(j.head().info.Load())
 	return j, nil
 }
 
@@ -172,56 +211,11 @@ func (e *ReplacedError) Error() string {
 // Unreadable says that no commit will be read again.
 func (*ReplacedError) Unreadable() uint64 { return math.MaxUint64 }
 
-// UnsafeError reports a stream setting under which jobs could be lost.
-type UnsafeError struct{ Stream, Fault string }
-
-func (e *UnsafeError) Error() string {
-	return fmt.Sprintf("stream %s could lose jobs: it %s (see nats stream edit)", e.Stream, e.Fault)
-}
-
-// Lossy says how a stream could drop a message that it has acknowledged. It
-// is empty if the stream cannot.
-func Lossy(cfg *jetstream.StreamConfig) string {
-	switch {
-	case cfg.Storage != jetstream.FileStorage:
-		return "is kept in memory; use file storage"
-	case cfg.PersistMode == jetstream.AsyncPersistMode:
-		return "acknowledges before it writes; use the default persist mode"
-	case cfg.Retention != jetstream.LimitsPolicy:
-		return "drops what no consumer wants; use limits retention"
-	case cfg.MaxAge > 0:
-		return fmt.Sprintf("drops messages after %s; remove the age limit", cfg.MaxAge)
-	case cfg.MaxMsgsPerSubject > 0 && cfg.MaxMsgsPerSubject < 1<<50:
-		return fmt.Sprintf("keeps only %d messages a subject; remove that limit", cfg.MaxMsgsPerSubject)
-	case (cfg.MaxBytes > 0 || cfg.MaxMsgs > 0) && cfg.Discard != jetstream.DiscardNew:
-		return "drops old messages at its limit; set its discard policy to new"
-	}
-	return ""
-}
-
-func (j *Journal) unsafeSetting(cfg *jetstream.StreamConfig) string {
-	switch {
-	case Lossy(cfg) != "":
-		return Lossy(cfg)
-	case cfg.MaxMsgs > 0:
-		return fmt.Sprintf("holds at most %d commits; remove the count limit", cfg.MaxMsgs)
-	case cfg.Sealed || cfg.DenyPurge || cfg.NoAck || cfg.Mirror != nil || len(cfg.Sources) > 0:
-		return "is sealed, unacknowledged, closed to purges or fed by another stream; undo that"
-	case cfg.MaxMsgSize > 0 && cfg.MaxMsgSize < leastMessage:
-		return fmt.Sprintf("takes messages of only %d bytes; allow %d or more", cfg.MaxMsgSize, leastMessage)
-	case len(cfg.Subjects) != 1 || !strings.HasPrefix(cfg.Subjects[0], subjectPrefix(j.cfg.Name)) || strings.ContainsAny(cfg.Subjects[0], "*>"):
-		return fmt.Sprintf("takes messages that are not commits; give it the one subject %s<random letters>", subjectPrefix(j.cfg.Name))
-	case !cfg.AllowDirect:
-		return "does not allow direct gets; allow them"
-	}
-	return ""
-}
-
-func subjectPrefix(name string) string { return "$KV." + Bucket(name) + "." + keyPrefix }
-
 // Secret is the random part of the journal's key, which only those who may read
 // the stream's configuration know.
-func (j *Journal) Secret() string { return strings.TrimPrefix(j.subject, subjectPrefix(j.cfg.Name)) }
+func (j *Journal) Secret() string {
+	return strings.TrimPrefix(j.base.subject, keySubject(j.base.name, ""))
+}
 
 // MaxBody is the size of the largest commit. It follows the server's max_payload.
 func (j *Journal) MaxBody() int { return int(j.maxBody.Load()) }
@@ -235,51 +229,66 @@ func (j *Journal) noteLargestMessage(info *jetstream.StreamInfo) {
 }
 
 // Created is when the bucket was created or restored.
-func (j *Journal) Created() time.Time { return j.stream.CachedInfo().Created }
+func (j *Journal) Created() time.Time { return j.created }
 
 // Replicas is how many copies of the journal the cluster keeps.
 func (j *Journal) Replicas() int { return j.replicas }
 
+// Streams names the streams that hold the journal, oldest first.
+func (j *Journal) Streams() (names []string) {
+	for _, b := range j.chain.Load().buckets {
+		names = append(names, b.stream())
+	}
+	return names
+}
+
 // Bounds asks the stream's leader for the first and last commits. For a
 // journal that was never written, they are 1 and 0.
 func (j *Journal) Bounds(ctx context.Context) (first, last uint64, err error) {
-	info, err := j.info(ctx)
+	end, err := j.info(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
-	return max(info.State.FirstSeq, 1), info.State.LastSeq, nil
+	return j.chain.Load().oldest().firstKept(), end.last, nil
 }
 
-func (j *Journal) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+// info finds the journal's end, and checks it against the commits known to have been written.
+func (j *Journal) info(ctx context.Context) (ending, error) {
+	j.followTrims(ctx)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	known, _ := j.written.mark()
-	// A handle of its own, since Stream.Info is not safe beside other calls.
-	stream, err := j.js.Stream(ctx, j.name)
+	end, err := j.findEnd(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the state of %s: %w", j.name, err)
+		return end, err
 	}
-	info := stream.CachedInfo()
-	if !slices.Contains(info.Config.Subjects, j.subject) {
-		return nil, &ReplacedError{Bucket(j.cfg.Name)}
-	}
-	if err := jsapi.CheckLeader(info); err != nil {
-		return nil, err
-	}
-	if err := j.written.check(info, known, j.doubt); errors.Is(err, errLost) {
-		return nil, &LostError{Bucket(j.cfg.Name), info.State.LastSeq + 1, known}
+	// Only a new base means that the journal was restored.
+	whole := *end.info
+	whole.Created, whole.State.LastSeq = j.base.info.Load().Created, end.last
+	if err := j.written.check(&whole, known, j.doubt); errors.Is(err, errLost) {
+		return end, &LostError{Bucket(j.cfg.Name), end.last + 1, known}
 	} else if err != nil {
-		return nil, fmt.Errorf("read the state of %s: %w", j.name, err)
+		return end, fmt.Errorf("read the state of %s: %w", end.head.stream(), err)
 	}
-	j.withSpace(func(s *space) { s.observe(info) })
-	j.noteLargestMessage(info)
-	return info, nil
+	j.observe(end.info)
+	return end, nil
 }
 
-// Destroy deletes the journal and every job in it.
-func (j *Journal) Destroy(ctx context.Context) error {
-	if err := j.js.DeleteStream(ctx, j.name); err != nil {
-		return err
+// followTrims finds how far the leader has trimmed the sealed buckets. Taking over
+// needs only the head, so one that does not answer is left as it was last seen.
+func (j *Journal) followTrims(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout/3)
+	defer cancel()
+	for {
+		c := j.chain.Load()
+		oldest := c.oldest()
+		if oldest == c.head() {
+			return
+		}
+		if _, err := j.refresh(ctx, oldest); isAbsent(err) && oldest != j.base {
+			j.forget(oldest)
+		} else if err != nil || c.oldest() == oldest {
+			return
+		}
 	}
-	return Accept(ctx, j.cfg.Witness)
 }

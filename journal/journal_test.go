@@ -142,7 +142,7 @@ func TestSubscribersReplyIsNotAnAck(t *testing.T) {
 	Check(j.Destroy(t.Context()))
 	ctx, giveUp := context.WithCancel(t.Context())
 	tries := 0
-	Must(nc.Subscribe(j.subject, func(msg *nats.Msg) {
+	Must(nc.Subscribe(j.base.subject, func(msg *nats.Msg) {
 		_ = msg.Respond([]byte(`{"stream":"OTHER","seq":1}`))
 		if tries++; tries == 2 {
 			giveUp()
@@ -159,11 +159,11 @@ func TestServerThatIsBehindIsNotBelievedAtOnce(t *testing.T) {
 	j.doubt = time.Hour
 	appendAll(t, j, "a", "b")
 	restore := func(seq uint64, body string) {
-		Must(j.js.Publish(t.Context(), j.subject, appendFrame(nil, seq, j.writer, []byte(body))))
+		Must(j.js.Publish(t.Context(), j.base.subject, appendFrame(nil, seq, j.writer, []byte(body))))
 	}
 	fallBehind := func() {
 		Check(j.Destroy(t.Context()))
-		Must(j.js.CreateStream(t.Context(), j.stream.CachedInfo().Config))
+		Must(j.js.CreateStream(t.Context(), j.base.info.Load().Config))
 		j.written.seen = time.Now() // A deposed leader has the same stream, and not a restored one.
 		restore(1, "a")
 	}
@@ -235,7 +235,7 @@ func TestScanStopsAtDamage(t *testing.T) {
 		appendAll(t, j, "before")
 		_, seq, _ = j.Bounds(t.Context())
 		seq++
-		Must(j.js.Publish(t.Context(), j.subject, frame()))
+		Must(j.js.Publish(t.Context(), j.base.subject, frame()))
 		appendAll(t, j, "after")
 		var visited []string
 		err := j.Scan(t.Context(), seq-1, seq+1, func(_ uint64, body []byte) error { visited = append(visited, string(body)); return nil })
@@ -268,7 +268,7 @@ func TestTrim(t *testing.T) {
 
 func TestUnsafeSettingsAreRefused(t *testing.T) {
 	j := openAt(t, startServer(t))
-	safe := j.stream.CachedInfo().Config
+	safe := j.base.info.Load().Config
 	type config = jetstream.StreamConfig
 	for mention, spoil := range map[string]func(*config){
 		"memory":         func(c *config) { c.Storage = jetstream.MemoryStorage },
@@ -282,7 +282,7 @@ func TestUnsafeSettingsAreRefused(t *testing.T) {
 		"direct gets":    func(c *config) { c.AllowDirect = false },
 		"1024 bytes":     func(c *config) { c.MaxMsgSize = 1024 },
 		"not commits":    func(c *config) { c.Subjects = []string{"other"} },
-		"one subject":    func(c *config) { c.Subjects = []string{subjectPrefix(j.cfg.Name) + ">"} },
+		"one subject":    func(c *config) { c.Subjects = []string{keySubject(Bucket(j.cfg.Name), "") + ">"} },
 	} {
 		cfg := safe
 		spoil(&cfg)

@@ -63,30 +63,35 @@ func (j *Journal) Verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	info, err := j.settledInfo(ctx)
+	end, err := j.settledInfo(ctx)
 	if err != nil {
 		return err
 	}
-	if info.Created.UnixNano() > known.Seen {
+	if j.base.info.Load().Created.UnixNano() > known.Seen {
 		known = mark{outdated: true}
 	}
 	if known.Accepted {
+		if end.missing != nil {
+			return j.createPart(ctx, end.head, end.missing)
+		}
 		return nil
 	}
+	lost := known.Last <= end.last && end.missing != nil
 	// The report alone would also refuse a torn write that nobody was promised, or a replica that has caught up.
-	if last := info.State.LastSeq; known.outdated && known.Last <= last && j.replicas == 1 {
+	if known.outdated && known.Last <= end.last && j.replicas == 1 && !lost {
 		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 		defer cancel()
-		state, err := jsapi.ReadLoss(ctx, j.js, j.name)
+		state, err := jsapi.ReadLoss(ctx, j.js, end.head.stream())
 		if err != nil {
-			return fmt.Errorf("read the state of %s: %w", j.name, err)
+			return fmt.Errorf("read the state of %s: %w", end.head.stream(), err)
 		}
-		if state.Lost.Bytes > 0 {
-			known = j.markAt(last + 1)
-			// The server forgets its report when it restarts.
-			if err := j.cfg.Witness.save(ctx, known); err != nil {
-				j.log.Warn("cannot note the loss, so it will go unnoticed once NATS has restarted", "error", err)
-			}
+		lost = state.Lost.Bytes > 0
+	}
+	if lost {
+		known = j.markAt(end.last + 1)
+		// The server forgets its report when it restarts, and only a mark can be accepted.
+		if err := j.cfg.Witness.save(ctx, known); err != nil {
+			j.log.Warn("cannot note the loss, so it may go unnoticed once NATS has restarted", "error", err)
 		}
 	}
 	j.written.raise(known.Last)
@@ -95,14 +100,14 @@ func (j *Journal) Verify(ctx context.Context) error {
 }
 
 // settledInfo waits out a server that may only be behind.
-func (j *Journal) settledInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
+func (j *Journal) settledInfo(ctx context.Context) (ending, error) {
 	for {
-		info, err := j.info(ctx)
+		end, err := j.info(ctx)
 		if !errors.Is(err, errBehind) {
-			return info, err
+			return end, err
 		}
 		if !sleep.For(ctx, retryPause) {
-			return nil, errors.Join(err, ctx.Err())
+			return end, errors.Join(err, ctx.Err())
 		}
 	}
 }

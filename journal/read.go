@@ -58,7 +58,7 @@ func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq
 // askForBatch need not report a failure: the batch then comes back empty.
 func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) {
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, from, min(through-from+1, batchCommits), batchBytes)
-	_ = j.nc.PublishRequest(jsapi.Subject(j.js, "DIRECT.GET."+j.name), replies.Subject, request)
+	_ = j.nc.PublishRequest(jsapi.Subject(j.js, "DIRECT.GET."+j.chain.Load().holding(from).stream()), replies.Subject, request)
 }
 
 // takeBatch returns the sound commits that follow on from seq without a gap.
@@ -92,9 +92,25 @@ func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
 	return openFrame(j.cfg.Name, seq, frame)
 }
 
+// readFromLeader looks for a new head before it takes a commit for missing.
 func (j *Journal) readFromLeader(ctx context.Context, seq uint64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	msg, err := jsapi.ReadFromLeader(ctx, j.js, j.name, jsapi.Query{Sequence: seq})
-	return msg.Data, err
+	for {
+		c := j.chain.Load()
+		b := c.holding(seq)
+		msg, err := jsapi.ReadFromLeader(ctx, j.js, b.stream(), jsapi.Query{Sequence: seq})
+		if isAbsent(err) && b != j.base || err == nil && isSeal(msg.Data) {
+			err = jetstream.ErrMsgNotFound
+		}
+		if !errors.Is(err, jetstream.ErrMsgNotFound) || b != c.head() || seq <= b.unsealed.Load() {
+			return msg.Data, err
+		}
+		if _, endErr := j.findEnd(ctx); endErr != nil {
+			return nil, endErr
+		}
+		if j.chain.Load().holding(seq) == b {
+			return nil, err
+		}
+	}
 }

@@ -169,8 +169,8 @@ func TestReplicasThatDisagreeAreFoundAndMended(t *testing.T) {
 	j := c.open()
 	appendAll(t, j, "<1>", "<2>", "<3>", "<4>")
 	Eventually(t, "the replicas agree", func() bool { return j.CheckReplicas(c.soon()) == nil })
-	c.spoil(0, j.subject, 2)
-	c.spoil(1, j.subject, 3)
+	c.spoil(0, j.base.subject, 2)
+	c.spoil(1, j.base.subject, 3)
 	Eventually(t, "the replicas are found to disagree", func() bool {
 		err := j.CheckReplicas(c.soon())
 		if err == nil {
@@ -182,7 +182,7 @@ func TestReplicasThatDisagreeAreFoundAndMended(t *testing.T) {
 
 	c.lead(2)
 	for _, replicas := range []int{1, 3} {
-		cfg := j.stream.CachedInfo().Config
+		cfg := j.base.info.Load().Config
 		cfg.Replicas = replicas
 		Eventually(t, "the stream is scaled", func() bool {
 			stream, err := c.js.UpdateStream(c.soon(), cfg)

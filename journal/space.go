@@ -1,8 +1,6 @@
 package journal
 
 import (
-	"context"
-	"fmt"
 	"math"
 	"time"
 
@@ -20,7 +18,8 @@ const (
 // removals and compaction too, so adds must stop before it fills.
 type space struct {
 	stored int64
-	limit  int64 // the bucket's own; zero for none
+	sealed int64 // the share of stored that is not in the head
+	limit  int64 // on stored; zero for none
 
 	diskFree, diskHeadroom int64 // zero where the disk cannot be seen
 
@@ -32,8 +31,18 @@ type space struct {
 	fullAt, released int64
 }
 
-func (s *space) observe(info *jetstream.StreamInfo) {
-	s.stored, s.limit = int64(info.State.Bytes), max(info.Config.MaxBytes, 0)
+// observe takes a report of the head. A byte limit on the base holds for all buckets together.
+func (j *Journal) observe(head *jetstream.StreamInfo) {
+	c := j.chain.Load()
+	if head.Config.Name != c.head().stream() {
+		return // The journal has rolled since.
+	}
+	sealed, limit := c.sealedBytes(), max(j.base.info.Load().Config.MaxBytes, 0)
+	if own := head.Config.MaxBytes; own > 0 {
+		limit = sealed + own
+	}
+	j.withSpace(func(s *space) { s.stored, s.sealed, s.limit = sealed+int64(head.State.Bytes), sealed, limit })
+	j.noteLargestMessage(head)
 }
 
 func (j *Journal) withSpace(use func(*space)) {
@@ -81,25 +90,4 @@ func (j *Journal) Room() (stored, free, headroom int64) {
 		}
 	})
 	return stored, free, headroom
-}
-
-// Trim drops the commits before one, and returns the first that is left. The
-// writer should call it every few seconds, since it also refreshes [Journal.Room].
-func (j *Journal) Trim(ctx context.Context, before uint64) (first uint64, err error) {
-	info, err := j.info(ctx)
-	if err == nil && before > max(info.State.FirstSeq, 1) {
-		purgeCtx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		if err = j.stream.Purge(purgeCtx, jetstream.WithPurgeSequence(before)); err == nil {
-			info, err = j.info(ctx)
-		}
-	}
-	if err != nil {
-		return 0, fmt.Errorf("trim the journal: %w", err)
-	}
-	j.measureDisk()
-	if fault := j.unsafeSetting(&info.Config); fault != "" {
-		j.warnUnsafe.Do(func() { j.log.Error((&UnsafeError{Stream: j.name, Fault: fault}).Error()) })
-	}
-	return max(info.State.FirstSeq, 1), nil
 }

@@ -26,6 +26,7 @@ const (
 	streamOffline      jetstream.ErrorCode = 10118
 	noSuchTier         jetstream.ErrorCode = 10120
 	duplicateInFlight  jetstream.ErrorCode = 10158
+	WriteInFlight      jetstream.ErrorCode = 10164
 	tooManyRequests    jetstream.ErrorCode = 10167
 )
 
