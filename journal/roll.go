@@ -74,26 +74,13 @@ func (j *Journal) prepare(ctx context.Context, head, part *bucket) error {
 	} else if limits.Streams > 0 || limits.BytesRequired {
 		return errFewStreams
 	}
-	if err := j.checkPermitted(part); err != nil {
+	// A denial is logged, so the probe leaves the secret out.
+	if err := jsapi.CheckPermitted(j.nc, jsapi.KeySubject(j.js, keySubject(part.name, "probe"))); err != nil {
 		return err
 	}
 	err := j.createPart(ctx, head, part)
 	j.changeChain(func(c *chain) { c.strays = append(c.strays, part) })
 	return err
-}
-
-// checkPermitted publishes to a part that does not exist yet. A request that is
-// forbidden gets no answer, so waiting for one would hold up the commit.
-func (j *Journal) checkPermitted(part *bucket) error {
-	before := j.nc.LastError()
-	// The key is a secret, and a denial is logged.
-	if err := cmp.Or(j.nc.Publish(jsapi.KeySubject(j.js, keySubject(part.name, "probe")), nil), j.nc.FlushTimeout(requestTimeout)); err != nil {
-		return err
-	}
-	if denial := jsapi.DeniedSince(j.nc, before); denial.Publish {
-		return fmt.Errorf("NATS permissions do not let this user publish to %s", denial.Subject)
-	}
-	return nil
 }
 
 // createPart gives a part the settings of the head, and one message before its

@@ -123,7 +123,7 @@ func (t *tenant) open(ctx context.Context) error {
 	t.Logger.Info(durability(t.commits.Replicas(), s.cfg.Synced), "replicas", t.commits.Replicas())
 	if asked := cmp.Or(s.cfg.Replicas, s.locker.Replicas()); t.commits.Replicas() < asked {
 		t.Logger.Warn("the journal has fewer replicas than asked for, and is left as it is: raise them with nats stream edit",
-			"stream", "KV_"+journal.Bucket(t.Name), "asked", asked)
+			"streams", t.commits.Streams(), "asked", asked)
 	}
 	t.isOpen.Store(true)
 	return t.AnswerPings()

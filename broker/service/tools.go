@@ -31,3 +31,11 @@ func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant strin
 func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, log *slog.Logger) {
 	gateway.ReportIntakeLoss(ctx, js, tenant, 0, log)
 }
+
+// IntakeStream names the stream that holds a tenant's submissions.
+func IntakeStream(tenant string) string { return gateway.IntakeStream(tenant) }
+
+// HasWaitingSubmissions reports whether a tenant has submissions after the last that its journal has taken.
+func HasWaitingSubmissions(ctx context.Context, js jetstream.JetStream, tenant string, taken scheduler.IntakePosition) (bool, error) {
+	return gateway.HasWaiting(ctx, js, tenant, taken)
+}

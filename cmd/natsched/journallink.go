@@ -29,7 +29,10 @@ type journalSession struct {
 	session
 	connection        dial.Settings
 	store, natsConfig string
+	createsStore      bool
 
+	disk    func() (free, size int64, err error) // This is nil unless the server is embedded.
+	leases  string
 	js      jetstream.JetStream
 	witness journal.Witness
 	journal *journal.Journal // This is nil if it is gone.
@@ -39,6 +42,20 @@ type journalSession struct {
 // withJournal makes cmd a verb that works on a journal which has just been surveyed.
 func withJournal(cmd *cobra.Command, verb func(ctx context.Context, j *journalSession, args []string) error) *cobra.Command {
 	var j journalSession
+	return j.command(cmd, func(ctx context.Context, args []string) error {
+		return j.connected(ctx, func() error {
+			// A journal that is gone can only be accepted as such.
+			err := j.read(ctx)
+			if err == nil || cmd.Name() == "accept" && errors.As(err, new(*journal.GoneError)) {
+				return verb(ctx, &j, args)
+			}
+			return err
+		})
+	})
+}
+
+// command gives cmd the flags that say where a journal is. The verb's context ends at the first signal.
+func (j *journalSession) command(cmd *cobra.Command, verb func(ctx context.Context, args []string) error) *cobra.Command {
 	bindConnection(cmd, &j.connection)
 	bindTenant(cmd, &j.tenant)
 	j.bind(cmd)
@@ -52,25 +69,27 @@ func withJournal(cmd *cobra.Command, verb func(ctx context.Context, j *journalSe
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
-		disconnect, err := j.connect()
-		if err != nil {
-			return err
-		}
-		defer disconnect()
-		if err = j.findWitness(ctx); err != nil {
-			return err
-		}
-		defer j.witness.Close()
-		// A journal that is gone can only be accepted as such.
-		if err = j.read(ctx); err == nil || cmd.Name() == "accept" && errors.As(err, new(*journal.GoneError)) {
-			err = verb(ctx, &j, args)
-		}
+		err := verb(ctx, args)
 		if err != nil && ctx.Err() != nil {
 			return &exitError{exitInterrupted, fmt.Errorf("interrupted: %w", err)}
 		}
 		return err
 	}
 	return cmd
+}
+
+// connected calls use with JetStream and the witness at hand.
+func (j *journalSession) connected(ctx context.Context, use func() error) error {
+	disconnect, err := j.connect()
+	if err != nil {
+		return err
+	}
+	defer disconnect()
+	if err = j.findWitness(ctx); err != nil {
+		return err
+	}
+	defer j.witness.Close()
+	return use()
 }
 
 func (j *journalSession) connect() (disconnect func(), err error) {
@@ -95,7 +114,7 @@ func (j *journalSession) openStore() (disconnect func(), err error) {
 		}
 	}
 	// Starting a server would make a store out of a mistyped name.
-	if _, err := os.Stat(filepath.Join(j.store, "jetstream")); err != nil {
+	if _, err := os.Stat(filepath.Join(j.store, "jetstream")); err != nil && !j.createsStore {
 		return nil, fmt.Errorf("%s is not a store that keeps jobs (%w): name one with --store, or a NATS server with --server", j.store, errors.Unwrap(err))
 	}
 	if account := j.otherAccount(); account != "" && j.natsConfig == "" {
@@ -118,6 +137,7 @@ func (j *journalSession) openStore() (disconnect func(), err error) {
 		server.Shutdown()
 		return nil, err
 	}
+	j.disk = server.Disk
 	return server.Shutdown, nil
 }
 
@@ -146,15 +166,14 @@ func (j *journalSession) findWitness(ctx context.Context) (err error) {
 	if j.js, err = j.connection.JetStream(j.nc); err != nil {
 		return err
 	}
-	leases, err := journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0)
-	if err != nil {
+	if j.leases, err = journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0); err != nil {
 		return jsapi.NameDomain(j.js, err)
 	}
-	j.witness = journal.NewWitness(j.js, journal.WitnessConfig{Name: j.tenant, Bucket: leases, Dir: j.store, Logger: j.log})
+	j.witness = journal.NewWitness(j.js, journal.WitnessConfig{Name: j.tenant, Bucket: j.leases, Dir: j.store, Logger: j.log})
 	return nil
 }
 
-func (j *journalSession) read(ctx context.Context) (err error) {
+func (j *journalSession) open(ctx context.Context) (err error) {
 	// The server's report ends with it, so with --store nobody else would see it.
 	reporting, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -162,7 +181,12 @@ func (j *journalSession) read(ctx context.Context) (err error) {
 	cfg := journal.Config{Name: j.tenant, Logger: j.log, Witness: j.witness}
 	if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))
-	} else if err != nil {
+	}
+	return err
+}
+
+func (j *journalSession) read(ctx context.Context) (err error) {
+	if err := j.open(ctx); err != nil {
 		return err
 	}
 	if j.survey, err = scheduler.Inspect(ctx, j.journal); err != nil {

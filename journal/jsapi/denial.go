@@ -1,9 +1,12 @@
 package jsapi
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -37,4 +40,17 @@ func DeniedSince(nc *nats.Conn, before error) Denial {
 		return DenialIn(last)
 	}
 	return Denial{}
+}
+
+// CheckPermitted publishes an empty message to a subject that nothing listens on. That
+// shows a denial at once, whereas a request that is forbidden only times out.
+func CheckPermitted(nc *nats.Conn, subject string) error {
+	before := nc.LastError()
+	if err := cmp.Or(nc.Publish(subject, nil), nc.FlushTimeout(5*time.Second)); err != nil {
+		return err
+	}
+	if DeniedSince(nc, before).Subject == subject {
+		return fmt.Errorf("NATS permissions do not let this user publish to %s", subject)
+	}
+	return nil
 }

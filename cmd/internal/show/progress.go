@@ -35,12 +35,15 @@ func NewProgress(w io.Writer) *Progress {
 }
 
 // Report says that so many jobs have been through a step. A total of zero is unknown.
-func (p *Progress) Report(step string, done, total int) {
+func (p *Progress) Report(step string, done, total int) { p.ReportOf(step, "job", done, total) }
+
+// ReportOf is [Progress.Report] for things other than jobs.
+func (p *Progress) ReportOf(step, noun string, done, total int) {
 	if time.Since(p.last) < p.every {
 		return
 	}
 	p.last = time.Now()
-	line := step + " " + Count(done, "job")
+	line := step + " " + Count(done, noun)
 	if total > 0 {
 		line += fmt.Sprintf(" (%d%%)", min(100, done*100/total))
 	}
