@@ -159,7 +159,7 @@ It refuses while the journal's replicas disagree, or are not all current.`,
 func (j *journalSession) checkUnserved() error {
 	switch _, err := j.nc.Request(payload.PingSubject(j.tenant), nil, 2*time.Second); {
 	case err == nil:
-		return fmt.Errorf("an instance still serves tenant %s: if it leads, try 'natsched export' on it; then stop it", j.tenant)
+		return fmt.Errorf("an instance still serves tenant %s: stop it, after 'natsched export' if you want the jobs that it has", j.tenant)
 	case !errors.Is(err, nats.ErrNoResponders):
 		return fmt.Errorf("cannot tell whether an instance still serves tenant %s (%w): stop them all, and try again", j.tenant, err)
 	}
