@@ -31,6 +31,9 @@ const (
 	FieldAck        Field = "ack"
 	FieldAttempts   Field = "attempts"
 	FieldBackoff    Field = "backoff"
+	FieldKey        Field = "key"
+	FieldPriority   Field = "priority"
+	FieldTags       Field = "tags"
 	FieldMethod     Field = "method"
 	FieldIfExists   Field = "if_exists"
 )
@@ -52,7 +55,9 @@ const (
 type field struct {
 	name   Field
 	header string
-	bare   bool                      // JSON holds it without quotes
+	bare   bool                      // JSON holds it without quotes.
+	list   bool                      // Its text has commas between items, and JSON may give it as an array.
+	array  bool                      // JSON is written as an array too.
 	set    func(*Spec, string) error // The text is trimmed and not empty.
 	get    func(*Spec) string        // It returns "" if the field is not set.
 	clear  func(*Spec)
@@ -79,7 +84,10 @@ var fields = [...]field{
 	durationField(FieldJitter, "Sched-Jitter", 0, func(s *Spec) *time.Duration { return &s.Jitter }),
 	durationField(FieldAck, "Sched-Ack", time.Millisecond, func(s *Spec) *time.Duration { return &s.Ack }),
 	countField(FieldAttempts, "Sched-Attempts", func(s *Spec) *int { return &s.Attempts }),
-	durationField(FieldBackoff, "Sched-Backoff", time.Millisecond, func(s *Spec) *time.Duration { return &s.Backoff }),
+	backoffField(),
+	textField(FieldKey, "Sched-Key", func(s *Spec) *string { return &s.Key }, tidyKey),
+	priorityField(),
+	tagsField(),
 	keywordField(FieldMethod, "Sched-Method", func(s *Spec) *string { return &s.Method }, "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"),
 	keywordField(FieldIfExists, "Sched-If-Exists", func(s *Spec) *IfExists { return &s.IfExists }, IfExistsReplace, IfExistsKeep, IfExistsFail),
 }

@@ -20,6 +20,10 @@ const (
 	HeaderFiredAttempt = "Sched-Fired-Attempt" // when over 1
 	HeaderFiredMissed  = "Sched-Fired-Missed"  // when over 0
 	HeaderFiredAck     = "Sched-Fired-Ack"     // when a reply is awaited: for how long
+	HeaderFiredLast    = "Sched-Fired-Last"    // "true" on the last attempt
+	HeaderFiredZone    = "Sched-Fired-Zone"    // when the job has one
+	HeaderFiredKey     = "Sched-Fired-Key"     // when the job has one
+	HeaderFiredTags    = "Sched-Fired-Tags"    // when the job has any, with commas between
 )
 
 // Headers of a failed reply, from the scheduler or from a worker.
@@ -31,11 +35,15 @@ const (
 // HeaderReply lets a worker's reply say more than done or failed.
 const HeaderReply = "Sched-Reply"
 
+// HeaderRetryAfter says when to send a firing again, after a failure or a snooze.
+const HeaderRetryAfter = "Retry-After"
+
 // Values of [HeaderReply].
 const (
 	ReplyWorking  = "working"  // not done yet: start the time to confirm afresh
 	ReplyReturned = "returned" // not begun: send it again, and count no attempt
 	ReplyDead     = "dead"     // failed for good: do not retry; HeaderError says why
+	ReplySnooze   = "snooze"   // not now: send it again after HeaderRetryAfter, and count no attempt
 	ReplyObserved = "observed" // done, by a subscriber with its own copy: a worker's failure still counts
 )
 

@@ -13,6 +13,7 @@ type State string
 // A job that is due and has no subscriber is held. A dead firing is a record of its own.
 const (
 	StatePending  State = "pending"
+	StateRunning  State = "running"
 	StateHeld     State = "held"
 	StateRetrying State = "retrying"
 	StatePaused   State = "paused"
@@ -21,7 +22,7 @@ const (
 
 // States lists every state.
 func States() []State {
-	return []State{StatePending, StateHeld, StateRetrying, StatePaused, StateDead}
+	return []State{StatePending, StateRunning, StateHeld, StateRetrying, StatePaused, StateDead}
 }
 
 func (s *State) tidy() error {

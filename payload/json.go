@@ -113,6 +113,17 @@ func scalarText(value json.RawMessage) string {
 	return text
 }
 
+// joinedItems turns an array into the text that a header would give. It is nil for an empty one.
+func joinedItems(f *field, array json.RawMessage) (json.RawMessage, error) {
+	var items []string
+	if json.Unmarshal(array, &items) != nil || slices.ContainsFunc(items, func(item string) bool { return strings.Contains(item, ",") }) {
+		return nil, Invalid(f.name, "is not a list of texts without commas")
+	} else if len(items) == 0 {
+		return nil, nil
+	}
+	return json.Marshal(strings.Join(items, ","))
+}
+
 // take removes a member, and returns it unless it is absent or null.
 func (o object) take(name Field) (json.RawMessage, bool) {
 	value, ok := o[string(name)]
@@ -126,6 +137,13 @@ func (o object) takeSpec() (spec Spec, err error) {
 		value, ok := o.take(fields[i].name)
 		if !ok {
 			continue
+		}
+		if value[0] == '[' && fields[i].list {
+			if value, err = joinedItems(&fields[i], value); err != nil {
+				return spec, err
+			} else if value == nil {
+				continue
+			}
 		}
 		if value[0] == '{' || value[0] == '[' {
 			return spec, Invalid(fields[i].name, "is a JSON object or list: give one value")
@@ -169,6 +187,9 @@ func encodeWithSpec(spec *Spec, rest any) ([]byte, error) {
 	for i := range fields {
 		if text := fields[i].get(spec); text != "" && fields[i].bare {
 			out = append(out.member(string(fields[i].name)), text...)
+		} else if text != "" && fields[i].array {
+			items, _ := json.Marshal(strings.Split(text, ",")) // Text always encodes.
+			out = append(out.member(string(fields[i].name)), items...)
 		} else {
 			out = out.text(string(fields[i].name), text)
 		}

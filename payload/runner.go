@@ -11,6 +11,7 @@ import (
 // Windows: how many firings may be under way at once.
 const (
 	DefaultMaxInFlight = 256
+	DefaultMaxCalls    = 64 // This is for a callback's host.
 	MaxMaxInFlight     = 16384
 )
 
@@ -18,32 +19,52 @@ const (
 const (
 	FieldMaxInFlight Field = "max_in_flight"
 	FieldRate        Field = "rate"
+	FieldMaxPerKey   Field = "max_per_key"
+	FieldRatePerKey  Field = "rate_per_key"
 )
 
 // Runner says that the subscribers of some subjects confirm their firings.
-// Where several runners match a subject, the narrowest applies.
+// Where several match a subject, the limits of all apply, and the narrowest gives the time to confirm.
 type Runner struct {
-	Target      string   `json:"target"`                  // wildcards allowed
+	Target      string   `json:"target"`                  // wildcards allowed; or a callback's host, as in https://example.com
 	Ack         Duration `json:"ack,omitempty"`           // zero means DefaultAck
 	MaxInFlight int      `json:"max_in_flight,omitempty"` // over all its subjects; zero means DefaultMaxInFlight
 	Rate        float64  `json:"rate,omitempty"`          // most firings a second; zero means no limit
+	MaxPerKey   int      `json:"max_per_key,omitempty"`   // firings of one key at once; zero means 1
+	RatePerKey  float64  `json:"rate_per_key,omitempty"`  // most firings of one key a second; zero means no limit
 
+	// Announced says that the workers send heartbeats, so that firings are held while there is none.
+	Announced bool `json:"announced,omitempty"`
 	// Learned marks a subject that nobody registered, and that must confirm because it has before.
 	Learned bool   `json:"learned,omitempty"`
 	Stream  string `json:"stream,omitempty"` // The stream that confirmed, if one did.
+
+	RunnerLoad
+}
+
+// RunnerLoad is what the runners operation reports of a runner at that moment. It is not stored.
+type RunnerLoad struct {
+	Workers   int  `json:"workers,omitempty"` // So many have sent a heartbeat lately.
+	Free      int  `json:"free,omitempty"`    // They could start so many more firings.
+	InFlight  int  `json:"in_flight,omitempty"`
+	Backlog   int  `json:"backlog,omitempty"`   // So many firings are due, and have yet to be sent.
+	OldestDue Time `json:"oldest_due,omitzero"` // This is of the backlog.
+	Held      bool `json:"held,omitempty"`      // Its target is in standby.
 }
 
 // Validate checks the runner and fills in its defaults.
 func (r *Runner) Validate() error {
 	r.Target = strings.TrimSpace(r.Target)
-	if IsURL(r.Target) {
-		return Invalid(FieldTarget, "is a URL, and callbacks are always confirmed: a runner takes a subject")
+	if err := checkFilter(Time{}, Time{}, &r.Target); err != nil || r.Target == "" {
+		return cmp.Or(err, CheckPattern(""))
 	}
-	if err := CheckPattern(r.Target); err != nil {
-		return err
+	if isOrigin(r.Target) {
+		r.Target = Origin(r.Target)
+	} else if IsURL(r.Target) {
+		return Invalid(FieldTarget, "is a whole URL, and a runner takes a callback's host alone: give %s", Origin(r.Target))
 	}
 	r.Ack = cmp.Or(r.Ack, Duration(DefaultAck))
-	r.MaxInFlight = cmp.Or(r.MaxInFlight, DefaultMaxInFlight)
+	r.MaxInFlight = cmp.Or(r.MaxInFlight, r.defaultWindow())
 	switch {
 	case r.Ack < Duration(time.Millisecond):
 		return Invalid(FieldAck, "%s is too short: give 1ms or more", r.Ack)
@@ -51,16 +72,30 @@ func (r *Runner) Validate() error {
 		return Invalid(FieldAck, "%v", errTooLong)
 	case r.MaxInFlight < 1 || r.MaxInFlight > MaxMaxInFlight:
 		return Invalid(FieldMaxInFlight, "%d is out of range: give 1 to %d", r.MaxInFlight, MaxMaxInFlight)
-	case r.Rate != 0 && !(r.Rate >= 1e-6 && r.Rate <= 1e9):
-		return Invalid(FieldRate, "%g is out of range: give firings a second, from 0.000001 to 1000000000", r.Rate)
+	case r.MaxPerKey < 0 || r.MaxPerKey > MaxMaxInFlight:
+		return Invalid(FieldMaxPerKey, "%d is out of range: give 1 to %d", r.MaxPerKey, MaxMaxInFlight)
+	}
+	return cmp.Or(checkRate(FieldRate, r.Rate), checkRate(FieldRatePerKey, r.RatePerKey))
+}
+
+func checkRate(name Field, rate float64) error {
+	if rate != 0 && !(rate >= 1e-6 && rate <= 1e9) {
+		return Invalid(name, "%g is out of range: give firings a second, from 0.000001 to 1000000000", rate)
 	}
 	return nil
+}
+
+func (r *Runner) defaultWindow() int {
+	if IsURL(r.Target) {
+		return DefaultMaxCalls
+	}
+	return DefaultMaxInFlight
 }
 
 // NarrowestRunner finds the runner that applies to a subject, or to all that a pattern matches.
 func NarrowestRunner(runners []Runner, subject string) (narrowest Runner, found bool) {
 	for _, runner := range runners {
-		if Covers(runner.Target, subject) && (!found || Covers(narrowest.Target, runner.Target)) {
+		if Governs(runner.Target, subject) && (!found || Covers(narrowest.Target, runner.Target)) {
 			narrowest, found = runner, true
 		}
 	}
@@ -74,7 +109,7 @@ type Registration struct {
 	Clear  []Field // These go back to their defaults.
 }
 
-var runnerSettings = []Field{FieldAck, FieldMaxInFlight, FieldRate}
+var runnerSettings = []Field{FieldAck, FieldMaxInFlight, FieldRate, FieldMaxPerKey, FieldRatePerKey}
 
 // MarshalJSON writes one flat object.
 func (r Registration) MarshalJSON() ([]byte, error) {
@@ -125,8 +160,11 @@ func (r *Registration) Apply(old Runner) Runner {
 	return Runner{
 		Target:      r.Target,
 		Ack:         setting(r, FieldAck, r.Ack, old.Ack, Duration(DefaultAck)),
-		MaxInFlight: setting(r, FieldMaxInFlight, r.MaxInFlight, old.MaxInFlight, DefaultMaxInFlight),
+		MaxInFlight: setting(r, FieldMaxInFlight, r.MaxInFlight, old.MaxInFlight, r.defaultWindow()),
 		Rate:        setting(r, FieldRate, r.Rate, old.Rate, 0),
+		MaxPerKey:   setting(r, FieldMaxPerKey, r.MaxPerKey, old.MaxPerKey, 0),
+		RatePerKey:  setting(r, FieldRatePerKey, r.RatePerKey, old.RatePerKey, 0),
+		Announced:   old.Announced,
 	}
 }
 

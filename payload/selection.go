@@ -62,6 +62,7 @@ type narrower interface{ narrows() }
 
 func (*Selection) narrows()   {}
 func (*ReplayQuery) narrows() {}
+func (*Hold) narrows()        {}
 
 // refuseEmptyNarrowing keeps a script's unset variable from widening a selection.
 func refuseEmptyNarrowing(body []byte) error {
@@ -93,6 +94,8 @@ func checkFilter(from, to Time, target *string) error {
 type Removal struct {
 	Selection
 	DryRun bool `json:"dry_run,omitempty"` // only count
+	// Interrupt also cancels the handlers and callbacks that are running for these jobs.
+	Interrupt bool `json:"interrupt,omitempty"`
 }
 
 // Removed answers a removal. No firing of those jobs starts after it.
@@ -105,7 +108,23 @@ type Removed struct {
 
 // Changed answers pause, resume and retry.
 type Changed struct {
-	Changed int `json:"changed"`
+	Changed  int `json:"changed"`
+	InFlight int `json:"in_flight,omitempty"` // So many firings of the jobs just paused had been sent already.
+}
+
+// Hold asks for standby or start. With a target it concerns only the targets that match, and else the whole tenant.
+type Hold struct {
+	// Target is a subject, wildcards allowed, or a URL. One with no path stands for all on its host.
+	Target string `json:"target,omitempty"`
+}
+
+// Validate checks and tidies the target.
+func (h *Hold) Validate() error {
+	err := checkFilter(Time{}, Time{}, &h.Target)
+	if isOrigin(h.Target) {
+		h.Target = Origin(h.Target)
+	}
+	return err
 }
 
 // Ref names one job, or by Firing one firing that stands alone.

@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"cmp"
 	"strings"
 	"time"
 	"unicode"
@@ -30,10 +29,15 @@ type Spec struct {
 	Grace      time.Duration // how late is too late for MisfireSkip; zero means DefaultGrace
 	Jitter     time.Duration // each firing is put off by up to this long
 
-	Ack      time.Duration // how long the receiver has to confirm
-	Attempts int           // tries before a firing is dead; zero means DefaultAttempts
-	Backoff  time.Duration // first wait before a retry; zero means DefaultBackoff
-	Method   string        // a callback's HTTP method; empty means POST, or GET with no payload
+	Ack      time.Duration   // how long the receiver has to confirm
+	Attempts int             // tries before a firing is dead; zero means DefaultAttempts
+	Backoff  time.Duration   // first wait before a retry; zero means DefaultBackoff
+	Backoffs []time.Duration // each wait before a retry, in place of Backoff; the last repeats
+	Method   string          // a callback's HTTP method; empty means POST, or GET with no payload
+
+	Key      string   // under one runner, firings with one key go one at a time and in order
+	Priority int      // from -9 to 9: of a runner's due firings, the higher goes first
+	Tags     []string // up to MaxTags labels
 
 	IfExists  IfExists // empty means IfExistsReplace
 	RequestID string   // sent as Nats-Msg-Id: a request repeated within DuplicateWindow adds nothing
@@ -54,6 +58,10 @@ const (
 	DefaultAck      = 30 * time.Second
 	DuplicateWindow = 2 * time.Minute
 	MaxIDBytes      = 256
+	MaxPriority     = 9
+	MaxTags         = 8
+	MaxTagBytes     = 128
+	MaxBackoffs     = 32
 )
 
 // Dialect says how a cron entry is read.
@@ -166,7 +174,7 @@ func (s *Spec) checkOptionsAmong(given *Spec) error {
 		return Invalid(FieldLimit, "applies to a recurring job, and this one fires once: give a period or a cron entry, or leave the limit out")
 	case given.BackToBack && (s.Repeat == nil || s.Period != 0):
 		return Invalid(FieldBackToBack, "applies to a repeat with no period: leave it out")
-	case given.Backoff != 0 && s.Attempts == 1:
+	case given.Get(FieldBackoff) != "" && s.Attempts == 1:
 		return Invalid(FieldBackoff, "is the wait before a retry, and one attempt allows none: allow more attempts, or leave the backoff out")
 	}
 	return nil
@@ -209,14 +217,4 @@ func (s *Spec) namedZone() (*time.Location, error) {
 		return nil, nil
 	}
 	return s.Location()
-}
-
-// RetryWait is how long a firing waits after its nth failed attempt.
-func RetryWait(backoff time.Duration, failures int) time.Duration {
-	first := cmp.Or(backoff, DefaultBackoff)
-	wait := first
-	for ; failures > 1 && wait < MaxBackoff; failures-- {
-		wait *= 2
-	}
-	return max(first, min(wait, MaxBackoff))
 }

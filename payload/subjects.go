@@ -34,9 +34,12 @@ const (
 	OpExport     Op = "export"     // ExportQuery → ExportPage
 	OpImport     Op = "import"     // Import → Imported
 	OpStats      Op = "stats"      // nothing → Stats
-	OpStandby    Op = "standby"    // nothing → Stats
-	OpStart      Op = "start"      // nothing → Stats
+	OpStandby    Op = "standby"    // Hold → Stats
+	OpStart      Op = "start"      // Hold → Stats
 )
+
+// OpHeartbeat is how workers announce themselves: Heartbeat → HeartbeatReply. It is only for NATS, and so is not among [Ops].
+const OpHeartbeat Op = "heartbeat"
 
 // Ops lists every operation.
 func Ops() []Op {

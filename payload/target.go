@@ -48,3 +48,27 @@ func MatchTarget(pattern, target string) bool {
 	}
 	return Covers(pattern, target)
 }
+
+// Origin is the scheme and host of a URL, as a runner for callbacks names them.
+func Origin(target string) string {
+	parsed, err := url.Parse(target)
+	if err != nil {
+		return target
+	}
+	return parsed.Scheme + "://" + strings.TrimSuffix(strings.ToLower(parsed.Host), map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme])
+}
+
+// isOrigin reports whether a target is a URL that names no more than a host.
+func isOrigin(target string) bool {
+	parsed, err := url.Parse(target)
+	return IsURL(target) && err == nil && parsed.User == nil && strings.Trim(parsed.Path, "/") == "" && parsed.RawQuery == "" && parsed.Fragment == ""
+}
+
+// Governs reports whether the target of a runner or a hold takes in another, be that a job's or a narrower pattern.
+// A URL is taken in by itself and by its origin.
+func Governs(pattern, target string) bool {
+	if IsURL(pattern) || IsURL(target) {
+		return pattern == target || IsURL(pattern) && IsURL(target) && pattern == Origin(target)
+	}
+	return Covers(pattern, target)
+}

@@ -31,7 +31,10 @@ var fieldUsage = map[payload.Field]string{
 	payload.FieldJitter:     "put each firing off by up to this `duration`",
 	payload.FieldAck:        "`duration` in which the receiver must confirm a firing, or it is retried",
 	payload.FieldAttempts:   "`number` of tries before a firing is dead (default 20)",
-	payload.FieldBackoff:    "`duration` before the first retry; it doubles up to 1h (default 1s)",
+	payload.FieldBackoff:    "`duration` before the first retry; it doubles up to 1h (default 1s). A list such as 1d,3d,7d gives each wait",
+	payload.FieldKey:        "under one runner, firings with this `key` go one at a time and in order",
+	payload.FieldPriority:   "`number` from -9 to 9; of a runner's due firings the higher goes first (default 0)",
+	payload.FieldTags:       "up to 8 `tags`, separated by commas",
 	payload.FieldMethod:     "HTTP `method` of a callback (default POST, or GET with no payload)",
 	payload.FieldIfExists:   "`action` when the id is taken: replace (default), keep or fail",
 }

@@ -24,7 +24,8 @@ func nextCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldTarget, payload.FieldMisfire, payload.FieldGrace, payload.FieldJitter,
-		payload.FieldAck, payload.FieldAttempts, payload.FieldBackoff, payload.FieldMethod, payload.FieldIfExists)
+		payload.FieldAck, payload.FieldAttempts, payload.FieldBackoff, payload.FieldMethod, payload.FieldIfExists,
+		payload.FieldKey, payload.FieldPriority, payload.FieldTags)
 	count := cmd.Flags().IntP("count", "n", 5, "`number` of times to show, up to 1000")
 	after := cmd.Flags().String("after", "", "show what follows this `time` (default now)")
 	var p printer

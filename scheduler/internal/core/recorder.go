@@ -68,7 +68,7 @@ func (r *recorder) countFailure(rules *timing.Rules, s *record.State, sent int64
 }
 
 func (r *recorder) retryTime(rules *timing.Rules, s *record.State, o *Outcome) int64 {
-	return record.CeilUnixMilli(r.Wall.Add(max(payload.RetryWait(rules.Spec.Backoff, s.Failures), o.RetryAfter)))
+	return record.CeilUnixMilli(r.Wall.Add(max(rules.Spec.RetryWait(s.Failures), o.RetryAfter)))
 }
 
 // isGivenUp reports whether a firing has had its last attempt, or must make way for the job's next.
