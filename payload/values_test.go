@@ -99,7 +99,7 @@ func TestRetryWait(t *testing.T) {
 		failures int
 		want     time.Duration
 	}{{0, 1, time.Second}, {0, 3, 4 * time.Second}, {0, 13, time.Hour}, {time.Millisecond, 1 << 30, time.Hour}, {day, 5, day}} {
-		if got := RetryWait(c.backoff, c.failures); got != c.want {
+		if got := (&Spec{Backoff: c.backoff}).RetryWait(c.failures); got != c.want {
 			t.Errorf("%+v gave %v", c, got)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	modelSeeds = flag.Uint64("seeds", 4, "how many seeds TestModel and TestStorm try")
+	modelSeeds = flag.Uint64("seeds", 4, "how many seeds the seeded tests try")
 	firstSeed  = flag.Uint64("seed", 1, "the first of them")
 )
 

@@ -14,7 +14,7 @@ var (
 	onlySeed  = flag.Uint64("seed", 0, "run only this seed")
 	firstSeed = flag.Uint64("from", 1, "the first seed to run")
 	faults    = flag.Int("faults", 10_000, "run seeds until so many faults have been injected")
-	trace     = flag.Bool("trace", false, "print what happens")
+	trace     = flag.Bool("print", false, "print what happens")
 )
 
 func run(t *testing.T, seed uint64) Report {
@@ -25,7 +25,7 @@ func run(t *testing.T, seed uint64) Report {
 	}
 	report, err := Run(seed, out)
 	if err != nil {
-		t.Fatalf("seed %d, %v\nreplay it with: go test ./scheduler/internal/sim -run TestSimulation -seed %d -trace", seed, err, seed)
+		t.Fatalf("seed %d, %v\nreplay it with: go test ./scheduler/internal/sim -run TestSimulation -seed %d -print", seed, err, seed)
 	}
 	return report
 }
