@@ -32,9 +32,6 @@ type Runner struct {
 	Rate        float64  `json:"rate,omitempty"`          // most firings a second; zero means no limit
 	MaxPerKey   int      `json:"max_per_key,omitempty"`   // firings of one key at once; zero means 1
 	RatePerKey  float64  `json:"rate_per_key,omitempty"`  // most firings of one key a second; zero means no limit
-
-	// Announced says that the workers send heartbeats, so that firings are held while there is none.
-	Announced bool `json:"announced,omitempty"`
 	// Learned marks a subject that nobody registered, and that must confirm because it has before.
 	Learned bool   `json:"learned,omitempty"`
 	Stream  string `json:"stream,omitempty"` // The stream that confirmed, if one did.
@@ -44,8 +41,9 @@ type Runner struct {
 
 // RunnerLoad is what the runners operation reports of a runner at that moment. It is not stored.
 type RunnerLoad struct {
-	Workers   int  `json:"workers,omitempty"` // So many have sent a heartbeat lately.
-	Free      int  `json:"free,omitempty"`    // They could start so many more firings.
+	Announced bool `json:"announced,omitempty"` // Its workers send heartbeats, so firings are held while there is none.
+	Workers   int  `json:"workers,omitempty"`   // So many have sent a heartbeat lately.
+	Free      int  `json:"free,omitempty"`      // They could start so many more firings.
 	InFlight  int  `json:"in_flight,omitempty"`
 	Backlog   int  `json:"backlog,omitempty"`   // So many firings are due, and have yet to be sent.
 	OldestDue Time `json:"oldest_due,omitzero"` // This is of the backlog.
@@ -164,7 +162,6 @@ func (r *Registration) Apply(old Runner) Runner {
 		Rate:        setting(r, FieldRate, r.Rate, old.Rate, 0),
 		MaxPerKey:   setting(r, FieldMaxPerKey, r.MaxPerKey, old.MaxPerKey, 0),
 		RatePerKey:  setting(r, FieldRatePerKey, r.RatePerKey, old.RatePerKey, 0),
-		Announced:   old.Announced,
 	}
 }
 

@@ -71,11 +71,12 @@ func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (payload.
 	return s.queries.Replay(ctx, q)
 }
 
-// SetStandby holds the tenant, or starts it. In standby it accepts jobs and
-// fires none, on any instance and after a restart.
-func (s *Scheduler) SetStandby(ctx context.Context, standby bool) *Pending[payload.Stats] {
-	r := &core.SetStandby{Standby: standby}
-	return ask(ctx, s, r, nil, func() payload.Stats { return s.withFault(r.Reply) })
+// SetStandby holds the tenant or some targets, or starts them. In standby they accept
+// jobs and fire none, on any instance and after a restart.
+func (s *Scheduler) SetStandby(ctx context.Context, standby bool, hold payload.Hold) *Pending[payload.Stats] {
+	err := hold.Validate()
+	r := &core.SetStandby{Standby: standby, Target: hold.Target}
+	return ask(ctx, s, r, err, func() payload.Stats { return s.withFault(r.Reply) })
 }
 
 // Register makes a runner, or changes the settings given of the one with its target.

@@ -66,7 +66,7 @@ func TestCrashAtEveryStepOfCompaction(t *testing.T) {
 					r.churn(2)
 				}
 				r.remove(payload.DueBetween(epoch.Add(day), epoch.Add(day+time.Minute)))
-				Must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+				Must(r.SetStandby(r.ctx, true, payload.Hold{}).Wait(r.ctx))
 				r.jump(-5 * sec)
 				want := asLines(r.exportAll())
 				r.add(payload.Spec{ID: "paused", Delay: sec, IfExists: payload.IfExistsKeep, RequestID: "r2"})

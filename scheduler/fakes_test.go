@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -144,12 +145,31 @@ func (a *arrival) end(verdict Verdict) {
 type fakeSender struct {
 	now func() time.Time
 
-	mu       sync.Mutex
-	script   func(*arrival)
-	arrivals []*arrival
+	mu          sync.Mutex
+	script      func(*arrival)
+	arrivals    []*arrival
+	pools       []Pool
+	interrupted []*Firing
 }
 
-func (s *fakeSender) Captured(subject string) bool { return subject == "work.stream" }
+func (s *fakeSender) StreamOf(subject string) string {
+	if strings.HasPrefix(subject, "work.stream") {
+		return "STREAM"
+	}
+	return ""
+}
+
+func (s *fakeSender) Workers() []Pool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pools
+}
+
+func (s *fakeSender) Interrupt(firings []*Firing) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.interrupted = append(s.interrupted, firings...)
+}
 
 func (s *fakeSender) Send(firings []*Firing, report func([]Outcome)) {
 	s.mu.Lock()

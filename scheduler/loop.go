@@ -28,7 +28,7 @@ func (l *leader) env() core.Env {
 	s := l.scheduler
 	return core.Env{
 		Wall: s.cfg.Now(), Steady: time.Now(), Leased: l.term.Held(), Standby: s.stopped.Load(), Stopping: l.stopping,
-		Room: s.room(), MaxCommit: s.cfg.Journal.MaxBody(), MaxMessage: s.maxMessage(), Streams: l.term.Sender,
+		Room: s.room(), MaxCommit: s.cfg.Journal.MaxBody(), MaxMessage: s.maxMessage(), Receivers: l.term.Sender,
 	}
 }
 

@@ -109,7 +109,7 @@ func (m *model) run(steps int) {
 		m.t.Error("nothing was ever compacted")
 	}
 	m.remove(payload.All())
-	Must(m.SetStandby(m.ctx, false).Wait(m.ctx))
+	Must(m.SetStandby(m.ctx, false, payload.Hold{}).Wait(m.ctx))
 	m.remove(payload.Selection{All: true, State: payload.StateDead})
 	for _, f := range m.flights {
 		f.end(Delivered)
@@ -323,8 +323,12 @@ func (m *model) retryDead() {
 }
 
 func (m *model) changeSettings() {
-	m.standby = m.rand.IntN(5) == 0
-	Must(m.SetStandby(m.ctx, m.standby).Wait(m.ctx))
+	if m.standby = m.rand.IntN(5) == 0; m.standby {
+		for _, f := range m.flights {
+			f.stale = true
+		}
+	}
+	Must(m.SetStandby(m.ctx, m.standby, payload.Hold{}).Wait(m.ctx))
 	Must(m.Register(m.ctx, payload.Registration{Runner: payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}}).Wait(m.ctx))
 }
 

@@ -55,7 +55,7 @@ func (b *backlog) run() {
 		sent := Each(b.take(), func(a *arrival) string { return fmt.Sprint(a.JobID, a.Run, a.Due, a.payload, a.at) })
 		b.note("sent", slices.Sorted(slices.Values(sent)), nil)
 	}
-	Must(b.SetStandby(b.ctx, true).Wait(b.ctx))
+	Must(b.SetStandby(b.ctx, true, payload.Hold{}).Wait(b.ctx))
 	b.checkIdle()
 	if audit := b.audit(); b.cfg.indexLimits.Changes > 0 && audit.InMemory > len(audit.Index.Entries)/2+2*b.cfg.indexLimits.Changes {
 		b.t.Errorf("%d entries of %d were in memory", audit.InMemory, len(audit.Index.Entries))

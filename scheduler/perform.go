@@ -52,6 +52,9 @@ func (p *performer) perform(e *core.Effects) {
 	if len(e.Send) > 0 {
 		p.term.Sender.Send(e.Send, p.report)
 	}
+	if len(e.Interrupt) > 0 {
+		p.term.Sender.Interrupt(e.Interrupt)
+	}
 	for _, read := range e.Reads {
 		p.workers.Go(func() { p.reports.Post(p.read(read)) })
 	}

@@ -97,13 +97,13 @@ func TestReplaySendsWhatWasSent(t *testing.T) {
 		first := r.take()[1:3]
 		r.churn(100)
 
-		Must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+		Must(r.SetStandby(r.ctx, true, payload.Hold{}).Wait(r.ctx))
 		q := payload.ReplayQuery{From: after(2 * sec), To: after(3 * sec), DryRun: true}
 		Equal(t, "a dry run", Must(r.Replay(r.ctx, q)).Replayed+r.stats().Jobs, 2)
 		q.DryRun = false
 		Equal(t, "twice", Must(r.Replay(r.ctx, q)).Replayed+Must(r.Replay(r.ctx, q)).Replayed, 4)
 		r.restart()
-		Must(r.SetStandby(r.ctx, false).Wait(r.ctx))
+		Must(r.SetStandby(r.ctx, false, payload.Hold{}).Wait(r.ctx))
 		r.wait(sec)
 		message := func(a *arrival) string { return fmt.Sprint(a.header, a.payload) }
 		Equal(t, "messages", Each(r.take(), message), Each(first, message))

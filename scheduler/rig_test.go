@@ -76,7 +76,7 @@ func withOneRig(t *testing.T, test func(*rig), options ...func(*Config)) {
 
 func newRig(t *testing.T, journal *memJournal, options ...func(*Config)) *rig {
 	r := &rig{t: t, ctx: t.Context(), journal: journal}
-	r.config = Config{Journal: journal, Logger: slog.New(slog.DiscardHandler), Now: func() time.Time {
+	r.config = Config{Journal: journal, ExactBackoff: true, Logger: slog.New(slog.DiscardHandler), Now: func() time.Time {
 		r.clockReads.Add(1)
 		return time.Now().Add(time.Duration(r.skew.Load()))
 	}}

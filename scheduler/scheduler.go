@@ -52,14 +52,15 @@ type Journal interface {
 
 // Config sets up a Scheduler. Only Journal is required.
 type Config struct {
-	Journal    Journal
-	Name       string        // begins each firing's id; empty means the default tenant
-	MaxBytes   int64         // budget for live jobs; zero means DefaultMaxBytes
-	MaxJobs    int           // zero means DefaultMaxJobs
-	KeepFired  time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
-	MaxMessage int           // largest delivery or reply; zero means 1 MiB
-	CacheBytes int           // payloads held ahead of time, for each million jobs; zero means 64 MiB
-	IndexDir   string        // holds the index of a large tenant; empty means that every job stays in memory
+	Journal      Journal
+	Name         string        // begins each firing's id; empty means the default tenant
+	MaxBytes     int64         // budget for live jobs; zero means DefaultMaxBytes
+	MaxJobs      int           // zero means DefaultMaxJobs
+	KeepFired    time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
+	MaxMessage   int           // largest delivery or reply; zero means 1 MiB
+	CacheBytes   int           // payloads held ahead of time, for each million jobs; zero means 64 MiB
+	IndexDir     string        // holds the index of a large tenant; empty means that every job stays in memory
+	ExactBackoff bool          // keeps retries from being spread out, for tests
 
 	// Admit may refuse a valid job, and says whether a stream captures its target.
 	Admit    func(*payload.Spec) (toStream bool, err error)
@@ -137,7 +138,7 @@ func New(cfg Config) (*Scheduler, error) {
 		NewID: func() string { return uuid.Must(uuid.NewV7()).String() },
 	}
 	s.queries = query.Reader{
-		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Store: s.cfg.store, MaxMessage: s.maxMessage,
+		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Store: s.cfg.store, MaxMessage: s.maxMessage, Steady: time.Now,
 		Read: s.read, Change: s.change,
 	}
 	return s, nil
@@ -167,6 +168,11 @@ func (s *Scheduler) StopDispatching() { s.stopped.Store(true) }
 // StartDispatching undoes [Scheduler.StopDispatching].
 func (s *Scheduler) StartDispatching() {
 	s.stopped.Store(false)
+	s.Wake()
+}
+
+// Wake has a leader look again at its surroundings.
+func (s *Scheduler) Wake() {
 	if l := s.leader.Load(); l != nil {
 		l.inputs.Post(core.Outcomes(nil))
 	}

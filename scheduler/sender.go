@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
 )
 
 // Sender delivers firings. The loop calls its methods, so they must not wait.
@@ -9,8 +10,9 @@ type Sender interface {
 	// Send takes firings, in order for each target, and keeps the slice. It
 	// reports each one's end exactly once, from any goroutine, through report.
 	Send(firings []*Firing, report func([]Outcome))
-	// Captured says whether a stream is known to capture a subject.
-	Captured(subject string) bool
+	// Interrupt tells the receivers of some firings that are under way to stop.
+	Interrupt(firings []*Firing)
+	core.Receivers
 }
 
 type (
@@ -20,6 +22,8 @@ type (
 	Outcome = core.Outcome
 	// Verdict is how an attempt ended.
 	Verdict = core.Verdict
+	// Pool is the live workers of one subject. Call [Scheduler.Wake] when they change.
+	Pool = dispatch.Pool
 	// Delivery describes a firing that is under way.
 	Delivery = core.Delivery
 )
@@ -32,5 +36,6 @@ const (
 	Failed       = core.Failed
 	Dead         = core.Dead
 	Taken        = core.Taken
+	Snoozed      = core.Snoozed
 	Dropped      = core.Dropped
 )

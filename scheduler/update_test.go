@@ -84,6 +84,7 @@ func TestReplaceWhileFiring(t *testing.T) {
 			if a := r.takeOne(); a.payload != "new" || a.ID() == old.ID() || a.Attempt != 1 {
 				t.Errorf("got %q as attempt %d under the id %s", a.payload, a.Attempt, a.ID())
 			}
+			r.remove(payload.All()) // A firing is kept if its target was absent.
 			r.checkEmpty()
 		})
 	}
@@ -143,9 +144,9 @@ func TestRun(t *testing.T) {
 		Equal(t, "due at", dueAt(r.take()), seconds(3, 3))
 		Equal(t, "afterwards", r.get("job").Standing, payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
 
-		Must(r.SetStandby(r.ctx, true).Wait(r.ctx))
+		Must(r.SetStandby(r.ctx, true, payload.Hold{}).Wait(r.ctx))
 		Equal(t, "in standby", run("job"), "invalid_state")
-		Must(r.SetStandby(r.ctx, false).Wait(r.ctx))
+		Must(r.SetStandby(r.ctx, false, payload.Hold{}).Wait(r.ctx))
 		Equal(t, "resumed", Must(r.Resume(r.ctx, payload.All()).Wait(r.ctx)).Changed, 1)
 		r.wait(time.Minute)
 		Equal(t, "the schedule", sentAt(r.take()), seconds(10, 20))

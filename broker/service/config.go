@@ -27,7 +27,9 @@ type Config struct {
 	CallbackSecret string   // signs callbacks, in the Standard Webhooks way
 
 	KeepFired time.Duration // how long history lasts; zero means 24 h, negative none
-	Standby   bool          // open in standby: see [Service.Start]
+	// ExactBackoff keeps retries from being spread out by up to a tenth. It is for tests.
+	ExactBackoff bool
+	Standby      bool // open in standby: see [Service.Start]
 
 	Instance string // this instance's name; empty means a fresh one
 	// Reclaim takes back at once the leases held under Instance. Set it only with

@@ -18,7 +18,7 @@ const (
 	unbatchedFor = 30 * time.Second
 )
 
-// publishAtomic sends the leading firings for one subject as an atomic batch,
+// publishAtomic sends the leading firings for one stream as an atomic batch,
 // if its stream takes those and there are enough. It returns how many it dealt with.
 // A firing that needs an answer of its own, from the stream or a worker, goes singly.
 func (p *publisher) publishAtomic(firings []*scheduler.Firing, dest *route) int {
@@ -26,7 +26,7 @@ func (p *publisher) publishAtomic(firings []*scheduler.Firing, dest *route) int 
 		return 0
 	}
 	n := 0
-	for n < min(len(firings), maxAtomicBatch) && firings[n].Target == dest.subject && !firings[n].HasRunner && !firings[n].Replay {
+	for n < min(len(firings), maxAtomicBatch) && p.goesTo(firings[n].Target, dest) && !firings[n].HasRunner && !firings[n].Replay {
 		n++
 	}
 	if n < minAtomicBatch || time.Now().Before(dest.stream.unbatchedUntil) {
@@ -54,6 +54,10 @@ func (p *publisher) publishAtomic(firings []*scheduler.Firing, dest *route) int 
 		p.publishAttempt(attempt{firing: f, stream: dest.stream, captured: true, wait: dest.stream.wait(), members: members})
 	}
 	return n
+}
+
+func (p *publisher) goesTo(subject string, dest *route) bool {
+	return subject == dest.subject || p.policy.Streams.current.Load().find(subject) == dest.stream.name && p.policy.checkSubject(subject) == nil
 }
 
 // endAtomic ends an atomic batch. Any verdict but success says nothing of each

@@ -42,6 +42,7 @@ func (p *publisher) handleReply(msg *nats.Msg) {
 		if r.ack == nil {
 			p.history.answered(token, p.now)
 		}
+		p.roster.heardLate(token)
 		late := r.outcome()
 		late.Token = token
 		p.outcomes = append(p.outcomes, late)
@@ -56,9 +57,11 @@ func (p *publisher) judge(a *attempt, r *reply) {
 		p.end(a, r.verdict, "")
 	case r.ack != nil:
 		p.judgeStreamAck(a, r)
+	case r.observer && a.firing.Attended:
+		// The firing is the workers' to settle, or their window would mean nothing.
 	case a.stream == nil:
 		p.judgeSubscriber(a, r)
-	case a.firing.HasRunner && r.verdict != scheduler.Delivered && r.verdict != scheduler.Taken:
+	case a.firing.HasRunner && r.verdict != scheduler.Delivered && r.verdict != scheduler.Taken && r.verdict != scheduler.Snoozed:
 		// Only the stream can confirm, but a worker beside it can fail.
 		p.end(a, r.verdict, r.cause)
 	}
@@ -79,11 +82,13 @@ func (p *publisher) judgeSubscriber(a *attempt, r *reply) {
 		p.conclude(a, o)
 		return
 	}
-	if a.wait == 0 {
-		a.wait, a.learned, o.Firing = payload.DefaultAck, true, a.firing
+	if o.Firing = a.firing; a.wait == 0 || a.firing.Unattended {
 		p.outcomes = append(p.outcomes, o)
 	}
-	a.deadline = time.Now().Add(a.wait)
+	if a.wait == 0 {
+		a.wait, a.learned = payload.DefaultAck, true
+	}
+	a.deadline, a.suspect, a.answered = time.Now().Add(a.wait), false, true
 }
 
 // judgeStreamAck accepts an ack from any stream of the account, since a mapping may lead
@@ -148,7 +153,7 @@ func (p *publisher) expire() {
 	for i := range over {
 		p.timeOut(&over[i], now)
 	}
-	if p.expiry = now.Add(time.Duration(len(p.awaited)) * time.Microsecond); next.After(p.expiry) {
+	if p.expiry = now.Add(time.Duration(len(p.awaited)) * 200 * time.Nanosecond); next.After(p.expiry) {
 		p.expiry = next
 	}
 }
@@ -180,10 +185,15 @@ func (p *publisher) timeOut(a *attempt, now time.Time) {
 	case a.wait == 0:
 		p.history.timedOut(a.firing.Target, now)
 		p.endUnconfirmed(a)
+	case a.firing.Unattended && !a.answered && a.holder == nil:
+		p.end(a, scheduler.NoSubscriber, "")
+	case a.suspect:
+		p.roster.lost(a, now)
+		p.failOver(a, "a worker has stopped sending heartbeats, and no other has this firing")
 	case a.learned:
-		p.end(a, scheduler.Failed, fmt.Sprintf("the target has confirmed firings before, and did not confirm this one within %s: if it no longer replies, unregister it",
-			payload.FormatDuration(a.wait)))
+		p.conclude(a, scheduler.Outcome{Verdict: scheduler.Failed, Token: a.token, Error: fmt.Sprintf(
+			"the target has confirmed firings before, and did not confirm this one within %s: if it no longer replies, unregister it", payload.FormatDuration(a.wait))})
 	default:
-		p.end(a, scheduler.Failed, "the subscriber did not confirm within "+payload.FormatDuration(a.wait))
+		p.conclude(a, scheduler.Outcome{Verdict: scheduler.Failed, Token: a.token, Error: "the subscriber did not confirm within " + payload.FormatDuration(a.wait)})
 	}
 }

@@ -80,8 +80,8 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 	case payload.OpUnregister:
 		return mutation(ctx, body, asJSON, s.Unregister)
 	case payload.OpStandby, payload.OpStart:
-		return mutation(ctx, body, h.statsAsJSON, func(ctx context.Context, _ nothing) *scheduler.Pending[payload.Stats] {
-			return s.SetStandby(ctx, op == payload.OpStandby)
+		return mutation(ctx, body, h.statsAsJSON, func(ctx context.Context, hold payload.Hold) *scheduler.Pending[payload.Stats] {
+			return s.SetStandby(ctx, op == payload.OpStandby, hold)
 		})
 	case payload.OpStats:
 		return query(ctx, nil, body, h.statsAsJSON, func(ctx context.Context, _ nothing) (payload.Stats, error) { return s.Stats(ctx) })

@@ -40,6 +40,10 @@ type attempt struct {
 	learned  bool          // A reply is awaited only because the target has given them.
 	deadline time.Time
 	ended    bool
+	answered bool    // A subscriber has said that it is at work.
+	id       string  // This is the firing's, if workers may speak of it.
+	holder   *worker // It has said that it has the firing.
+	suspect  bool    // It may have gone to a worker that is dead, so a heartbeat must claim it soon.
 
 	members []*scheduler.Firing // This is the atomic batch that the firing commits, itself included.
 }
@@ -62,6 +66,8 @@ type publisher struct {
 	awaited    map[uint64]attempt
 	streams    map[string]*streamHealth
 	history    replyHistory
+	roster     roster
+	news       *mailbox.Box[news]
 	now        time.Time           // This is when replies were last read.
 	expiry     time.Time           // No attempt has an earlier deadline.
 	resumed    []*scheduler.Firing // These waited for an atomic batch, and go before any others.
@@ -71,12 +77,13 @@ type publisher struct {
 }
 
 // newPublisher calls fail if the server takes the subscription to replies away later.
-func newPublisher(nc *nats.Conn, policy *Policy, held func() bool, fail func(error)) (*publisher, error) {
+func newPublisher(nc *nats.Conn, policy *Policy, held func() bool, fail func(error), wake func()) (*publisher, error) {
 	p := &publisher{
 		nc: nc, policy: policy, held: held, queue: mailbox.New[pendingPublish](), inbox: confirmInbox(nc, policy.Tenant), batchToken: 1,
 		replies: make(chan *nats.Msg, replyBacklog), awaited: map[uint64]attempt{},
-		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}},
+		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}}, news: mailbox.New[news](),
 	}
+	p.roster.init(wake)
 	subject := p.inbox + "*"
 	denied := &DeniedError{Subject: p.inbox[:len(p.inbox)-inboxSecret-1] + ">", Purpose: "replies to firings"}
 	p.denials = watchDenials(nc, subject, func() { fail(denied) })
@@ -103,7 +110,10 @@ func (p *publisher) run(ctx context.Context) {
 	defer p.sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
+	rollCall := time.NewTicker(payload.HeartbeatInterval / 4)
+	defer rollCall.Stop()
 	var queued []pendingPublish
+	var heard []news
 	for {
 		select {
 		case <-ctx.Done():
@@ -115,6 +125,13 @@ func (p *publisher) run(ctx context.Context) {
 		case <-alarm.C:
 			p.drainReplies()
 			p.expire()
+		case <-p.news.Ready():
+			// A reply that a worker sent before its heartbeat may be here too.
+			p.drainReplies()
+			heard = p.news.Take(heard)
+			p.takeNews(heard)
+		case <-rollCall.C:
+			p.callRoll()
 		case <-p.queue.Ready():
 			queued = p.queue.Take(queued)
 			p.send(ctx, queued)
@@ -143,7 +160,9 @@ func (p *publisher) endUnconfirmed(a *attempt) {
 }
 
 func (p *publisher) conclude(a *attempt, o scheduler.Outcome) {
-	a.ended = true
+	if a.ended = true; a.id != "" {
+		delete(p.roster.tokens, a.id)
+	}
 	if a.members != nil {
 		p.endAtomic(a, o.Verdict)
 		return
@@ -246,6 +265,11 @@ func (p *publisher) publish(f *scheduler.Firing, dest *route) {
 		return
 	}
 	p.msg.Data = f.Message(payload.Header(p.msg.Header))
+	if a.wait > 0 && (f.Attended || f.Unattended) {
+		if a.id = p.msg.Header[payload.HeaderMsgID][0]; p.adopt(&a) {
+			return
+		}
+	}
 	if a.stream == nil && f.Stream != "" {
 		a.stream = p.healthOf(f.Stream)
 	}
@@ -281,6 +305,8 @@ func (p *publisher) settle(denied map[string]string, arrived, noneDropped bool) 
 	for i := range p.batch {
 		switch a := &p.batch[i]; {
 		case a.ended:
+		case a.holder != nil:
+			p.await(a, now)
 		case denied[a.firing.Target] != "":
 			p.end(a, scheduler.Failed, fmt.Sprintf("NATS permissions do not let the scheduler publish to %s", payload.Quote(denied[a.firing.Target])))
 		case !arrived, a.wait == 0 && !noneDropped:
@@ -288,16 +314,35 @@ func (p *publisher) settle(denied map[string]string, arrived, noneDropped bool) 
 		case a.wait == 0 && a.firing.Attempt == 1 && p.history.isSilent(a.firing.Target, now):
 			p.endUnconfirmed(a)
 		default:
-			if a.firing.Probe {
-				p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: scheduler.Taken})
-			}
-			if a.deadline = now.Add(cmp.Or(a.wait, firstReplyWait)); len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
-				p.expiry = a.deadline
-			}
-			p.awaited[a.token] = *a
+			p.await(a, now)
 		}
 	}
 	p.batchToken += uint64(len(p.batch))
 	clear(p.batch)
 	p.batch = p.batch[:0]
+}
+
+// await keeps an attempt until its reply comes or its time runs out.
+func (p *publisher) await(a *attempt, now time.Time) {
+	if a.firing.Unattended && a.holder == nil && p.roster.covers(a.firing.Target) {
+		p.end(a, scheduler.Unsent, "") // A worker has come since, and may not have been subscribed in time.
+		return
+	}
+	if a.firing.Probe && (!a.firing.Unattended || a.holder != nil) {
+		p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: scheduler.Taken})
+	}
+	a.deadline = now.Add(cmp.Or(a.wait, firstReplyWait))
+	if a.id != "" {
+		if p.roster.tokens[a.id] = a.token; a.holder == nil && p.roster.suspects(a.firing.Target, now) {
+			a.suspectFrom(now)
+		}
+	}
+	p.keep(a)
+}
+
+func (p *publisher) keep(a *attempt) {
+	if len(p.awaited) == 0 || a.deadline.Before(p.expiry) {
+		p.expiry = a.deadline
+	}
+	p.awaited[a.token] = *a
 }

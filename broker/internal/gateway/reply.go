@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,8 +16,9 @@ import (
 
 // reply is what an answer to a firing says, whoever gave it.
 type reply struct {
-	verdict scheduler.Verdict // Taken means that the receiver is still at work.
-	cause   string
+	verdict    scheduler.Verdict // Taken means that the receiver is still at work.
+	cause      string
+	retryAfter time.Duration
 	// observer marks a confirmation from a subscriber that gets its own copy, beside any worker's.
 	observer bool
 	ack      *pubAck // This is set if a stream answered.
@@ -49,7 +51,24 @@ func readReplyHeader(header payload.Header) (r reply, said bool) {
 		failed = failed || strings.EqualFold(name, payload.HeaderError) || strings.EqualFold(name, payload.HeaderErrorCode)
 	}
 	cause := cmp.Or(header.Get(payload.HeaderError), strings.TrimSpace("the subscriber reported an error "+header.Get(payload.HeaderErrorCode)))
-	switch kind := strings.ToLower(strings.TrimSpace(header.Get(payload.HeaderReply))); {
+	return judgeReply(header.Get(payload.HeaderReply), failed, cause, header.Get(payload.HeaderRetryAfter))
+}
+
+// readEnded reads what a heartbeat says in place of a reply.
+func readEnded(e *payload.Ended) reply {
+	r, _ := judgeReply(e.Reply, e.Error != "", cmp.Or(e.Error, "the worker reported an error"), e.RetryAfter)
+	return r
+}
+
+// judgeReply gives a confirmation, and false, if nothing has been said.
+func judgeReply(kind string, failed bool, cause, retryAfter string) (r reply, said bool) {
+	// A failure is no less one for a wait that cannot be read, and then gets the job's backoff.
+	wait, waitErr := payload.ParseRetryAfter(retryAfter)
+	switch kind = strings.ToLower(strings.TrimSpace(kind)); {
+	case kind == payload.ReplySnooze && waitErr != nil:
+		return reply{verdict: scheduler.Failed, cause: "the subscriber asked to snooze, and " + waitErr.Error()}, true
+	case kind == payload.ReplySnooze:
+		return reply{verdict: scheduler.Snoozed, retryAfter: wait}, true
 	case kind == payload.ReplyWorking:
 		return reply{verdict: scheduler.Taken}, true
 	case kind == payload.ReplyReturned:
@@ -57,11 +76,11 @@ func readReplyHeader(header payload.Header) (r reply, said bool) {
 	case kind == payload.ReplyDead:
 		return reply{verdict: scheduler.Dead, cause: cause}, true
 	case failed:
-		return reply{verdict: scheduler.Failed, cause: cause}, true
+		return reply{verdict: scheduler.Failed, cause: cause, retryAfter: wait}, true
 	case kind == payload.ReplyObserved:
 		return reply{verdict: scheduler.Delivered, observer: true}, true
 	case kind != "":
-		return reply{verdict: scheduler.Failed, cause: fmt.Sprintf("%s %s is not known: use working, returned or dead", payload.HeaderReply, payload.Quote(kind))}, true
+		return reply{verdict: scheduler.Failed, cause: fmt.Sprintf("%s %s is not known: use working, returned, snooze or dead", payload.HeaderReply, payload.Quote(kind))}, true
 	}
 	return reply{}, false
 }
@@ -89,7 +108,7 @@ func readReplyBody(body []byte) reply {
 
 // outcome is what the reply means for a firing that no stream is known to capture.
 func (r *reply) outcome() scheduler.Outcome {
-	o := scheduler.Outcome{Verdict: r.verdict, Error: r.cause, Confirmed: r.verdict == scheduler.Delivered || r.verdict == scheduler.Taken}
+	o := scheduler.Outcome{Verdict: r.verdict, Error: r.cause, RetryAfter: r.retryAfter, Confirmed: r.verdict == scheduler.Delivered || r.verdict == scheduler.Taken}
 	if r.ack != nil {
 		o.Stream = r.ack.Stream
 	}

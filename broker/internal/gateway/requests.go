@@ -51,6 +51,7 @@ func (id Identity) MicroConfig(key, value string) micro.Config {
 type requestHandler struct {
 	*Tenant
 	held    func() bool
+	news    *mailbox.Box[news]
 	service micro.Service
 	prefix  string
 
@@ -66,9 +67,9 @@ type requestHandler struct {
 	lastSubmitted func() (scheduler.IntakePosition, error)
 }
 
-func newRequestHandler(t *Tenant, held func() bool) (*requestHandler, error) {
+func newRequestHandler(t *Tenant, held func() bool, news *mailbox.Box[news]) (*requestHandler, error) {
 	h := &requestHandler{
-		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
+		Tenant: t, held: held, news: news, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
 		operationSlots: make(chan struct{}, maxOperations), fetchSlots: make(chan struct{}, maxFetches),
 		searchSlots: make(chan struct{}, maxSearches), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch),
 	}
@@ -120,6 +121,8 @@ func (h *requestHandler) receive(r micro.Request) {
 	switch size := sizeOf(r); {
 	case h.opOf(r) == payload.OpSubmit:
 		h.Intake.noteSubmission() // The intake's stream answers.
+	case h.opOf(r) == payload.OpHeartbeat:
+		h.takeHeartbeat(r)
 	case h.opOf(r) == payload.OpStats && h.Scheduler.Progress() != "":
 		// Other requests wait for the replay. This one is how an operator asks why.
 		h.refuse(r, payload.Errorf(payload.CodeUnavailable, "%s", cmp.Or(h.Scheduler.Progress(), "starting")))

@@ -49,6 +49,7 @@ func start(t *testing.T, cfg service.Config, opts ...brokertest.Option) *rig {
 	t.Parallel()
 	r := new(rig)
 	r.log, cfg.Logger = newLog(t)
+	cfg.ExactBackoff = true
 	r.Broker = brokertest.Start(t, append(opts, brokertest.WithService(cfg), brokertest.StartingAt(epoch))...)
 	r.user = user{t, r.Conn, r.Service().Tenants()[0]}
 	return r

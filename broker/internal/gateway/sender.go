@@ -22,18 +22,41 @@ type sender struct {
 
 	mu       sync.Mutex
 	lastCall map[string]chan struct{} // Each URL's channel is closed once its latest call has been sent.
+	calls    map[*scheduler.Firing]context.CancelFunc
 }
 
 func newSender(ctx context.Context, t *Tenant, held func() bool, fail func(error), workers *sync.WaitGroup) (*sender, error) {
-	subjects, err := newPublisher(t.Deliveries, t.Policy, held, fail)
+	subjects, err := newPublisher(t.Deliveries, t.Policy, held, fail, t.Scheduler.Wake)
 	if err != nil {
 		return nil, err
 	}
 	workers.Go(func() { subjects.run(ctx) })
-	return &sender{ctx: ctx, policy: t.Policy, held: held, workers: workers, subjects: subjects, lastCall: map[string]chan struct{}{}}, nil
+	return &sender{
+		ctx: ctx, policy: t.Policy, held: held, workers: workers, subjects: subjects,
+		lastCall: map[string]chan struct{}{}, calls: map[*scheduler.Firing]context.CancelFunc{},
+	}, nil
 }
 
-func (s *sender) Captured(subject string) bool { return s.policy.Streams.captured(subject) }
+func (s *sender) StreamOf(subject string) string {
+	if payload.IsURL(subject) {
+		return ""
+	}
+	return s.policy.Streams.current.Load().find(subject)
+}
+
+func (s *sender) Workers() []scheduler.Pool { return *s.subjects.roster.pools.Load() }
+
+func (s *sender) Interrupt(firings []*scheduler.Firing) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range firings {
+		if cancel := s.calls[f]; cancel != nil {
+			cancel()
+		} else {
+			s.subjects.news.Post(news{interrupt: f.ID()})
+		}
+	}
+}
 
 func (s *sender) Send(firings []*scheduler.Firing, report func([]scheduler.Outcome)) {
 	toSubjects := firings[:0]
@@ -52,7 +75,9 @@ func (s *sender) Send(firings []*scheduler.Firing, report func([]scheduler.Outco
 // startCall lets calls to one URL overlap, and still go out in order.
 func (s *sender) startCall(f *scheduler.Firing, report func([]scheduler.Outcome)) {
 	mine := make(chan struct{})
+	ctx, cancel := context.WithCancel(s.ctx)
 	s.mu.Lock()
+	s.calls[f] = cancel
 	before := s.lastCall[f.Target]
 	s.lastCall[f.Target] = mine
 	s.mu.Unlock()
@@ -68,8 +93,12 @@ func (s *sender) startCall(f *scheduler.Firing, report func([]scheduler.Outcome)
 		if before != nil {
 			<-before
 		}
-		ctx := httptrace.WithClientTrace(s.ctx, &httptrace.ClientTrace{WroteHeaders: letNextGo})
-		report([]scheduler.Outcome{s.call(ctx, f)})
+		outcome := s.call(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: letNextGo}), f)
+		s.mu.Lock()
+		delete(s.calls, f)
+		s.mu.Unlock()
+		cancel()
+		report([]scheduler.Outcome{outcome})
 	})
 }
 

@@ -55,7 +55,7 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 		return fmt.Errorf("listen for confirmations: %w", err)
 	}
 	// Subscribing before replay makes requests wait, where they would otherwise get no responders.
-	requests, err := newRequestHandler(t, lease.Held)
+	requests, err := newRequestHandler(t, lease.Held, sender.subjects.news)
 	if err != nil {
 		return fmt.Errorf("listen for requests: %w", err)
 	}

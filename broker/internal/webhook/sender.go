@@ -24,7 +24,6 @@ const (
 	defaultTimeout    = 30 * time.Second
 	maxResponseHeader = 64 << 10
 	maxResponseBody   = 64 << 10
-	maxConnsPerHost   = 512 // Each of the two transports has this limit.
 	maxIdlePerHost    = 64
 	maxIdle           = 512
 
@@ -88,7 +87,8 @@ func New(cfg Config) (*Sender, error) {
 	return s, nil
 }
 
-// newTransport has no Proxy, so the environment cannot reroute a call.
+// newTransport has no Proxy, so the environment cannot reroute a call. It does not limit
+// connections: the scheduler's window does, and a call that queued here would use up its time.
 func newTransport() *http.Transport {
 	var http1 http.Protocols
 	http1.SetHTTP1(true)
@@ -97,7 +97,6 @@ func newTransport() *http.Transport {
 		DisableCompression:     true,
 		TLSHandshakeTimeout:    defaultTimeout, // A handshake outlives the call that began it.
 		MaxResponseHeaderBytes: maxResponseHeader,
-		MaxConnsPerHost:        maxConnsPerHost,
 		MaxIdleConnsPerHost:    maxIdlePerHost,
 		MaxIdleConns:           maxIdle,
 		IdleConnTimeout:        idleTimeout,

@@ -41,14 +41,15 @@ func (a *agenda) placing() bool { return len(a.changed)+len(a.uncommitted) > 0 }
 
 func (a *agenda) item(h index.Handle) dispatch.Item {
 	e := a.jobs.At(h)
-	return dispatch.Item{Due: e.Due, Serial: e.Serial, Handle: uint32(h)}
+	return dispatch.Item{Due: e.Due, Serial: e.Serial, Handle: uint32(h), Priority: int8(a.jobs.RulesOf(h).Spec.Priority)}
 }
 
 // Changing takes an entry out of wherever it waits.
 func (a *agenda) Changing(h index.Handle) {
 	e := a.jobs.At(h)
 	if e.Place == index.PlaceLane {
-		a.lanes.Remove(a.jobs.ProfileOf(e).Target, a.item(h))
+		p := a.jobs.ProfileOf(e)
+		a.lanes.Remove(p.Target, p.Key, a.item(h))
 	}
 	e.Place = index.PlaceNone
 	a.clearAlarm(h)
@@ -162,10 +163,8 @@ func (a *agenda) place(h index.Handle) {
 		a.setAlarm(h, tooLate)
 	}
 	e.Place = index.PlaceLane
-	if ln := a.lanes.Add(p.Target, a.item(h)); ln.Held() {
-		if head, _ := ln.Head(); index.Handle(head.Handle) != h {
-			a.bodies.drop(h)
-		}
+	if a.lanes.Add(p.Target, p.Key, a.item(h)); !a.bodies.isNextToGo(h) {
+		a.bodies.drop(h)
 	}
 }
 
@@ -205,5 +204,5 @@ func (a *agenda) nextWake() int64 {
 
 func (a *agenda) leftovers() int {
 	c := a.lanes.Counts()
-	return c.Lanes + c.Firings + c.Held + c.InFlight + c.Bytes + a.flights.count() + a.alarms.Len() + len(a.alarmAt) + len(a.bodies.byJob) + max(a.bodies.size, -a.bodies.size)
+	return c.Lanes + c.Keys + c.Firings + c.Held + c.InFlight + c.Bytes + a.flights.count() + a.alarms.Len() + len(a.alarmAt) + len(a.bodies.byJob) + max(a.bodies.size, -a.bodies.size)
 }

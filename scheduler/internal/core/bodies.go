@@ -30,7 +30,7 @@ type bodyCache struct {
 
 	byJob        map[index.Handle][]byte
 	size         int // This includes the reads under way.
-	stalled      []*dispatch.Lane
+	stalled      []*dispatch.Queue
 	reads        int        // This counts those for stalled lanes.
 	aheadFrom    index.Slot // Jobs before it have had their chance to be read ahead.
 	readingAhead bool
@@ -39,8 +39,8 @@ type bodyCache struct {
 func (c *bodyCache) get(h index.Handle) []byte { return c.byJob[h] }
 func (c *bodyCache) loading() bool             { return len(c.stalled)+c.reads > 0 }
 
-// stall takes a lane whose first job has no body here, and releases it once that has been read.
-func (c *bodyCache) stall(ln *dispatch.Lane) { c.stalled = append(c.stalled, ln) }
+// stall takes a queue whose first job has no body here, and releases it once that has been read.
+func (c *bodyCache) stall(q *dispatch.Queue) { c.stalled = append(c.stalled, q) }
 
 func (c *bodyCache) put(h index.Handle, body []byte) {
 	c.drop(h)
@@ -77,15 +77,27 @@ func (c *bodyCache) offer(h index.Handle, body []byte) {
 	case c.size >= c.budget() || e.Is(record.FlagDead|record.FlagPaused|record.FlagKept):
 		return
 	case e.Place == index.PlaceLane:
-		ln := c.lanes.Lane(c.jobs.ProfileOf(e).Target)
-		head, _ := ln.Head()
-		wanted = !ln.Held() || index.Handle(head.Handle) == h
+		wanted = c.isNextToGo(h)
 	case e.Is(record.FlagProgress) && c.jobs.Progress[h].RetryAt > c.ahead(aheadLeast):
 		return
 	}
 	if wanted {
 		c.put(h, body)
 	}
+}
+
+// isNextToGo reports whether a job in a queue may be sent soon. Of a held target's, only the first is.
+func (c *bodyCache) isNextToGo(h index.Handle) bool {
+	if c.lanes.Counts().Held == 0 {
+		return true
+	}
+	p := c.jobs.ProfileOf(c.jobs.At(h))
+	ln := c.lanes.Lane(p.Target)
+	if !ln.Held() {
+		return true
+	}
+	head, _ := c.lanes.QueueOf(ln, p.Key, int8(p.Rules.Spec.Priority)).Head()
+	return index.Handle(head.Handle) == h
 }
 
 // stored takes the body of a job that has just been written. A firing of the job
@@ -102,13 +114,18 @@ func (c *bodyCache) stored(job *record.Job, due int64) {
 	}
 }
 
-// release frees the cache of a held lane's jobs, which may wait for ever.
-func (c *bodyCache) release(ln *dispatch.Lane) {
-	ln.ReadAhead = 0
-	left := 2 * len(c.byJob)
-	for item := range ln.Waiting {
-		c.drop(index.Handle(item.Handle))
-		if left--; left <= 0 {
+// release frees the cache of the jobs behind one whose target is held, since they may wait for ever.
+func (c *bodyCache) release(q *dispatch.Queue) {
+	if q.ReadAhead < 0 {
+		return
+	}
+	q.ReadAhead = -1
+	left, first := 2*len(c.byJob), true
+	for item := range q.Waiting {
+		if !first {
+			c.drop(index.Handle(item.Handle))
+		}
+		if left, first = left-1, false; left <= 0 {
 			return
 		}
 	}
@@ -123,12 +140,12 @@ func (c *bodyCache) want(read *BodyRead, h index.Handle) {
 }
 
 func (c *bodyCache) load() {
-	c.loadForStalledLanes()
+	c.loadForStalledQueues()
 	c.readAhead()
 }
 
-// loadForStalledLanes serves them together, so that they share each commit read.
-func (c *bodyCache) loadForStalledLanes() {
+// loadForStalledQueues serves them together, so that they share each commit read.
+func (c *bodyCache) loadForStalledQueues() {
 	if len(c.stalled) == 0 || c.reads == mostReads {
 		return
 	}
@@ -136,24 +153,26 @@ func (c *bodyCache) loadForStalledLanes() {
 	room := max(min(2*budget-c.size, budget), firstReach)
 	read, served := new(BodyRead), 0
 	for share := room / len(c.stalled); served < len(c.stalled) && read.promised < room && len(read.Wanted) < most; served++ {
-		ln := c.stalled[served]
-		// A lane that keeps running dry is worth reading further for, and the more so the larger the journal.
-		if ln.ReadAhead = min(max(ln.ReadAhead*c.scaled(8)*c.scaled(1), firstReach), budget); ln.Held() {
-			ln.ReadAhead = 0
+		q := c.stalled[served]
+		// A queue that keeps running dry is worth reading further for, and the more so the larger the journal.
+		if head, waits := q.Head(); waits && head.Lane.Held() {
+			q.ReadAhead = -1
+		} else {
+			q.ReadAhead = min(max(q.ReadAhead*c.scaled(8)*c.scaled(1), firstReach), budget)
 		}
-		limit, visits := read.promised+min(share, ln.ReadAhead), 0
-		for item := range ln.Waiting {
+		limit, visits := read.promised+min(share, q.ReadAhead), 0
+		for item := range q.Waiting {
 			c.want(read, index.Handle(item.Handle))
 			if visits++; read.promised >= limit || visits >= most {
 				break
 			}
 		}
 	}
-	read.lanes, c.stalled = c.stalled[:served:served], c.stalled[served:]
+	read.queues, c.stalled = c.stalled[:served:served], c.stalled[served:]
 	if len(read.Wanted) == 0 {
 		// Their first jobs have been copied to a commit that is still to be written.
-		for _, ln := range read.lanes {
-			ln.Rest(c.Steady.Add(time.Millisecond))
+		for _, q := range read.queues {
+			q.Rest(c.Steady.Add(time.Millisecond))
 		}
 	}
 	c.reads++
@@ -207,12 +226,12 @@ func (c *bodyCache) bodiesRead(in *BodiesRead) {
 	if !in.Last {
 		return
 	}
-	if c.size -= read.promised; read.lanes == nil {
+	if c.size -= read.promised; read.queues == nil {
 		c.readingAhead = false
 		return
 	}
 	c.reads--
-	for _, ln := range read.lanes {
-		c.lanes.Release(ln)
+	for _, q := range read.queues {
+		c.lanes.Release(q)
 	}
 }

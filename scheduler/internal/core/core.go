@@ -71,7 +71,6 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	s := &step{Config: cfg, now: jobs.Latest.Time, steppedBack: jobs.Latest.Time < before-timing.ClockStep}
 	c := &Core{step: s, jobs: jobs}
 	lanes := dispatch.New()
-	lanes.SetRunners(jobs.Settings.Runners)
 
 	// Each part comes after those that it uses.
 	c.log = newCommitter(s, jobs)
@@ -86,7 +85,8 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.compactor = &compactor{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget}
 	c.agenda = newAgenda(s, jobs, c.log, recorder, c.flights, c.bodies, c.sweeper)
 	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget, reviveFrom: index.FirstSlot}
-	c.runners = &runners{s, jobs, c.log, lanes, c.kept}
+	c.runners = &runners{step: s, jobs: jobs, log: c.log, lanes: lanes, flights: c.flights, kept: c.kept}
+	c.runners.applyRules()
 	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, pager: c.pager, recorder: recorder, runners: c.runners}
 	c.delivery = &delivery{
 		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
@@ -118,11 +118,13 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 	}
 	c.out.Sleep = 10 * time.Millisecond
 	if c.Leased {
+		c.runners.noteWorkers()
 		c.pager.advanceFrontier(c.agenda.firing())
 		c.serveWaiting()
 		c.out.Sleep = c.work()
 	}
 	c.pager.flush()
+	c.flights.lanes.Tidy(c.Steady)
 	if c.out.Sleep = min(c.out.Sleep, c.log.flush()); c.busy || len(c.queue.waiting) > 0 && !c.queue.stalled && c.takesRequests() {
 		c.out.Sleep = 0
 	}
@@ -143,10 +145,11 @@ func (c *Core) take(input Input) {
 		c.log.announced(in.Commit)
 	case Outcomes:
 		for i := range in {
-			if o := &in[i]; o.Firing == nil {
-				c.late.judge(o)
-			} else {
+			switch o := &in[i]; {
+			case o.Firing != nil:
 				c.delivery.finish(o)
+			case !c.delivery.confirmLate(o):
+				c.late.judge(o)
 			}
 		}
 	case BodiesRead:
@@ -160,6 +163,7 @@ func (c *Core) take(input Input) {
 		c.compactor.segmentRead(&in)
 	case *lookup:
 		c.pager.lookedUp(in)
+		c.delivery.lookedUp()
 	case *scan:
 		if in.done = true; in.err != nil {
 			c.fail(in.err)

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
@@ -27,11 +28,12 @@ type rig struct {
 	sent        []string
 }
 
-func (*rig) Captured(string) bool { return false }
+func (*rig) StreamOf(string) string   { return "" }
+func (*rig) Workers() []dispatch.Pool { return nil }
 
 func newRig(t *testing.T, limits CompactionLimits) *rig {
 	r, start := &rig{t: t}, time.Unix(1e9, 0)
-	r.env = Env{Wall: start, Steady: start, Leased: true, Room: Room{Free: math.MaxInt64}, MaxCommit: 1 << 20, MaxMessage: 1 << 20, Streams: r}
+	r.env = Env{Wall: start, Steady: start, Leased: true, Room: Room{Free: math.MaxInt64}, MaxCommit: 1 << 20, MaxMessage: 1 << 20, Receivers: r}
 	r.sources = Sources{Journal: &r.journal, Drafts: &draft.Maker{
 		Limits: func() (int, int) { return 1 << 20, 1 << 20 }, Admit: func(*payload.Spec) (bool, error) { return false, nil },
 	}}

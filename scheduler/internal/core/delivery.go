@@ -10,8 +10,8 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// laneTurn is how many firings one lane starts before the next has its turn.
-const laneTurn = 512
+// queueTurn is how many firings one queue starts before the next has its turn.
+const queueTurn = 512
 
 // delivery starts the firings that the lanes allow, and acts on how they end.
 type delivery struct {
@@ -28,30 +28,29 @@ type delivery struct {
 	runners  *runners
 	receipts *receipts
 
-	lateness recentLateness
+	lateness     recentLateness
+	awaitingDisk []*dispatch.Queue
 }
 
 // dispatch starts firings while allowed says so, and says when a rest or a rate will allow more.
 func (d *delivery) dispatch(allowed func() bool) time.Duration {
-	maySend := func() bool { return !d.lanes.Saturated() && allowed() }
-	d.lanes.Advance(d.Steady)
-	for visits := d.lanes.Runnable(); visits > 0 && len(d.out.Send) < sliceSize && maySend(); visits-- {
-		if ln := d.lanes.Next(d.Steady); ln != nil {
-			d.drain(ln)
+	wait := d.lanes.Advance(d.Steady)
+	for visits := 0; visits < 2*sliceSize && d.lanes.Runnable() > 0 && len(d.out.Send) < sliceSize && allowed(); visits++ {
+		if d.drain(d.lanes.Next()); d.lanes.Runnable() == 0 {
+			wait = d.lanes.Advance(d.Steady)
 		}
 	}
-	wait := d.lanes.Advance(d.Steady)
-	d.busy = d.busy || (d.lanes.Runnable() > 0 || len(d.agenda.changed) > 0) && maySend()
+	d.busy = d.busy || (d.lanes.Runnable() > 0 || len(d.agenda.changed) > 0) && allowed()
 	return wait
 }
 
-// drain starts firings from a lane, and leaves it where it must wait next.
-func (d *delivery) drain(ln *dispatch.Lane) {
-	runner := d.lanes.Runner(ln)
-	governed := runner != nil && !d.Streams.Captured(ln.Target)
-	learned := d.jobs.Learned.Find(ln.Target)
-	for range laneTurn {
-		head, ok := ln.Head()
+// drain starts firings from a queue, and leaves it where it must wait next.
+func (d *delivery) drain(q *dispatch.Queue) {
+	var ln *dispatch.Lane
+	var learned *index.LearnedTarget
+	var stream string
+	for range queueTurn {
+		head, ok := q.Head()
 		if !ok {
 			break
 		}
@@ -59,37 +58,53 @@ func (d *delivery) drain(ln *dispatch.Lane) {
 		if d.sweeper.removeIfCovered(h) {
 			continue
 		}
+		if head.Lane != ln {
+			ln, learned, stream = head.Lane, d.jobs.Learned.Find(head.Lane.Target), d.Receivers.StreamOf(head.Lane.Target)
+			d.lanes.SetStream(ln, stream)
+		}
 		body, rules, s := d.bodies.get(h), d.jobs.RulesOf(h), d.jobs.StateOf(h)
-		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Governed: governed, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
+		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Retry: s.Failures > 0, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
 		switch dies := d.recorder.dies(h, &s); {
 		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now:
 			// It has waited too long, or the clock has stepped back.
 			d.agenda.placeAgain(h)
-		case !dies && !d.lanes.Admit(ln, need, d.Steady):
+		case !dies && !d.lanes.Admit(q, need, d.Steady):
+			if ln.Held() {
+				d.bodies.release(q)
+			}
 			return
 		case body == nil:
-			d.bodies.stall(ln)
+			d.bodies.stall(q)
 			return
 		case dies && !d.recorder.canBury(h, &s):
-			ln.Rest(d.Steady.Add(time.Millisecond))
-			d.lanes.Release(ln)
+			d.awaitingDisk = append(d.awaitingDisk, q)
 			return
 		case dies:
 			d.recorder.bury(h, &s, body, s.FirstTry)
 		default:
-			f := d.start(h, &s, body, d.lanes.Start(ln, need, d.Steady))
-			if f.HasRunner = runner != nil; governed {
+			f := d.start(h, &s, body, ln)
+			d.lanes.Start(q, need, &f.ticket, d.Steady)
+			runner := ln.Runner()
+			if f.HasRunner = runner != nil; f.HasRunner && stream == "" {
 				f.Confirm = cmp.Or(f.Confirm, time.Duration(runner.Ack))
 			} else if learned != nil {
 				f.Learned, f.Stream, f.Confirm = f.Confirm == 0, learned.Stream, cmp.Or(f.Confirm, payload.DefaultAck)
 			}
 		}
 	}
-	d.lanes.Release(ln)
+	d.lanes.Release(q)
 }
 
-func (d *delivery) start(h index.Handle, s *record.State, body []byte, ticket dispatch.Ticket) *Firing {
-	e, ln := d.jobs.At(h), ticket.Lane
+// lookedUp gives another turn to the queues that waited for the disk.
+func (d *delivery) lookedUp() {
+	for _, q := range d.awaitingDisk {
+		d.lanes.Release(q)
+	}
+	d.awaitingDisk = nil
+}
+
+func (d *delivery) start(h index.Handle, s *record.State, body []byte, ln *dispatch.Lane) *Firing {
+	e := d.jobs.At(h)
 	p := d.jobs.ProfileOf(e)
 	if e.Is(record.FlagWasHeld) && ln.HeldTill == 0 {
 		ln.HeldTill = d.now // An earlier leader found the target absent, so the jobs behind this one were held too.
@@ -97,7 +112,8 @@ func (d *delivery) start(h index.Handle, s *record.State, body []byte, ticket di
 	f := &Firing{
 		Identity: d.jobs.IdentityOf(h, s), JobID: d.jobs.JobID(h), Target: p.Target, Method: p.Rules.Spec.Method, Attempt: s.Failures + 1, Sent: d.now,
 		Confirm: p.Rules.Spec.Ack, ToStream: s.Is(record.FlagToStream), Probe: ln.Held(), Replay: s.Is(record.FlagReplay),
-		tenant: d.Tenant, body: body, latestBody: body, location: e.Record, profile: p, ticket: ticket, handle: h,
+		Attended: ln.Attended, Unattended: ln.Unattended,
+		tenant: d.Tenant, body: body, latestBody: body, location: e.Record, profile: p, handle: h,
 		wasHeld: ln.Held() || ln.HeldTill != 0 && s.Due <= ln.HeldTill || e.Is(record.FlagWasHeld),
 	}
 	if s.Resume == 0 {
@@ -117,11 +133,15 @@ func (d *delivery) finish(o *Outcome) {
 	if !f.HasRunner {
 		d.runners.learn(f.Target, o)
 	}
+	if f.Unattended && o.Confirmed {
+		// A subscriber that sends no heartbeats has taken the workers' place.
+		d.runners.unannounce(func(subject string) bool { return payload.Covers(subject, f.Target) })
+	}
 	if ln.Held() && o.Verdict != NoSubscriber && o.Verdict != Unsent {
 		ln.HeldTill = d.now
 	}
 	if o.Verdict == Taken {
-		d.lanes.Unhold(ln)
+		d.lanes.Taken(&f.ticket, d.Steady)
 		return
 	}
 	if f.handle != 0 {
@@ -129,17 +149,16 @@ func (d *delivery) finish(o *Outcome) {
 	}
 	firstToBeHeld := !ln.Held()
 	d.land(f, o)
-	defer d.lanes.Settle(ln)
 	var s record.State
 	if f.handle != 0 {
 		s = d.jobs.StateOf(f.handle)
 	}
-	if f.handle == 0 || !f.IsOf(&s) {
+	if f.handle == 0 || f.overtaken || !f.IsOf(&s) {
 		d.finishOutdated(o)
 		return
 	}
 	// One job of a held lane says so in the journal, for the next leader.
-	if o.Verdict == NoSubscriber && (firstToBeHeld || f.Probe) && !s.Is(record.FlagWasHeld) {
+	if o.Verdict == NoSubscriber && !f.Attended && (firstToBeHeld || f.Probe) && !s.Is(record.FlagWasHeld) {
 		s.Flags |= record.FlagWasHeld
 		d.log.setState(f.handle, &s)
 	}
@@ -148,12 +167,10 @@ func (d *delivery) finish(o *Outcome) {
 
 // land takes a firing off the books, and lets its lane learn from the verdict.
 func (d *delivery) land(f *Firing, o *Outcome) {
-	ln, end := f.ticket.Lane, dispatch.Reached
+	end := dispatch.Reached
 	switch {
 	case o.Verdict == NoSubscriber:
-		if end = dispatch.Absent; !ln.Held() {
-			d.bodies.release(ln)
-		}
+		end = dispatch.Absent
 	case o.Verdict == Unsent && f.phase.Load() == phaseRecalled:
 		end = dispatch.Withdrawn
 	case o.Verdict == Unsent:
@@ -163,16 +180,21 @@ func (d *delivery) land(f *Firing, o *Outcome) {
 	case o.Verdict == Delivered && f.OwnID == "":
 		d.lateness.add(f.Sent - f.Due)
 	}
+	if o.Confirmed && d.now-f.Sent < f.Confirm.Milliseconds()/2 {
+		end = dispatch.Prompt
+	}
 	d.flights.remove(f)
-	d.lanes.Finish(f.ticket, end, d.Steady)
+	d.lanes.Finish(&f.ticket, end, d.Steady)
 }
 
 // finishOutdated is for a firing whose job was removed or replaced meanwhile. What happened still belongs in history.
 func (d *delivery) finishOutdated(o *Outcome) {
 	f := o.Firing
-	if o.Verdict == Delivered {
+	switch {
+	case f.overtaken:
+	case o.Verdict == Delivered:
 		d.recordDelivery(d.log.commands(), o, true)
-	} else if f.superseded {
+	case f.superseded:
 		d.recorder.dropped(d.log.commands(), f, reasonRetimed)
 	}
 	if f.handle != 0 {
@@ -199,7 +221,15 @@ func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 	case Dropped:
 		d.recorder.dropped(d.recorder.advance(d.log.commands(), h, s, f.Sent), f, record.ShortError(o.Error))
 	case Failed, Dead:
+		if o.Token != 0 {
+			r := f.receipt(o)
+			r.timedOut = true
+			d.receipts.add(&r, d.now)
+		}
 		d.recorder.failed(h, s, o)
+	case Snoozed:
+		d.recorder.snooze(s, o)
+		d.log.setState(h, s)
 	default:
 		d.agenda.placeAgain(h)
 	}
@@ -220,12 +250,45 @@ func (d *delivery) recordDelivery(w record.Writer, o *Outcome, outdated bool) {
 	size := uint32(len(w) - before)
 	end := d.log.write(w)
 	if o.Token != 0 {
-		d.receipts.add(&receipt{
-			Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.profile, missed: f.missed, sent: f.Sent, attempt: f.Attempt,
-			job: f.location, line: record.Location{Commit: end.Commit, Offset: end.Offset - size, Size: size}, confirmed: o.Confirmed, removed: outdated,
-		}, d.now)
+		r := f.receipt(o)
+		r.line, r.removed = record.Location{Commit: end.Commit, Offset: end.Offset - size, Size: size}, outdated
+		d.receipts.add(&r, d.now)
 	}
 	event := f.event(payload.EventFired)
 	event.Confirmed = o.Confirmed
 	d.log.emit(event)
+}
+
+// confirmLate finishes a firing that was confirmed after its time had run out. It reports whether the reply was to such an attempt.
+func (d *delivery) confirmLate(o *Outcome) bool {
+	r := d.receipts.find(o.Token)
+	if r == nil || !r.timedOut {
+		return false
+	} else if o.Verdict != Delivered || r.confirmed {
+		return true
+	}
+	r.confirmed = true
+	d.lanes.ConfirmedLate(r.profile.Target)
+	// It may have died meanwhile, or have been retried from there. If it has left memory, it stays as it is.
+	h := d.jobs.FindFiring(r.ID(d.Tenant))
+	if h == 0 && r.OwnID == "" {
+		h = d.jobs.Find([]byte(r.jobID))
+	}
+	if h == 0 || d.sweeper.removeIfCovered(h) {
+		return true
+	}
+	s := d.jobs.StateOf(h)
+	if s.Failures == 0 || !s.Is(record.FlagAlone) && d.jobs.IdentityOf(h, &s) != r.Identity {
+		return true
+	}
+	if again := d.flights.current(h, &s); again != nil {
+		again.overtaken = true
+		again.recall()
+	}
+	f := &Firing{
+		Identity: r.Identity, JobID: r.jobID, Target: r.profile.Target, Attempt: r.attempt, Sent: r.sent, Replay: r.replay,
+		missed: r.missed, location: d.jobs.At(h).Record, profile: r.profile,
+	}
+	d.recordDelivery(d.recorder.advance(d.log.commands(), h, &s, s.FirstTry), &Outcome{Firing: f, Confirmed: true}, false)
+	return true
 }

@@ -12,6 +12,8 @@ type Effects struct {
 	Announce []*Commit
 	// Send is to be delivered, in order for each target. The slice is the caller's. [Outcomes] follow.
 	Send []*Firing
+	// Interrupt is firings under way whose receivers are to be told to stop. Their outcomes follow as usual.
+	Interrupt []*Firing
 	// Reads are to be performed, in any order. Each gives the input that follows it.
 	Reads []Read
 	// Trim asks to drop old commits and measure the store. [Trimmed] follows.

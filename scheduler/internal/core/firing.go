@@ -28,8 +28,12 @@ type Firing struct {
 	ToStream  bool          // The target has been a stream's, so only a stream's acknowledgement will do.
 	Probe     bool          // The target had no subscriber. Report Taken as soon as it has one.
 	Replay    bool
+	// Attended says that workers which send heartbeats are there for the target. Unattended says that they are all
+	// gone, so that silence is to be reported as NoSubscriber.
+	Attended, Unattended bool
 
 	wasHeld    bool
+	overtaken  bool // An earlier attempt has been confirmed after all, so this one's end means nothing.
 	superseded bool // The job's timing has changed, so this is not retried.
 	tenant     string
 	missed     int64
@@ -74,7 +78,7 @@ func (f *Firing) Message(header payload.Header) []byte {
 	clear(header)
 	own, data := record.Message(f.body)
 	maps.Copy(header, own)
-	values := make([]string, 0, 4)
+	values := make([]string, 0, 5)
 	set := func(name, value string) {
 		values = append(values, value)
 		header[name] = values[len(values)-1 : len(values) : len(values)]
@@ -88,6 +92,15 @@ func (f *Firing) Message(header payload.Header) []byte {
 	}
 	if f.missed > 0 {
 		set(payload.HeaderFiredMissed, strconv.FormatInt(f.missed, 10))
+	}
+	spec := &f.profile.Rules.Spec
+	if spec.IsLastAttempt(f.Attempt) {
+		set(payload.HeaderFiredLast, "true")
+	}
+	for _, label := range [...][2]string{{payload.HeaderFiredZone, spec.Zone}, {payload.HeaderFiredKey, f.profile.Key}, {payload.HeaderFiredTags, f.profile.Tags}} {
+		if label[1] != "" {
+			set(label[0], label[1])
+		}
 	}
 	return data
 }
@@ -113,6 +126,7 @@ const (
 	Failed               // It is retried after a backoff.
 	Dead                 // The receiver says that no retry will help.
 	Taken                // This is not an end: a probe has reached a subscriber, or a receiver is at work.
+	Snoozed              // The receiver asks for it again later.
 	Dropped              // A stream took a replay for a duplicate, and did not store it.
 )
 
@@ -123,8 +137,8 @@ type Outcome struct {
 	ToStream   bool          // A stream is known to capture the target.
 	Confirmed  bool          // A receiver has answered that it has the firing.
 	Error      string        // This is for Failed, Dead and Dropped.
-	RetryAfter time.Duration // This is the least wait that the receiver asked for.
+	RetryAfter time.Duration // The receiver asked for this wait, in place of the backoff.
 	Stream     string        // This stream answered.
-	// Token ties a late reply to its delivery. Zero on a delivery means that none is of interest.
+	// Token ties a late reply to a delivery, or to an attempt that timed out. Zero means that none is of interest.
 	Token uint64
 }

@@ -58,19 +58,42 @@ func (fs *flights) recallAll() {
 	}
 }
 
-// stateOf adds to what the journal says of a job whether it is held.
+// recallUnsent takes back the firings that match and have not left.
+func (fs *flights) recallUnsent(matches func(*Firing) bool) {
+	for _, f := range fs.byJob {
+		if matches(f) {
+			f.phase.CompareAndSwap(phaseQueued, phaseRecalled)
+		}
+	}
+}
+
+// begun counts the firings that have left, or may yet.
+func (fs *flights) begun() (n int) {
+	count := func(f *Firing) {
+		if f.phase.Load() != phaseRecalled {
+			n++
+		}
+	}
+	for _, f := range fs.byJob {
+		count(f)
+	}
+	for f := range fs.orphans {
+		count(f)
+	}
+	return n
+}
+
+// stateOf adds to what the journal says of a job whether it is held or running.
 func (fs *flights) stateOf(h index.Handle) payload.State {
 	stored := fs.jobs.StoredState(h)
-	if stored == payload.StateDead || stored == payload.StatePaused || fs.lanes.Counts().Held == 0 {
-		return stored
-	}
-	var ln *dispatch.Lane
-	if e := fs.jobs.At(h); e.Place == index.PlaceLane {
-		ln = fs.lanes.Lane(fs.jobs.ProfileOf(e).Target)
-	} else if f := fs.byJob[h]; f != nil {
-		ln = f.ticket.Lane
-	}
-	if ln != nil && ln.Held() {
+	f, e := fs.byJob[h], fs.jobs.At(h)
+	switch {
+	case stored == payload.StateDead || stored == payload.StatePaused:
+	case f != nil && f.ticket.Lane.Held() && f.Probe:
+		return payload.StateHeld
+	case f != nil && f.Serial == e.Serial:
+		return payload.StateRunning
+	case e.Place == index.PlaceLane && fs.lanes.Counts().Held > 0 && fs.lanes.Lane(fs.jobs.ProfileOf(e).Target).Held():
 		return payload.StateHeld
 	}
 	return stored

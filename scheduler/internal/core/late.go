@@ -27,7 +27,7 @@ func (l *lateReplies) active() bool { return l.reading || len(l.failures) > 0 }
 
 func (l *lateReplies) judge(o *Outcome) {
 	r := l.receipts.find(o.Token)
-	if r == nil || r.failed {
+	if r == nil || r.failed || r.timedOut {
 		return
 	}
 	switch l.runners.learn(r.profile.Target, o); {
@@ -124,7 +124,10 @@ func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
 	} else if s.Generation = r.Generation; other != 0 {
 		w = l.log.dropping(w, other)
 	}
-	if o.Verdict == Unsent {
+	if o.Verdict == Snoozed {
+		l.recorder.snooze(s, o)
+	}
+	if o.Verdict == Unsent || o.Verdict == Snoozed {
 		l.log.write(w.Job(record.OpPut, &job))
 		return
 	}

@@ -30,9 +30,9 @@ type BodyRead struct {
 	Wanted     []record.Wanted
 	MeanCommit int64
 
-	promised int              // This much of the cache is set aside for it.
-	lanes    []*dispatch.Lane // These wait for it. It reads ahead if there are none.
-	failures []Outcome        // It is for these late replies, if there are any.
+	promised int               // This much of the cache is set aside for it.
+	queues   []*dispatch.Queue // These wait for it. It reads ahead if there are none.
+	failures []Outcome         // It is for these late replies, if there are any.
 	bodies   [][]byte
 }
 

@@ -25,15 +25,16 @@ const MostReplyDelay = mostReplyTime + receiptPageTime
 // receipt is what is needed to judge a reply that comes after its firing was recorded as delivered.
 type receipt struct {
 	record.Identity
-	token        uint64
-	jobID        string
-	profile      *index.Profile
-	missed, sent int64
-	attempt      int
-	job, line    record.Location
-	confirmed    bool
-	removed      bool // The job has been removed or replaced, so a failure opens nothing.
-	failed       bool // A failure has come.
+	token             uint64
+	jobID             string
+	profile           *index.Profile
+	missed, sent      int64
+	attempt           int
+	job, line         record.Location
+	confirmed, replay bool
+	removed           bool // The job has been removed or replaced, so a failure opens nothing.
+	timedOut          bool // It is of an attempt that was recorded as failed, so only a confirmation counts.
+	failed            bool // A failure has come.
 }
 
 // receipts belong to one term, as the subjects that replies come to do.
@@ -128,7 +129,7 @@ func (rs *receipts) ofJob(id string) iter.Seq[*receipt] {
 // hasLater reports whether a later declaration of a receipt's job has fired.
 func (rs *receipts) hasLater(r *receipt) bool {
 	for other := range rs.ofJob(r.jobID) {
-		if other.OwnID == "" && cmp.Or(cmp.Compare(other.Serial, r.Serial), cmp.Compare(other.Generation, r.Generation)) > 0 {
+		if other.OwnID == "" && !other.timedOut && cmp.Or(cmp.Compare(other.Serial, r.Serial), cmp.Compare(other.Generation, r.Generation)) > 0 {
 			return true
 		}
 	}
@@ -151,3 +152,10 @@ func (rs *receipts) removeSpan(s record.Span) {
 }
 
 func (r *receipt) removeIn(s record.Span) { r.removed = r.removed || s.Covers(r.Due, r.profile.Target) }
+
+func (f *Firing) receipt(o *Outcome) receipt {
+	return receipt{
+		Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.profile, missed: f.missed, sent: f.Sent, attempt: f.Attempt,
+		job: f.location, confirmed: o.Confirmed, replay: f.Replay,
+	}
+}

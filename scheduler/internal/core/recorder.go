@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
@@ -67,8 +68,29 @@ func (r *recorder) countFailure(rules *timing.Rules, s *record.State, sent int64
 	rules.Rewind(s, r.now)
 }
 
+// retryTime adds up to a tenth to a backoff, so that firings which fail together are not all tried again together.
 func (r *recorder) retryTime(rules *timing.Rules, s *record.State, o *Outcome) int64 {
-	return record.CeilUnixMilli(r.Wall.Add(max(rules.Spec.RetryWait(s.Failures), o.RetryAfter)))
+	if o.RetryAfter > 0 {
+		return r.after(o.RetryAfter)
+	}
+	wait := rules.Spec.RetryWait(s.Failures)
+	if r.ExactBackoff {
+		return r.after(wait)
+	}
+	return r.after(wait) + timing.Scatter(s.Serial, s.Due+int64(s.Failures), wait.Milliseconds()/10)
+}
+
+// after takes a wait of under a millisecond for none, so that it ends on a clock which stands still.
+func (r *recorder) after(wait time.Duration) int64 {
+	if wait < time.Millisecond {
+		return r.now
+	}
+	return record.CeilUnixMilli(r.Wall.Add(wait))
+}
+
+// snooze puts a firing off, and counts no attempt.
+func (r *recorder) snooze(s *record.State, o *Outcome) {
+	s.RetryAt, s.Flags = r.after(o.RetryAfter), s.Flags&^record.FlagGivenUp
 }
 
 // isGivenUp reports whether a firing has had its last attempt, or must make way for the job's next.

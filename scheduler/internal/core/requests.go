@@ -60,7 +60,7 @@ func (c *Core) serve(request Request) bool {
 		c.selector.restate(r)
 		return true
 	case *SetStandby:
-		c.runners.setStandby(r.Standby)
+		err = c.runners.setStandby(r.Standby, r.Target)
 		r.Reply = c.viewer.stats()
 	case *Register:
 		r.Reply, err = c.runners.register(&r.Registration)
@@ -89,7 +89,7 @@ func (c *Core) serve(request Request) bool {
 	case *Deliveries:
 		r.Reply = c.flights.describe()
 	case *WaitIdle:
-		c.flights.lanes.EndRests(c.Steady)
+		c.flights.lanes.EndRests()
 		c.idleWaiters = append(c.idleWaiters, r)
 		return true
 	case *Audit:
@@ -182,6 +182,7 @@ type Restate struct {
 type SetStandby struct {
 	Call
 	Standby bool
+	Target  string // Empty means the whole tenant.
 	Reply   payload.Stats
 }
 

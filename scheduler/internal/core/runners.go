@@ -7,27 +7,101 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 const (
 	mostRunners = 1000
 	mostLearned = 4096
+	mostHolds   = 1000
 )
 
 // runners keeps the tenant's settings: which subjects must confirm, and whether anything fires.
 type runners struct {
 	*step
-	jobs  *index.Index
-	log   *committer
-	lanes *dispatch.Dispatcher
-	kept  *keptFirings
+	jobs    *index.Index
+	log     *committer
+	lanes   *dispatch.Dispatcher
+	flights *flights
+	kept    *keptFirings
+
+	pools []dispatch.Pool
+	begun bool
 }
 
-func (r *runners) setStandby(standby bool) {
-	if settings := r.jobs.Settings; settings.Standby != standby {
-		settings.Standby = standby
-		r.log.write(r.log.commands().Settings(settings))
+func (r *runners) applyRules() {
+	s := &r.jobs.Settings
+	r.lanes.SetRules(dispatch.Rules{Runners: s.Runners, Holds: s.Holds, Announced: s.Announced})
+}
+
+// save reports false if the settings have grown too large to write.
+func (r *runners) save(settings record.Settings) bool {
+	w := r.log.commands().Settings(settings)
+	if len(w) > max(r.MaxCommit/2, len(record.Writer(nil).Settings(r.jobs.Settings))) {
+		return false
 	}
+	r.log.write(w)
+	r.applyRules()
+	return true
+}
+
+// noteWorkers follows the workers that come and go, and remembers their subjects.
+func (r *runners) noteWorkers() {
+	if !r.begun {
+		r.begun = true
+		r.lanes.AwaitWorkers(r.Steady)
+	}
+	pools := r.Receivers.Workers()
+	if len(pools) == len(r.pools) && (len(pools) == 0 || &pools[0] == &r.pools[0]) {
+		return
+	}
+	r.pools = pools
+	r.lanes.SetPools(pools)
+	settings := r.jobs.Settings
+	for _, p := range pools {
+		if !slices.Contains(settings.Announced, p.Subject) && len(settings.Announced) < mostRunners {
+			settings.Announced = append(slices.Clip(settings.Announced), p.Subject)
+		}
+	}
+	if len(settings.Announced) > len(r.jobs.Settings.Announced) {
+		r.save(settings)
+	}
+}
+
+// unannounce forgets the subjects that no live worker has, among those that match.
+func (r *runners) unannounce(matches func(subject string) bool) {
+	settings := r.jobs.Settings
+	settings.Announced = slices.DeleteFunc(slices.Clone(settings.Announced), func(subject string) bool {
+		return matches(subject) && !slices.ContainsFunc(r.pools, func(p dispatch.Pool) bool { return p.Subject == subject })
+	})
+	if len(settings.Announced) < len(r.jobs.Settings.Announced) {
+		r.save(settings)
+	}
+}
+
+// setStandby holds the tenant or a target, or releases it. What has not left yet is taken back.
+func (r *runners) setStandby(standby bool, target string) error {
+	settings := r.jobs.Settings
+	switch {
+	case target == "":
+		settings.Standby = standby
+	case standby && !slices.Contains(settings.Holds, target):
+		settings.Holds = append(slices.Clip(settings.Holds), target)
+	case !standby:
+		// A URL is shown with its path hidden, so that form must release it too.
+		settings.Holds = slices.DeleteFunc(slices.Clone(settings.Holds), func(hold string) bool { return payload.Governs(target, hold) || payload.MatchTarget(target, hold) })
+		if i := slices.IndexFunc(settings.Holds, func(hold string) bool { return payload.Governs(hold, target) }); i >= 0 {
+			return payload.Invalid(payload.FieldTarget, "is held as a part of %s: start that", payload.Quote(settings.Holds[i]))
+		}
+	}
+	changed := settings.Standby != r.jobs.Settings.Standby || len(settings.Holds) != len(r.jobs.Settings.Holds)
+	if changed && (len(settings.Holds) > mostHolds || !r.save(settings)) {
+		return payload.Errorf(payload.CodeFull, "there is no room to hold another target (at most %d): start some, or use a wildcard", mostHolds)
+	}
+	if standby {
+		r.flights.recallUnsent(func(f *Firing) bool { return target == "" || payload.Governs(target, f.Target) })
+	}
+	return nil
 }
 
 func byTarget(a, b payload.Runner) int { return strings.Compare(a.Target, b.Target) }
@@ -42,13 +116,10 @@ func (r *runners) register(request *payload.Registration) (payload.Runner, error
 	} else {
 		settings.Runners[i] = runner
 	}
-	w := r.log.commands().Settings(settings)
-	if len(settings.Runners) > mostRunners || len(w) > r.MaxCommit/2 {
+	if len(settings.Runners) > mostRunners || !r.save(settings) {
 		return runner, payload.Errorf(payload.CodeFull, "there is no room for another runner (at most %d): unregister some, or use a wildcard", mostRunners)
 	}
-	r.log.write(w)
 	r.forget(runner.Target)
-	r.lanes.SetRunners(r.jobs.Settings.Runners)
 	r.kept.runnerRegistered()
 	return runner, nil
 }
@@ -60,8 +131,8 @@ func (r *runners) unregister(target string) (payload.Runner, error) {
 	case found:
 		gone := settings.Runners[i]
 		settings.Runners = slices.Delete(slices.Clone(settings.Runners), i, i+1)
-		r.log.write(r.log.commands().Settings(settings))
-		r.lanes.SetRunners(r.jobs.Settings.Runners)
+		r.save(settings)
+		r.unannounce(func(subject string) bool { return payload.Governs(target, subject) })
 		return gone, nil
 	case len(forgotten) == 1:
 		return forgotten[0], nil
@@ -75,6 +146,10 @@ func (r *runners) list() payload.Runners {
 	all := append([]payload.Runner{}, r.jobs.Settings.Runners...)
 	for t := range r.jobs.Learned.All {
 		all = append(all, t.Runner())
+	}
+	loads := r.lanes.Loads()
+	for i := range all {
+		all[i].RunnerLoad = loads[all[i].Target]
 	}
 	slices.SortFunc(all, byTarget)
 	return payload.Runners{Runners: all}
@@ -102,7 +177,7 @@ func (r *runners) learn(target string, o *Outcome) {
 // forget unlearns the subjects that a pattern matches, and returns them.
 func (r *runners) forget(pattern string) (forgotten []payload.Runner) {
 	for t := range r.jobs.Learned.All {
-		if payload.Covers(pattern, t.Subject) {
+		if payload.Governs(pattern, t.Subject) {
 			forgotten = append(forgotten, t.Runner())
 		}
 	}

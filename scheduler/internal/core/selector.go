@@ -1,6 +1,10 @@
 package core
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -58,6 +62,7 @@ func (s *selector) remove(r *Remove) {
 			s.log.answer(r, err)
 			return
 		}
+		s.interruptOrphans(r, span)
 		r.Reply.Waiting = s.intake.withdraw(r.Selection, r.LastSubmitted)
 		switch {
 		case r.State != "" || r.Firing != "":
@@ -72,13 +77,30 @@ func (s *selector) remove(r *Remove) {
 	}
 }
 
+// interruptOrphans reaches the firings of jobs that an earlier removal has left running.
+func (s *selector) interruptOrphans(r *Remove, span record.Span) {
+	if !r.Interrupt || r.Firing != "" || cmp.Or(r.State, payload.StateRunning) != payload.StateRunning {
+		return
+	}
+	var found []*Firing
+	for f := range s.flights.orphans {
+		if cmp.Or(r.ID, f.JobID) == f.JobID && span.Covers(f.Due, f.Target) && f.recall() {
+			found = append(found, f)
+		}
+	}
+	slices.SortFunc(found, func(a, b *Firing) int { return strings.Compare(a.ID(), b.ID()) })
+	r.Reply.InFlight, s.out.Interrupt = len(found), append(s.out.Interrupt, found...)
+}
+
 func (v *removal) visit(h index.Handle) {
 	r, e := v.request, v.jobs.At(h)
 	if !e.Is(record.FlagKept) {
 		r.Reply.Removed++
 	}
 	if f := v.flights.of(h); f != nil && (r.DryRun || f.recall()) {
-		r.Reply.InFlight++
+		if r.Reply.InFlight++; r.Interrupt && !r.DryRun {
+			v.out.Interrupt = append(v.out.Interrupt, f)
+		}
 	}
 	if r.DryRun {
 		return
@@ -131,6 +153,9 @@ func (v *restatement) visit(h index.Handle) {
 		// Nobody can tell when it was meant to fire.
 	case v.request.Op == payload.OpPause:
 		s.Flags |= record.FlagPaused
+		if f := v.flights.of(h); f != nil && f.recall() {
+			v.request.Reply.InFlight++
+		}
 	case v.request.Op == payload.OpResume:
 		s.Flags &^= record.FlagPaused
 	default:

@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
@@ -27,6 +28,7 @@ type Config struct {
 	CacheBytes   int
 	JobsPerCache int64
 	Compaction   CompactionLimits
+	ExactBackoff bool // Retries are not spread out.
 	// Lookahead is how long before they are due the jobs on disk come into memory. Their payloads follow, an eighth as far ahead at least.
 	Lookahead time.Duration
 }
@@ -43,7 +45,7 @@ type Env struct {
 
 	Room                  Room
 	MaxCommit, MaxMessage int
-	Streams               Streams
+	Receivers             Receivers
 }
 
 // Room describes the store: the bytes held, the bytes free, and how many of those adds must leave.
@@ -52,8 +54,13 @@ type Room struct{ Stored, Free, Headroom int64 }
 // Short reports whether the store is so full that adds are refused, or nearly so.
 func (r Room) Short() bool { return r.Free < r.Headroom+r.Headroom/4 }
 
-// Streams says whether a stream is known to capture a subject. It must not wait.
-type Streams interface{ Captured(subject string) bool }
+// Receivers says what is known of those who take firings. It must not wait.
+type Receivers interface {
+	// StreamOf names the stream that is known to capture a subject, if any is.
+	StreamOf(subject string) string
+	// Workers gives the live workers by subject, in order. The slice is never changed.
+	Workers() []dispatch.Pool
+}
 
 // step is what every part of a Core shares: the present step's surroundings and its effects.
 type step struct {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/natsched/natsched/payload"
@@ -67,6 +68,10 @@ func (s *sweeper) start(sel payload.Selection, r Request, v visitor) {
 func (s *sweeper) journalRemoval() {
 	s.log.enqueue(s.log.commands().DropSpan(s.span))
 	s.spared = map[index.Handle]bool{}
+	// The sweep may take a while to reach these, and they must not begin meanwhile.
+	for _, h := range slices.Sorted(maps.Keys(s.flights.byJob)) {
+		s.removeIfCovered(h)
+	}
 }
 
 func (s *sweeper) advance() {

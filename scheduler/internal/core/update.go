@@ -171,7 +171,7 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "is standby, in which nothing fires: start the scheduler first")
 	}
 	s := u.jobs.StateOf(h)
-	if f := u.adder.flights.of(h); s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
+	if f := u.adder.flights.of(h); s.RetryAt != 0 || s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(id))
 	}
 	s.Resume, s.Due = max(s.Due, 1), u.now

@@ -26,8 +26,11 @@ func (v *viewer) stats() payload.Stats {
 	x, counts := v.jobs, v.flights.lanes.Counts()
 	stats := payload.Stats{
 		State: payload.ModeStarted, Jobs: x.Count[index.Jobs], Held: min(counts.Held, x.Count[index.Jobs]), Retrying: x.Retrying, Paused: x.Paused, Dead: x.Count[index.Dead],
-		InFlight: counts.InFlight, Confirmed: x.Settings.Confirmed, Unconfirmed: x.Settings.Unconfirmed,
+		InFlight: v.flights.begun(), Confirmed: x.Settings.Confirmed, Unconfirmed: x.Settings.Unconfirmed,
 		Bytes: x.BudgetBytes(), JournalBytes: v.Room.Stored, Full: v.budget.check(1, v.budget.meanRecord(), 0) != nil, Tenant: v.Tenant,
+	}
+	for _, hold := range x.Settings.Holds {
+		stats.HeldTargets = append(stats.HeldTargets, payload.RedactTarget(hold))
 	}
 	if x.Settings.Standby || v.Standby {
 		stats.State = payload.ModeStandby
@@ -68,8 +71,8 @@ func (v *viewer) position(r *Position, a *agenda) error {
 // describe reports what the index knows of a job.
 func (v *viewer) describe(h index.Handle) payload.Job {
 	p := v.jobs.ProfileOf(v.jobs.At(h))
-	job := payload.Job{Spec: p.Rules.Spec, Standing: v.jobs.Standing(h)}
-	job.ID, job.Target, job.Dialect, job.State = v.jobs.JobID(h), p.Shown, p.Rules.Dialect(), v.flights.stateOf(h)
+	job := payload.Job{Spec: p.Spec(), Standing: v.jobs.Standing(h)}
+	job.ID, job.Dialect, job.State = v.jobs.JobID(h), p.Rules.Dialect(), v.flights.stateOf(h)
 	return job
 }
 
@@ -166,7 +169,7 @@ func (l *List) toScan(kind index.Kind) scan {
 // rangeOf asks for a slice of the rows that a span selects.
 func rangeOf(span record.Span, kind index.Kind, from index.Slot) store.Range {
 	r := store.Range{Kind: kind, From: from, Before: index.SpanEnd(span), Limit: sliceSize, Wanted: span.Selects}
-	if span.State == payload.StateHeld || kind == index.Kept {
+	if span.State == payload.StateHeld || span.State == payload.StateRunning || kind == index.Kept {
 		r.From = index.LastSlot // These never leave memory.
 	}
 	return r

@@ -1,182 +1,151 @@
-// Package dispatch decides which due firing goes next. Each target has a lane
-// with a window of its own, so that one which is slow or absent delays no other.
-// A runner's window and rate are a gate that its lanes share.
+// Package dispatch decides which due firing goes next. Firings wait in queues: one
+// for each key, and otherwise one for each target and priority. To start, the first
+// of a queue must pass some gates, each of which stands for something that is
+// shared: a key, a target, a runner, some workers, a stream or a callback's host. A
+// queue waits at the gate that stops it, so it holds up only those that share that.
 //
 // It knows nothing of jobs, and has no clock: callers pass a monotonic time.
 package dispatch
 
 import (
+	"math"
 	"time"
 
 	"github.com/natsched/natsched/payload"
-	"github.com/tidwall/btree"
 )
 
 const (
-	// These are the windows of targets that no runner governs.
-	plainWindow    = 2048
-	callbackWindow = 64
+	// These are the windows of a subject that nothing governs, and of a stream.
+	plainWindow, streamWindow = 2048, 1024
 
-	mostInFlight = 1 << 16
-	// Past so many bytes under way in all, or in one lane, a lane keeps to one firing.
+	// Past so many firings under way in all beyond each lane's first, or so many
+	// bytes in all or in one lane, a lane keeps to one firing.
+	mostExtra                = 1 << 16
 	mostBytes, mostLaneBytes = 128 << 20, 8 << 20
 
-	// unsentRest is how long a lane waits after a firing could not be sent.
-	unsentRest = 100 * time.Millisecond
+	// stragglerRate bounds the probes and retries that lanes begin with, so that any number of bad targets leaves time for the good.
+	stragglerRate = 20_000
+
+	unsentRest, probeRest = 100 * time.Millisecond, 250 * time.Millisecond
 	// NoWait stands for a wait that nothing ends.
-	NoWait = time.Duration(1<<63 - 1)
+	NoWait = time.Duration(math.MaxInt64)
 )
 
-// Dispatcher holds the lanes that have firings waiting or under way.
+// Dispatcher holds the lanes and queues that have firings waiting or under way.
 type Dispatcher struct {
-	lanes    map[string]*Lane
-	runnable []*Lane
-	resting  *btree.BTreeG[restingLane]
-	rests    uint64
-	gates    gates
+	gates
+	routes
+	lanes        map[string]*Lane
+	keyed        map[keyName]*Queue
+	keyedTickets map[*Ticket]struct{}
+	stragglers   gate
+	// These may be empty. They are dropped only at the end of a step, so that a firing which is put back finds its lane as it left it.
+	idleLanes  []*Lane
+	idleQueues []*Queue
+	resting    []*Queue // These are empty, and wait out their keys' rates.
 
 	firings, held, heldLanes int // The first two count those waiting and those under way.
-	inFlight, bytes          int
+	inFlight, extra, bytes   int
 }
 
 // New returns a Dispatcher with no lanes and no runners.
 func New() *Dispatcher {
-	return &Dispatcher{lanes: map[string]*Lane{}, resting: btree.NewBTreeGOptions(restingLane.before, btree.Options{NoLocks: true})}
+	d := &Dispatcher{gates: newGates(), routes: newRoutes(), lanes: map[string]*Lane{}, keyed: map[keyName]*Queue{}, keyedTickets: map[*Ticket]struct{}{}}
+	d.stragglers = gate{limit: unlimited, shared: true}
+	d.stragglers.setRate(stragglerRate)
+	return d
 }
 
 // Counts describes a Dispatcher. Firings and Held include those that are under way.
-type Counts struct{ Lanes, Firings, Held, InFlight, Bytes int }
+type Counts struct{ Lanes, Keys, Firings, Held, InFlight, Bytes int }
 
 // Counts is cheap enough to call for every firing.
 func (d *Dispatcher) Counts() Counts {
-	return Counts{len(d.lanes), d.firings, d.held, d.inFlight, d.bytes}
+	return Counts{len(d.lanes), len(d.keyed), d.firings, d.held, d.inFlight, d.bytes}
 }
 
-// Lane is a target's, or nil if it has nothing waiting or under way.
-func (d *Dispatcher) Lane(target string) *Lane { return d.lanes[target] }
-
-// Add makes an item wait its turn in its target's lane.
-func (d *Dispatcher) Add(target string, item Item) *Lane {
-	ln := d.lanes[target]
-	if ln == nil {
-		ln = &Lane{Target: target, isURL: payload.IsURL(target), waiting: btree.NewBTreeGOptions(Item.before, btree.Options{NoLocks: true})}
-		d.lanes[target] = ln
-	}
-	ln.waiting.Load(item)
-	d.count(ln, 1)
-	d.wake(ln)
-	return ln
-}
-
-// Remove takes out an item that is waiting.
-func (d *Dispatcher) Remove(target string, item Item) {
-	ln := d.lanes[target]
-	ln.waiting.Delete(item)
-	d.count(ln, -1)
-	d.wake(ln)
-}
-
-func (d *Dispatcher) count(ln *Lane, delta int) {
-	if d.firings += delta; ln.held {
-		d.held += delta
-	}
-}
-
-// wake makes a lane runnable unless something else will, and drops one that is empty.
-func (d *Dispatcher) wake(ln *Lane) {
-	switch {
-	case ln.claimed:
-	case ln.waiting.Len() > 0:
-		ln.claimed, d.runnable = true, append(d.runnable, ln)
-	case ln.inFlight == 0 && d.lanes[ln.Target] == ln:
-		d.setHeld(ln, false)
-		delete(d.lanes, ln.Target)
-	}
-}
-
-// Runnable counts the lanes that [Dispatcher.Next] has to offer.
-func (d *Dispatcher) Runnable() int { return len(d.runnable) }
-
-// Waits reports whether any lane is runnable or blocked at a gate.
-func (d *Dispatcher) Waits() bool { return len(d.runnable)+len(d.gates.crowded) > 0 }
-
-// Saturated reports whether so much is under way that no lane may start more.
-func (d *Dispatcher) Saturated() bool { return d.inFlight >= mostInFlight }
-
-// Next hands the next runnable lane to the caller, or returns nil if that one has to rest first. The
-// lane is the caller's until [Dispatcher.Admit] refuses it, or the caller gives it to [Dispatcher.Release].
-func (d *Dispatcher) Next(now time.Time) *Lane {
-	ln := d.runnable[0]
-	if d.runnable = d.runnable[1:]; !ln.restUntil.After(now) {
-		return ln
-	}
-	d.rests++
-	d.resting.Set(restingLane{ln, ln.restUntil, d.rests})
-	return nil
-}
-
-// Release gives a lane back, to take its turn again if it has more waiting.
-func (d *Dispatcher) Release(ln *Lane) {
-	ln.claimed = false
-	d.wake(ln)
-}
-
-// Need describes the firing at the head of a lane.
+// Need describes the firing at the head of a queue.
 type Need struct {
 	Bytes    int
-	Governed bool // The lane's runner applies to it.
 	Confirms bool // Its subscriber must confirm it.
+	Retry    bool
 }
 
-// Admit reports whether the windows and the rate let a lane's first firing start.
-// If not, it takes the lane back, and offers it again when they may.
-func (d *Dispatcher) Admit(ln *Lane, need Need, now time.Time) bool {
-	switch {
-	case !d.hasWindow(ln, need):
-		ln.claimed = false // The end of a firing wakes it.
+// Admit reports whether every gate lets a queue's first firing start. If
+// not, it takes the queue back, and offers it again when that gate may.
+func (d *Dispatcher) Admit(q *Queue, need Need, now time.Time) bool {
+	ln := q.head().Lane
+	ln.limit, q.limit = d.windowOf(ln, need), unlimited
+	if q.key != "" {
+		q.limit = ln.perKey
+	}
+	if !d.pass(q, &q.gate, now) || !d.pass(q, &ln.gate, now) || ln.inFlight == 0 && (ln.absent || need.Retry) && !d.pass(q, &d.stragglers, now) {
 		return false
-	case need.Governed && ln.gate.room(now) < 1:
-		d.gates.block(ln)
-		return false
+	}
+	for _, g := range ln.windows {
+		if !d.pass(q, g, now) {
+			return false
+		}
+	}
+	for _, r := range ln.rated {
+		if !d.pass(q, r.rateFor(ln), now) {
+			return false
+		}
 	}
 	return true
 }
 
-func (d *Dispatcher) hasWindow(ln *Lane, need Need) bool {
+func (d *Dispatcher) windowOf(ln *Lane, need Need) int {
 	switch {
-	case ln.inFlight == 0:
-		return true
-	case ln.held || d.bytes > mostBytes || ln.inFlight*need.Bytes > mostLaneBytes:
-		return false
-	case ln.isURL:
-		return ln.inFlight < callbackWindow
-	case need.Governed:
-		return true
+	case ln.suspended:
+		return 0
+	case ln.absent:
+		return 1
+	case d.bytes > mostBytes || d.extra > mostExtra || ln.inFlight*need.Bytes > mostLaneBytes:
+		return max(ln.inFlight, 1)
+	case len(ln.windows) > 0:
+		return unlimited
 	case need.Confirms:
-		return ln.inFlight < payload.DefaultMaxInFlight
+		return int(ln.window)
 	}
-	return ln.inFlight < plainWindow
+	return plainWindow
 }
 
-// Ticket stands for a firing that is under way.
+// Ticket stands for a firing that is under way. It must stay where it is until [Dispatcher.Finish].
 type Ticket struct {
 	Lane  *Lane
-	gate  *gate
-	bytes int
+	Queue *Queue
+
+	windows []*gate
+	rated   []*runner
+	probe   bool // It has not been charged to their rates, and holds a place among their probes.
+	bytes   int
 }
 
-// Start puts the first firing of a lane under way, once it has been admitted.
-func (d *Dispatcher) Start(ln *Lane, need Need, now time.Time) Ticket {
-	ln.waiting.PopMin()
-	ln.inFlight++
-	d.inFlight++
-	d.bytes += need.Bytes
-	ticket := Ticket{Lane: ln, bytes: need.Bytes}
-	if need.Governed {
-		ticket.gate = ln.gate
-		ln.gate.enter(now)
+// Start puts the first firing of a queue under way, once it has been admitted.
+func (d *Dispatcher) Start(q *Queue, need Need, t *Ticket, now time.Time) {
+	item, _ := q.waiting.PopMin()
+	ln := item.Lane
+	*t = Ticket{Lane: ln, Queue: q, windows: ln.windows, rated: ln.rated, probe: ln.absent, bytes: need.Bytes}
+	if ln.inFlight > 0 {
+		d.extra++
+	} else if ln.absent || need.Retry {
+		d.stragglers.charge(now)
 	}
-	return ticket
+	ln.waiting, ln.inFlight, q.inFlight, d.inFlight, d.bytes = ln.waiting-1, ln.inFlight+1, q.inFlight+1, d.inFlight+1, d.bytes+need.Bytes
+	for _, g := range t.windows {
+		g.inFlight++
+	}
+	for _, r := range t.rated {
+		if t.probe {
+			r.probes.inFlight++
+		} else {
+			r.rate.charge(now)
+		}
+	}
+	if q.releasedBy = passedAll; q.key != "" {
+		d.keyedTickets[t], q.restUntil = struct{}{}, now.Add(ln.keyInterval)
+	}
 }
 
 // End is what a firing's end shows of its target.
@@ -185,77 +154,110 @@ type End uint8
 // Only Absent holds a lane.
 const (
 	Reached   End = iota // Somebody got it, whatever they made of it.
-	Absent               // Nobody is subscribed.
-	Unsent               // It could not be sent just now.
+	Prompt               // Its confirmation came with time to spare.
+	Absent               // Nobody is there to take it.
+	Unsent               // It could not be sent or started just now.
 	Withdrawn            // It was recalled before it was sent.
 )
 
 // Finish frees a firing's place in its windows.
-func (d *Dispatcher) Finish(t Ticket, end End, now time.Time) {
-	ln := t.Lane
+func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
+	ln, q, reached := t.Lane, t.Queue, end == Reached || end == Prompt
 	d.count(ln, -1)
-	ln.inFlight--
-	d.inFlight--
-	if d.bytes -= t.bytes; t.gate != nil {
-		t.gate.inFlight--
+	if ln.inFlight--; ln.inFlight > 0 {
+		d.extra--
 	}
-	switch end {
-	case Reached:
-		d.setHeld(ln, false)
-	case Absent:
-		d.setHeld(ln, true)
-		// The interval grows with the held targets, so that probes stay under 20,000 a second.
-		ln.restUntil = now.Add(max(250*time.Millisecond, time.Duration(d.heldLanes)*50*time.Microsecond))
-	case Unsent:
+	q.inFlight, d.inFlight, d.bytes = q.inFlight-1, d.inFlight-1, d.bytes-t.bytes
+	for _, g := range t.windows {
+		g.inFlight--
+		d.mayOpen(g)
+	}
+	d.settleRates(t, reached, now)
+	if q.key != "" {
+		if delete(d.keyedTickets, t); !reached {
+			q.restUntil = time.Time{}
+		}
+	}
+	switch {
+	case reached:
+		d.widen(ln, end)
+		d.setAbsent(ln, false)
+		ln.bounces = 0
+	case end == Absent && ln.Attended:
+		d.setAbsent(ln, true)
+		ln.bounce(now, probeRest)
+	case end == Absent:
+		d.setAbsent(ln, true)
+		// The interval grows with the held targets, so that their probes do not queue.
+		ln.restUntil = now.Add(max(probeRest, time.Duration(d.heldLanes)*time.Second/stragglerRate))
+	case end == Unsent && ln.Attended:
+		ln.bounce(now, unsentRest)
+	case end == Unsent:
 		ln.restUntil = now.Add(unsentRest)
 	}
+	d.mayOpen(&ln.gate)
+	d.mayOpen(&q.gate)
+	d.mayBeIdle(ln, q)
 }
 
-// Settle follows [Dispatcher.Finish], once the firing has gone back into its lane if it is to.
-func (d *Dispatcher) Settle(ln *Lane) { d.wake(ln) }
-
-// Unhold is for a lane whose probe has reached a subscriber, and has yet to end.
-func (d *Dispatcher) Unhold(ln *Lane) {
-	d.setHeld(ln, false)
-	d.wake(ln)
+// settleRates leaves a firing charged to its runners' rates only if it has reached somebody.
+func (d *Dispatcher) settleRates(t *Ticket, reached bool, now time.Time) {
+	for _, r := range t.rated {
+		switch {
+		case t.probe:
+			r.probes.inFlight--
+			if d.mayOpen(&r.probes); reached {
+				r.rate.charge(now)
+			}
+		case !reached:
+			r.rate.nextAt = r.rate.nextAt.Add(-r.rate.interval)
+			d.mayOpen(&r.rate)
+		}
+	}
+	t.probe = false
 }
 
-func (d *Dispatcher) setHeld(ln *Lane, held bool) {
-	if ln.held == held {
+// Taken is for a firing that has reached a subscriber, and has yet to end.
+func (d *Dispatcher) Taken(t *Ticket, now time.Time) {
+	d.settleRates(t, true, now)
+	d.setAbsent(t.Lane, false)
+}
+
+// A receiver that does not say how much it can take gets a window that follows how promptly it confirms.
+
+func (d *Dispatcher) widen(ln *Lane, end End) {
+	window, most := &ln.window, payload.DefaultMaxInFlight
+	if ln.narrowest != nil {
+		window, most = &ln.narrowest.window, ln.narrowest.MaxInFlight
+	}
+	if *window == float64(most) {
 		return
 	}
-	sign := 1
-	if ln.held = held; !held {
-		sign, ln.restUntil = -1, time.Time{}
+	step := 1 / *window
+	if end == Prompt {
+		step = 1
 	}
-	d.heldLanes += sign
-	d.held += sign * (ln.waiting.Len() + ln.inFlight)
+	if *window = min(*window+step, float64(most)); ln.narrowest != nil {
+		ln.narrowest.limit = int(*window)
+	}
 }
 
-// Advance makes runnable the lanes that time or a gate now allows, and says when time will allow more.
-func (d *Dispatcher) Advance(now time.Time) time.Duration {
-	return min(d.endRests(now), d.gates.open(now, d.Release))
+// ConfirmedLate halves the window of a target whose receiver has let a firing wait past its time.
+func (d *Dispatcher) ConfirmedLate(target string) {
+	switch ln := d.lanes[target]; {
+	case ln == nil || ln.Attended:
+	case ln.narrowest != nil:
+		ln.narrowest.window = max(ln.narrowest.window/2, 1)
+		ln.narrowest.limit = int(ln.narrowest.window)
+	default:
+		ln.window = max(ln.window/2, 1)
+	}
 }
 
 // EndRests lets every held target be tried at once.
-func (d *Dispatcher) EndRests(now time.Time) {
-	for _, ln := range d.lanes {
+func (d *Dispatcher) EndRests() {
+	for _, ln := range d.lanesWhere(func(ln *Lane) bool { return !ln.restUntil.IsZero() }) {
 		ln.restUntil = time.Time{}
-	}
-	d.endRests(now.Add(payload.MaxAhead))
-}
-
-func (d *Dispatcher) endRests(by time.Time) time.Duration {
-	for {
-		next, ok := d.resting.Min()
-		if !ok {
-			return NoWait
-		}
-		if next.until.After(by) {
-			return next.until.Sub(by)
-		}
-		d.resting.PopMin()
-		next.lane.restUntil = time.Time{}
-		d.Release(next.lane)
+		d.mayOpen(&ln.gate)
 	}
 }

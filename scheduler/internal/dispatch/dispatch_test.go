@@ -1,6 +1,9 @@
 package dispatch
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -8,39 +11,76 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-var epoch = time.Unix(1000, 0)
-
-// startAll starts every firing that may start.
-func startAll(d *Dispatcher, need Need, now time.Time) (tickets []Ticket, handles []uint32) {
-	for d.Advance(now); d.Runnable() > 0; {
-		ln := d.Next(now)
-		if ln == nil {
-			continue
-		}
-		need.Governed = d.Runner(ln) != nil
-		if head, waits := ln.Head(); !waits {
-			d.Release(ln)
-		} else if d.Admit(ln, need, now) {
-			tickets, handles = append(tickets, d.Start(ln, need, now)), append(handles, head.Handle)
-			d.Release(ln)
-		}
-	}
-	return tickets, handles
+// rig numbers the items in the order in which they are added.
+type rig struct {
+	*Dispatcher
+	now   time.Time
+	need  Need
+	items uint32
 }
 
-func TestLaneGoesByDueTimeAndThenSerial(t *testing.T) {
-	d := New()
-	for _, item := range []Item{{2, 1, 3}, {1, 9, 2}, {1, 5, 1}, {1, 7, 4}} {
-		d.Add("a", item)
+type started struct {
+	*Ticket
+	Item
+}
+
+func newRig(runners ...payload.Runner) *rig {
+	r := &rig{Dispatcher: New(), now: time.Unix(1000, 0)}
+	r.SetRules(Rules{Runners: runners})
+	return r
+}
+
+func (r *rig) add(n int, target, key string, priority int8) {
+	for range n {
+		r.items++
+		r.Add(target, key, Item{Serial: uint64(r.items), Handle: r.items, Priority: priority})
 	}
-	d.Remove("a", Item{1, 7, 4})
-	tickets, order := startAll(d, Need{Bytes: 10}, epoch)
-	Equal(t, "order", order, []uint32{1, 2, 3})
-	for _, ticket := range tickets {
-		d.Finish(ticket, Reached, epoch)
-		d.Settle(ticket.Lane)
+}
+
+// start starts every firing that may start.
+func (r *rig) start() (all []started) {
+	for r.Advance(r.now); r.Runnable() > 0; r.Advance(r.now) {
+		for q := r.Next(); ; {
+			head, waits := q.Head()
+			if !waits {
+				r.Release(q)
+				break
+			} else if !r.Admit(q, r.need, r.now) {
+				break
+			}
+			all = append(all, started{new(Ticket), head})
+			r.Start(q, r.need, all[len(all)-1].Ticket, r.now)
+		}
 	}
-	Equal(t, "what is left", d.Counts(), Counts{})
+	r.Tidy(r.now)
+	return all
+}
+
+// drain finishes each firing at once, and gives their numbers in the order in which they started.
+func (r *rig) drain() (order []uint32) {
+	for all := r.start(); len(all) > 0; all = r.start() {
+		for _, s := range all {
+			r.Finish(s.Ticket, Prompt, r.now)
+			order = append(order, s.Handle)
+		}
+	}
+	return order
+}
+
+// putBack ends a firing that nobody took.
+func (r *rig) putBack(s started) {
+	r.Finish(s.Ticket, Absent, r.now)
+	r.Add(s.Item.Lane.Target, s.Queue.key, s.Item)
+}
+
+func TestQueueGoesByDueTimeAndThenSerial(t *testing.T) {
+	r := newRig()
+	for _, item := range []Item{{Due: 2, Serial: 1, Handle: 3}, {Due: 1, Serial: 9, Handle: 2}, {Due: 1, Serial: 5, Handle: 1}, {Due: 1, Serial: 7, Handle: 4}} {
+		r.Add("a", "", item)
+	}
+	r.Remove("a", "", Item{Due: 1, Serial: 7, Handle: 4})
+	Equal(t, "order", r.drain(), []uint32{1, 2, 3})
+	Equal(t, "what is left", r.Counts(), Counts{})
 }
 
 func TestWindows(t *testing.T) {
@@ -51,35 +91,149 @@ func TestWindows(t *testing.T) {
 	}{
 		"a plain subject":          {[]string{"a"}, Need{}, plainWindow},
 		"one that confirms":        {[]string{"a"}, Need{Confirms: true}, payload.DefaultMaxInFlight},
-		"a callback":               {[]string{"https://example.com"}, Need{}, callbackWindow},
+		"URLs on one host":         {[]string{"https://example.com/1", "https://EXAMPLE.com:443/2"}, Need{}, payload.DefaultMaxCalls},
+		"a host with a runner":     {[]string{"https://example.org/1", "https://example.org/2"}, Need{}, 100},
 		"large jobs":               {[]string{"a", "b"}, Need{Bytes: mostLaneBytes + 1}, 2},
 		"subjects with one runner": {[]string{"work.a", "work.b"}, Need{}, 3},
-		"a rate":                   {[]string{"slow"}, Need{}, 1},
+		"runners beneath a rate":   {[]string{"slow.a", "slow.b"}, Need{}, 1},
+		"workers' places":          {[]string{"pool.a", "pool.b"}, Need{}, 5},
 	} {
-		d := New()
-		d.SetRunners([]payload.Runner{{Target: "slow", MaxInFlight: 9, Rate: 10}, {Target: "work.*", MaxInFlight: 3}})
-		for i := range plainWindow + 1 {
-			d.Add(c.targets[i%len(c.targets)], Item{Serial: uint64(i)})
+		r := newRig(payload.Runner{Target: "slow.>", MaxInFlight: 9, Rate: 10}, payload.Runner{Target: "slow.a", MaxInFlight: 9}, payload.Runner{Target: "slow.b", MaxInFlight: 9},
+			payload.Runner{Target: "work.*", MaxInFlight: 3}, payload.Runner{Target: "work.a", MaxInFlight: 9}, payload.Runner{Target: "https://example.org", MaxInFlight: 100})
+		r.SetPools([]Pool{{Subject: "pool.*", Places: 5}})
+		for _, target := range c.targets {
+			r.add(plainWindow+1, target, "", 0)
 		}
-		started, _ := startAll(d, c.need, epoch)
-		Equal(t, name, len(started), c.want)
+		r.need = c.need
+		Equal(t, name, len(r.start()), c.want)
 	}
 }
 
+func TestSubjectsOfOneStreamShareItsWindow(t *testing.T) {
+	r := newRig()
+	for i := range 2 * streamWindow {
+		r.add(1, fmt.Sprint("s.", i), "", 0)
+		r.SetStream(r.Lane(fmt.Sprint("s.", i)), "S")
+	}
+	Equal(t, "started", len(r.start()), streamWindow)
+}
+
 func TestHeldLaneRestsAndThenSendsOneProbe(t *testing.T) {
-	d := New()
-	d.Add("a", Item{Serial: 1})
-	first, _ := startAll(d, Need{}, epoch)
-	d.Finish(first[0], Absent, epoch)
-	for serial := range uint64(3) {
-		d.Add("a", Item{Serial: serial})
+	r := newRig()
+	r.add(1, "a", "", 0)
+	r.putBack(r.start()[0])
+	r.add(2, "a", "k", 0)
+	Equal(t, "held", r.Counts().Held, 3)
+	r.now = r.now.Add(probeRest - 1)
+	Equal(t, "started while it rests", len(r.start()), 0)
+	r.now = r.now.Add(1)
+	probes := r.start()
+	Equal(t, "probes", len(probes), 1)
+	r.Taken(probes[0].Ticket, r.now)
+	Equal(t, "started once it has a subscriber", len(r.start()), 1)
+}
+
+func TestKeysTakeTurnsAndPrioritiesGoFirst(t *testing.T) {
+	r := newRig(payload.Runner{Target: "w.*", MaxInFlight: 1})
+	r.add(3, "w.a", "big", 0)
+	r.add(1, "w.b", "small", 0)
+	r.add(1, "w.a", "", -1)
+	r.add(2, "w.b", "", 9)
+	r.add(1, "w.b", "big", 9)
+	Equal(t, "order", r.drain(), []uint32{6, 7, 1, 4, 2, 3, 8, 5})
+}
+
+func TestKeyStaysExclusiveWhenARunnerIsRegisteredAboveIt(t *testing.T) {
+	r := newRig()
+	r.add(2, "w.a", "k", 0)
+	first := r.start()
+	r.SetRules(Rules{Runners: []payload.Runner{{Target: "w.*", MaxInFlight: 9}}})
+	r.add(1, "w.b", "k", 0)
+	Equal(t, "started", []int{len(first), len(r.start())}, []int{1, 0})
+	r.Finish(first[0].Ticket, Prompt, r.now)
+	Equal(t, "the rest", r.drain(), []uint32{2, 3})
+	Equal(t, "what is left", r.Counts(), Counts{})
+}
+
+func TestRatePerKeyOutlastsAnEmptyQueue(t *testing.T) {
+	r := newRig(payload.Runner{Target: "w", MaxInFlight: 9, RatePerKey: 1})
+	r.add(1, "w", "k", 0)
+	r.drain()
+	r.add(1, "w", "k", 0)
+	r.add(1, "w", "other", 0)
+	Equal(t, "at once", r.drain(), []uint32{3})
+	r.now = r.now.Add(time.Second)
+	Equal(t, "a second later", r.drain(), []uint32{2})
+}
+
+func TestProbesCostNoTokensAndKeepToTheRateOnceHeard(t *testing.T) {
+	r := newRig(payload.Runner{Target: "w.*", MaxInFlight: 256, Rate: 100})
+	for i := range 1000 {
+		r.add(1, fmt.Sprint("w.", i), "", 0)
 	}
-	started := func(after time.Duration) int {
-		tickets, _ := startAll(d, Need{}, epoch.Add(after))
-		return len(tickets)
+	heardIn := func(d time.Duration, isHeard func(target string) bool) (n int) {
+		for end := r.now.Add(d); r.now.Before(end); r.now = r.now.Add(100 * time.Microsecond) {
+			for _, s := range r.start() {
+				if !isHeard(s.Item.Lane.Target) {
+					r.putBack(s)
+					continue
+				}
+				r.Finish(s.Ticket, Prompt, r.now)
+				n++
+			}
+		}
+		return n
 	}
-	Equal(t, "held", d.Counts().Held, 3)
-	Equal(t, "started", []int{started(249 * time.Millisecond), started(250 * time.Millisecond)}, []int{0, 1})
-	d.Unhold(d.Lane("a"))
-	Equal(t, "started once it has a subscriber", started(250*time.Millisecond), 2)
+	one := func(target string) bool { return target == "w.heard" }
+	heardIn(time.Second, one)
+	r.add(500, "w.heard", "", 0)
+	Equal(t, "firings of the one that is heard", heardIn(time.Second, one), 100)
+	if n := heardIn(time.Second, func(string) bool { return true }); n < 99 || n > 101 {
+		t.Errorf("%d firings were heard in a second", n)
+	}
+}
+
+// Whatever is changed meanwhile, no limit is passed, a key keeps its order, and every firing goes in the end.
+func TestLimitsHoldUnderChange(t *testing.T) {
+	for seed := range uint64(40) {
+		random, r := rand.New(rand.NewPCG(seed, 0)), newRig(payload.Runner{Target: "w.*", MaxInFlight: 3})
+		var running []started
+		var done int
+		lastOf := map[string]uint32{}
+		for step := 0; step < 400 || done < int(r.items); step++ {
+			if r.now = r.now.Add(10 * time.Millisecond); step > 5000 {
+				t.Fatalf("seed %d: %d of %d have gone", seed, done, r.items)
+			}
+			rules := Rules{Runners: []payload.Runner{{Target: "w.*", MaxInFlight: 3, Rate: 200}, {Target: "w.a", MaxInFlight: 2}}[:1+random.IntN(2)]}
+			switch n := random.IntN(10); {
+			case step == 400:
+				r.SetRules(rules)
+				r.SetPools(nil)
+			case step < 400 && n == 0:
+				rules.Holds = []string{"w.b"}[:random.IntN(2)]
+				r.SetRules(rules)
+			case step < 400 && n == 1:
+				r.SetPools([]Pool{{Subject: "w.a", Places: random.IntN(3)}}[:random.IntN(2)])
+			case step < 400 && n < 5:
+				r.add(1, []string{"w.a", "w.b"}[random.IntN(2)], []string{"", "x", "y"}[random.IntN(3)], int8(random.IntN(3)))
+			case len(running) > 0:
+				i := random.IntN(len(running))
+				if s := running[i]; random.IntN(8) == 0 {
+					r.putBack(s)
+				} else {
+					r.Finish(s.Ticket, Prompt, r.now)
+					done, lastOf[s.Queue.key] = done+1, s.Handle
+				}
+				running = slices.Delete(running, i, i+1)
+			}
+			for _, s := range r.start() {
+				sameKey := slices.ContainsFunc(running, func(other started) bool { return other.Queue.key == s.Queue.key })
+				if running = append(running, s); len(running) > 3 || s.Queue.key != "" && (sameKey || s.Handle < lastOf[s.Queue.key]) {
+					t.Fatalf("seed %d: item %d of key %q started beside %d others", seed, s.Handle, s.Queue.key, len(running)-1)
+				}
+			}
+		}
+		r.start()
+		Equal(t, "what is left", r.Counts(), Counts{})
+	}
 }

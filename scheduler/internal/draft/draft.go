@@ -79,7 +79,9 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 	if headerBytes > mostHeaderBytes {
 		return d, payload.Errorf(payload.CodeTooLarge, "the headers are %d bytes, over the limit of %d: move that data to the payload", headerBytes, mostHeaderBytes)
 	}
-	if size, limit := headerBytes+len(spec.Payload), maxMessage-firedHeaders; size > limit {
+	labels := record.LabelsOf(spec)
+	labelBytes := len(labels.Key) + len(labels.Tags)
+	if size, limit := headerBytes+labelBytes+len(spec.Payload), maxMessage-firedHeaders; size > limit {
 		return d, tooLarge(size, min(limit, maxCommit-recordMargin))
 	}
 	if toStream, err := m.Admit(spec); err != nil {
@@ -90,8 +92,8 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 	if d.Rules = options.rules; d.ID == "" {
 		d.ID = m.NewID()
 	}
-	w := make(record.Writer, 0, len(d.ID)+len(spec.Target)+len(options.encoded)+headerBytes+len(spec.Payload)+16)
-	w = append(append(w, d.ID...).Text(spec.Target), options.encoded...)
+	w := make(record.Writer, 0, len(d.ID)+len(spec.Target)+len(options.encoded)+labelBytes+headerBytes+len(spec.Payload)+32)
+	w = append(append(w, d.ID...).Text(spec.Target).Labels(labels), options.encoded...)
 	bodyStart := len(w)
 	if w = w.Body(spec); len(w) > maxCommit-recordMargin {
 		return d, tooLarge(len(w), maxCommit-recordMargin)
@@ -131,7 +133,7 @@ func digest(r *timing.Rules, spec *payload.Spec) uint64 {
 		return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
 	})
 	hash := sha256.New()
-	hash.Write(make(record.Writer, 0, 256).Text(spec.Target).Options(&plain).Text("").Body(&untraced))
+	hash.Write(make(record.Writer, 0, 256).Text(spec.Target).Labels(record.LabelsOf(spec)).Options(&plain).Text("").Body(&untraced))
 	hash.Write(spec.Payload)
 	return binary.LittleEndian.Uint64(hash.Sum(nil)) | 1
 }

@@ -1,6 +1,8 @@
 package index
 
 import (
+	"strings"
+
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
@@ -14,7 +16,17 @@ type Profile struct {
 	Target  string
 	Shown   string // This is the target with its credentials hidden.
 	Rules   *timing.Rules
-	users   int
+	record.Labels
+	users int
+}
+
+// Spec is the profile as a part of a declaration.
+func (p *Profile) Spec() payload.Spec {
+	spec := p.Rules.Spec
+	if spec.Target, spec.Key = p.Shown, p.Key; p.Tags != "" {
+		spec.Tags = strings.Split(p.Tags, ",")
+	}
+	return spec
 }
 
 // profiles keeps each profile once, for as long as a job uses it.
@@ -34,11 +46,12 @@ func (p *profiles) acquire(encoded []byte) (profileID, error) {
 	if err != nil {
 		return 0, err
 	}
-	rules, err := p.decodeRules(options)
+	labels, shared := record.SplitLabels(options)
+	rules, err := p.decodeRules(shared)
 	if err != nil {
 		return 0, err
 	}
-	made := &Profile{Encoded: string(encoded), Rules: rules, users: 1}
+	made := &Profile{Encoded: string(encoded), Rules: rules, Labels: labels, users: 1}
 	targetEnd := len(encoded) - len(options)
 	made.Target = made.Encoded[targetEnd-len(target) : targetEnd]
 	made.Shown = payload.RedactTarget(made.Target)

@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
@@ -37,7 +36,7 @@ func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.Exp
 	} else if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &e.end, &e.next.Commit, &e.next.Offset); err != nil || e.end == 0 {
 		return payload.ExportPage{}, badCursor(q.Cursor)
 	}
-	for deadline := time.Now().Add(searchTime); e.next.Commit <= e.end && len(e.page.Jobs) <= q.Limit && e.bytes < r.MaxMessage() && time.Now().Before(deadline); {
+	for deadline := r.Steady().Add(searchTime); e.next.Commit <= e.end && len(e.page.Jobs) <= q.Limit && e.bytes < r.MaxMessage() && r.Steady().Before(deadline); {
 		if err := e.gather(ctx, max(q.Limit+1-len(e.page.Jobs), 64)); err != nil {
 			return payload.ExportPage{}, err
 		}

@@ -25,6 +25,7 @@ var errEnough = errors.New("enough has been read")
 // historySearch reads the journal's finished firings that match a query.
 type historySearch struct {
 	journal     record.Log
+	steady      func() time.Time
 	id          string
 	span        record.Span
 	first, last uint64 // These commits are there to read.
@@ -48,7 +49,7 @@ func (r *Reader) newSearch(ctx context.Context, id string, due record.Span) (*hi
 		return nil, err
 	}
 	search := &historySearch{
-		journal: r.Journal, id: id, span: due, last: at.LastCommit, oldest: at.Now - r.KeepFired.Milliseconds(), meanCommit: at.MeanCommit, amended: at.Amended,
+		journal: r.Journal, steady: r.Steady, id: id, span: due, last: at.LastCommit, oldest: at.Now - r.KeepFired.Milliseconds(), meanCommit: at.MeanCommit, amended: at.Amended,
 	}
 	if search.first, _, err = r.Journal.Bounds(ctx); err != nil {
 		return nil, core.CannotRead(err)
@@ -207,7 +208,7 @@ func (r *Reader) History(ctx context.Context, q payload.HistoryQuery) (payload.H
 	if q.NewestFirst {
 		find = search.backwards
 	}
-	lines, reached, err := find(ctx, cursor, q.Limit, time.Now().Add(searchTime))
+	lines, reached, err := find(ctx, cursor, q.Limit, r.Steady().Add(searchTime))
 	if err != nil && !errors.Is(err, errEnough) {
 		return payload.HistoryPage{}, core.CannotRead(err)
 	}
@@ -239,7 +240,7 @@ func (r *Reader) History(ctx context.Context, q payload.HistoryQuery) (payload.H
 func (h *historySearch) forwards(ctx context.Context, after record.Location, limit int, deadline time.Time) (found []historyLine, reached record.Location, err error) {
 	err = h.scan(ctx, max(after.Commit, h.start(ctx)), h.last, func(seq uint64, lines []historyLine) error {
 		found = append(found, slices.DeleteFunc(lines, func(l historyLine) bool { return l.at.Compare(after) <= 0 })...)
-		if reached = (record.Location{Commit: seq + 1}); len(found) > limit || time.Now().After(deadline) {
+		if reached = (record.Location{Commit: seq + 1}); len(found) > limit || h.steady().After(deadline) {
 			return errEnough
 		}
 		return nil
@@ -262,7 +263,7 @@ func (h *historySearch) backwards(ctx context.Context, before record.Location, l
 			return nil, reached, err
 		}
 		slices.Reverse(stretch)
-		if found, end = append(found, stretch...), from-1; end >= start && (len(found) > limit || time.Now().After(deadline)) {
+		if found, end = append(found, stretch...), from-1; end >= start && (len(found) > limit || h.steady().After(deadline)) {
 			return found, record.Location{Commit: from}, errEnough
 		}
 	}

@@ -22,6 +22,7 @@ type Reader struct {
 	Journal    record.Log
 	Store      store.Store
 	MaxMessage func() int
+	Steady     func() time.Time // This bounds the time that one page takes.
 	// Read and Change wait for the core's answer to a request.
 	Read, Change func(context.Context, core.Request) error
 }

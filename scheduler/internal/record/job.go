@@ -92,3 +92,38 @@ const StateMargin = 2048
 func (rec *Job) FitsCommit(maxCommit int) bool {
 	return len(rec.Profile)+len(rec.Body)+StateMargin <= maxCommit
 }
+
+// Labels are the options that often differ from one job to the next. They come first in a profile, so that jobs can share the rest.
+type Labels struct{ Key, Tags string }
+
+// LabelsOf gives those of a declaration.
+func LabelsOf(spec *payload.Spec) Labels { return Labels{spec.Key, spec.Get(payload.FieldTags)} }
+
+// Labels appends them as options.
+func (w Writer) Labels(l Labels) Writer {
+	if l.Key != "" {
+		w = w.Text(string(payload.FieldKey)).Text(l.Key)
+	}
+	if l.Tags != "" {
+		w = w.Text(string(payload.FieldTags)).Text(l.Tags)
+	}
+	return w
+}
+
+// SplitLabels takes them off the front of a profile's options.
+func SplitLabels(options []byte) (l Labels, rest []byte) {
+	for {
+		r := Reader{data: options}
+		switch name, value := r.Bytes(), r.Bytes(); {
+		case r.failed:
+			return l, options
+		case string(name) == string(payload.FieldKey):
+			l.Key = string(value)
+		case string(name) == string(payload.FieldTags):
+			l.Tags = string(value)
+		default:
+			return l, options
+		}
+		options = r.data
+	}
+}

@@ -10,12 +10,14 @@ import (
 
 // Settings are the tenant's own state. They are written whole when they change, and each time the floor rises.
 type Settings struct {
-	Standby bool             `json:"standby,omitempty"`
-	Runners []payload.Runner `json:"runners,omitempty"`
-	Intake  IntakePosition   `json:"intake,omitzero"`
-	Floors  []PastFloor      `json:"floors,omitempty"`
-	History uint64           `json:"history,omitempty"` // This is the last commit with a finished firing.
-	Amended []Stretch        `json:"amended,omitempty"` // These cover the commits that amend history.
+	Standby   bool             `json:"standby,omitempty"`
+	Runners   []payload.Runner `json:"runners,omitempty"`
+	Holds     []string         `json:"holds,omitempty"`     // These targets are in standby.
+	Announced []string         `json:"announced,omitempty"` // These subjects have had workers that send heartbeats.
+	Intake    IntakePosition   `json:"intake,omitzero"`
+	Floors    []PastFloor      `json:"floors,omitempty"`
+	History   uint64           `json:"history,omitempty"` // This is the last commit with a finished firing.
+	Amended   []Stretch        `json:"amended,omitempty"` // These cover the commits that amend history.
 
 	Confirmed   int64 `json:"confirmed,omitempty"`
 	Unconfirmed int64 `json:"unconfirmed,omitempty"`

@@ -46,6 +46,7 @@ type attempt struct {
 // delivery is the latest time that a worker took a firing.
 type delivery struct {
 	commit uint64 // This was the journal's last.
+	late   bool   // The firing may have been recorded as dead by the time that the leader hears.
 	term   *term  // This is nil once the worker has taken its answer back.
 }
 
@@ -83,8 +84,14 @@ func (m *model) end(a *attempt, verdict core.Verdict) {
 		a.job.attempt = nil
 	}
 	if verdict == core.Delivered {
-		m.delivered[a.id] = delivery{m.journal.Last(), a.term}
+		m.delivered[a.id] = delivery{commit: m.journal.Last(), late: m.delivered[a.id].late, term: a.term}
 	}
+}
+
+// confirmLate allows a firing to end although its attempt was reported as failed. A retry may have left already.
+func (m *model) confirmLate(a *attempt) {
+	m.logf("%s is confirmed late", a.id)
+	m.delivered[a.id] = delivery{commit: m.journal.Last(), late: true}
 }
 
 // reopen allows a firing to come back, since its worker has reported a failure after all.

@@ -214,7 +214,9 @@ func (c *clients) remove(t *term, sel payload.Selection) {
 	})
 }
 
-func (c *clients) setStandby(t *term) { c.send(t, &core.SetStandby{Standby: c.oneIn(10)}, ignore) }
+func (c *clients) setStandby(t *term) {
+	c.send(t, &core.SetStandby{Standby: c.oneIn(10), Target: pick(c.world, "", "", "work.*", plainSubject)}, ignore)
+}
 
 func (c *clients) register(t *term) {
 	target := pick(c.world, "work.*", "work.a", plainSubject)
@@ -222,6 +224,6 @@ func (c *clients) register(t *term) {
 		c.send(t, &core.Unregister{Target: target}, ignore)
 		return
 	}
-	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50)}
+	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50), MaxPerKey: c.rand.IntN(3), RatePerKey: pick(c.world, 0.0, 50)}
 	c.send(t, &core.Register{Registration: payload.Registration{Runner: runner}}, ignore)
 }

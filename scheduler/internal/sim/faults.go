@@ -29,6 +29,7 @@ const (
 	absentWorker
 	dyingWorker
 	failingWorker
+	stalledWorker
 	lateFailure
 	lostIndex
 	damagedIndex
@@ -41,7 +42,7 @@ var faultNames = [faultKinds]string{
 	lostWrite: "lost write", timedOutWriteLands: "write that times out and lands", lateReply: "late reply", lostReply: "lost reply",
 	failedRead: "failed read", failedTrim: "failed trim", fullStore: "full store", clockForward: "clock step forward", clockBack: "clock step back",
 	slowWorker: "slow worker", absentWorker: "absent worker", dyingWorker: "dying worker", failingWorker: "failing worker", lateFailure: "late failure",
-	lostIndex: "lost index", damagedIndex: "damaged index", fullDisk: "full disk",
+	stalledWorker: "stalled worker", lostIndex: "lost index", damagedIndex: "damaged index", fullDisk: "full disk",
 }
 
 // Faults counts the faults of each kind. One that lasts, such as a worker's absence, counts once.

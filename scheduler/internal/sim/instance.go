@@ -51,7 +51,7 @@ type parts struct {
 func newParts(w *world, journal record.Log, disk *memory.Engine) parts {
 	drafts := &draft.Maker{
 		Limits: func() (int, int) { return w.journal.MaxBody(), w.journal.MaxBody() },
-		Admit:  func(spec *payload.Spec) (bool, error) { return w.workers.Captured(spec.Target), nil },
+		Admit:  func(spec *payload.Spec) (bool, error) { return w.workers.StreamOf(spec.Target) != "", nil },
 		NewID:  func() string { return strconv.FormatUint(w.rand.Uint64(), 32) },
 	}
 	rows := store.Store{Engine: disk}
@@ -144,7 +144,7 @@ func (in *instance) takeOver() {
 func (in *instance) env() core.Env {
 	env := core.Env{
 		Wall: in.wall().Add(in.offset), Steady: epoch.Add(in.now), Leased: in.now < in.leasedUntil,
-		MaxCommit: in.journal.MaxBody(), MaxMessage: in.journal.MaxBody(), Streams: in.workers,
+		MaxCommit: in.journal.MaxBody(), MaxMessage: in.journal.MaxBody(), Receivers: in.workers,
 	}
 	env.Room.Stored, env.Room.Free, env.Room.Headroom = in.journal.Room()
 	return env

@@ -221,7 +221,7 @@ func (m *model) drop(j *job, commit uint64) {
 // mayMoveOn reports whether a job's present firing was delivered, has a dead record, or may be skipped.
 func (m *model) mayMoveOn(j *job) bool {
 	id := j.firingID()
-	if last, ok := m.delivered[id]; ok && last.commit >= j.createdIn {
+	if last, ok := m.delivered[id]; ok && (last.late || last.commit >= j.createdIn) {
 		return true
 	}
 	return !j.Is(record.FlagAlone) && (j.skips || m.jobs[string(record.FiringKey(id))] != nil)

@@ -40,6 +40,7 @@ func (c *clients) newOrder(id string) order {
 	)}
 	o.ID, o.Target, o.Attempts, o.Backoff = id, pick(c.world, targets...), pick(c.world, 1, 3), pick(c.world, 20*ms, 200*ms)
 	o.Jitter, o.IfExists = pick(c.world, 0, 0, 100*ms), pick(c.world, "", "", "", "", "", "", payload.IfExistsKeep, payload.IfExistsFail)
+	o.Key, o.Priority = pick(c.world, "", "", "k1", "k2"), pick(c.world, 0, 0, -1, 5)
 	if o.Attempts == 1 {
 		o.Backoff = 0
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
 )
 
 const (
@@ -22,13 +23,35 @@ type workers struct {
 	*world
 	absentUntil map[string]time.Duration
 	lastToken   uint64
+	pools       []dispatch.Pool
 }
 
 func newWorkers(w *world) *workers {
-	return &workers{world: w, absentUntil: map[string]time.Duration{}}
+	ws := &workers{world: w, absentUntil: map[string]time.Duration{}}
+	if w.oneIn(2) {
+		w.repeat(2*sec, ws.comeAndGo)
+	}
+	return ws
 }
 
-func (ws *workers) Captured(subject string) bool { return subject == streamSubject }
+func (ws *workers) StreamOf(subject string) string {
+	if subject == streamSubject {
+		return "STREAM"
+	}
+	return ""
+}
+
+func (ws *workers) Workers() []dispatch.Pool { return ws.pools }
+
+// comeAndGo changes the workers that send heartbeats. Once the faults have stopped, there is always a place.
+func (ws *workers) comeAndGo() {
+	ws.pools = nil
+	for _, subject := range []string{"work.*", "work.a"} {
+		if places := ws.rand.IntN(4); !ws.faults.strikes(absentWorker, 2) && (places > 0 || !ws.faults.stopped) {
+			ws.pools = append(ws.pools, dispatch.Pool{Subject: subject, Workers: 1, Places: places, Own: places})
+		}
+	}
+}
 
 // send leaves a firing queued for a while, in which it may be recalled.
 func (ws *workers) send(t *term, f *core.Firing) {
@@ -45,14 +68,21 @@ func (ws *workers) send(t *term, f *core.Firing) {
 
 func (ws *workers) receive(a *attempt) {
 	f := a.firing
-	o, took := core.Outcome{Firing: f, ToStream: ws.Captured(f.Target)}, ws.transit()
+	o, took := core.Outcome{Firing: f, ToStream: ws.StreamOf(f.Target) != ""}, ws.transit()
 	switch {
 	case ws.now < ws.absentUntil[f.Target]:
 		o.Verdict = core.NoSubscriber
 	case ws.faults.strikes(dyingWorker, 15):
 		o.Verdict, o.Error, took = core.Failed, "no reply came", ws.upTo(sec)
 	case ws.faults.strikes(failingWorker, 8):
-		o.Verdict, o.Error = pick(ws.world, core.Failed, core.Failed, core.Dead, core.Unsent), "it broke"
+		o.Verdict, o.Error = pick(ws.world, core.Failed, core.Failed, core.Dead, core.Unsent, core.Snoozed), "it broke"
+		if o.Verdict == core.Snoozed || ws.oneIn(4) {
+			o.RetryAfter = ws.upTo(sec)
+		}
+	case f.Confirm > 0 && ws.faults.strikes(stalledWorker, 12):
+		// Its time runs out, and it confirms after all.
+		ws.lastToken++
+		o.Verdict, o.Error, o.Token = core.Failed, "no reply came", ws.lastToken
 	case f.Target == plainSubject && f.Confirm == 0:
 		ws.lastToken++
 		o.Token = ws.lastToken
@@ -67,14 +97,18 @@ func (ws *workers) receive(a *attempt) {
 	ws.after(took, func() {
 		ws.model.end(a, o.Verdict)
 		if report(a.term, o); o.Token != 0 {
-			ws.after(ws.upTo(sec), func() { ws.replyLate(a, o.Token) })
+			ws.after(ws.upTo(sec), func() { ws.replyLate(a, o) })
 		}
 	})
 }
 
-// replyLate answers a firing that has been recorded as delivered.
-func (ws *workers) replyLate(a *attempt, token uint64) {
-	if ws.faults.strikes(lateFailure, 4) {
+// replyLate answers a firing whose end has been recorded.
+func (ws *workers) replyLate(a *attempt, ended core.Outcome) {
+	token := ended.Token
+	if ended.Verdict == core.Failed {
+		ws.model.confirmLate(a)
+		report(a.term, core.Outcome{Token: token, Verdict: core.Delivered, Confirmed: true})
+	} else if ws.faults.strikes(lateFailure, 4) {
 		ws.model.reopen(a)
 		report(a.term, core.Outcome{Token: token, Verdict: pick(ws.world, core.Failed, core.Dead, core.Unsent), Error: "it broke later"})
 	} else if ws.oneIn(30) {

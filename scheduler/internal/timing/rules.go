@@ -34,6 +34,7 @@ func Options(spec *payload.Spec) payload.Spec {
 	options := *spec
 	options.ID, options.Target, options.RequestID, options.IfExists = "", "", "", ""
 	options.Headers, options.Payload, options.At, options.Immediate = nil, nil, time.Time{}, false
+	options.Key, options.Tags = "", nil
 	if spec.Cron == "" {
 		options.Delay = 0
 	}

@@ -110,11 +110,16 @@ func (r *Rules) offset(s *record.State) int64 {
 	if r.jitter == 0 || s.Resume != 0 || s.Is(record.FlagAlone) {
 		return 0
 	}
-	// The finalizer of SplitMix64.
-	x := s.Serial ^ uint64(s.Due)*0x9e3779b97f4a7c15
+	return Scatter(s.Serial, s.Due, r.jitter)
+}
+
+// Scatter gives a number from zero up to a limit, which looks random and follows from its arguments alone.
+func Scatter(serial uint64, salt, limit int64) int64 {
+	// This is the finalizer of SplitMix64.
+	x := serial ^ uint64(salt)*0x9e3779b97f4a7c15
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return int64((x ^ x>>31) % uint64(r.jitter+1))
+	return int64((x ^ x>>31) % uint64(limit+1))
 }
 
 // Successor is what comes after a firing.
@@ -160,7 +165,7 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 
 // TooLateAt is when the firing that s is at will be skipped, or never.
 func (r *Rules) TooLateAt(s *record.State) int64 {
-	if !r.skipOld || s.Resume != 0 || s.Is(record.FlagAlone) {
+	if snoozed := s.Failures == 0 && s.RetryAt != 0; !r.skipOld || snoozed || s.Resume != 0 || s.Is(record.FlagAlone) {
 		return record.Never
 	}
 	return s.Due + r.offset(s) + r.Grace + 1
@@ -244,7 +249,7 @@ func (r *Rules) StartsAt(s *record.State) int64 {
 	if s.Failures > 0 {
 		return min(s.RetryAt, r.OvertakenAt(s))
 	}
-	return s.Due + r.offset(s)
+	return max(s.Due+r.offset(s), s.RetryAt) // A firing that has not failed may have been snoozed.
 }
 
 // RefuseIfSpent refuses rules under which a job would never fire again.

@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
+)
+
+const (
+	maxWorkers = 1 << 14
+	// claimWait is long enough for any live worker to list a firing that it has.
+	claimWait = 2 * payload.HeartbeatInterval
+	// suspectFor is how long after losing a firing a dead worker is thought to be still subscribed, as a frozen one is.
+	suspectFor = 2 * time.Minute
+	// notesFor is how long a result or an interruption waits for its firing or its worker.
+	notesFor = time.Minute
+)
+
+// worker is one that sends heartbeats.
+type worker struct {
+	payload.Heartbeat // This is its latest.
+	heardAt           time.Time
+}
+
+// roster is the live workers, and what they have said. It is the publisher's, but for pools.
+type roster struct {
+	workers map[string]*worker
+	pools   atomic.Pointer[[]scheduler.Pool]
+	wake    func()
+	shared  map[string]bool // More than one group gets the firings of these subjects.
+
+	tokens     map[string]uint64  // These are the awaited attempts, by firing id.
+	holders    map[string]*worker // These have said that they have a firing.
+	done       notes              // These were confirmed while no attempt awaited that.
+	interrupts notes
+
+	suspected  notes // These are the subjects of workers that have died.
+	lastLost   uint64
+	calledAt   time.Time
+	reconnects uint64
+}
+
+// notes are texts with the times at which they lapse.
+type notes map[string]time.Time
+
+func (n notes) expire(now time.Time) {
+	maps.DeleteFunc(n, func(_ string, until time.Time) bool { return until.Before(now) })
+}
+
+func (r *roster) init(wake func()) {
+	r.workers, r.tokens, r.holders, r.wake = map[string]*worker{}, map[string]uint64{}, map[string]*worker{}, wake
+	r.done, r.interrupts, r.suspected = notes{}, notes{}, notes{}
+	r.pools.Store(new([]scheduler.Pool))
+}
+
+func (r *roster) covers(subject string) bool {
+	return slices.ContainsFunc(*r.pools.Load(), func(p scheduler.Pool) bool { return p.Places > 0 && payload.Covers(p.Subject, subject) })
+}
+
+func (r *roster) suspects(subject string, now time.Time) bool {
+	for pattern, until := range r.suspected {
+		if until.After(now) && payload.Covers(pattern, subject) {
+			return true
+		}
+	}
+	return false
+}
+
+// lost keeps up the suspicion under which a firing has gone missing.
+func (r *roster) lost(a *attempt, now time.Time) {
+	for pattern := range r.suspected {
+		if payload.Covers(pattern, a.firing.Target) {
+			r.suspected[pattern] = now.Add(suspectFor)
+		}
+	}
+	r.lastLost = max(r.lastLost, a.token)
+}
+
+// heardLate ends suspicion, since a firing that was given up may only have been with a subscriber that sends no heartbeats.
+func (r *roster) heardLate(token uint64) {
+	if token <= r.lastLost {
+		clear(r.suspected)
+	}
+}
+
+// setHolds replaces what a worker is known to have.
+func (r *roster) setHolds(w *worker, holds []string) {
+	for _, id := range w.Holds {
+		if r.holders[id] == w {
+			delete(r.holders, id)
+		}
+	}
+	for _, id := range holds {
+		r.holders[id] = w
+	}
+}
+
+// publish tells the scheduler how many places each subject's workers have.
+func (r *roster) publish() {
+	type membership struct{ subject, group string }
+	places, bySubject := map[membership]int{}, map[string]scheduler.Pool{}
+	for name, w := range r.workers {
+		// A worker with no group gets every firing, as a group of one would.
+		places[membership{w.Subject, cmp.Or(w.Group, " "+name)}] += w.Places
+		pool := bySubject[w.Subject]
+		bySubject[w.Subject] = scheduler.Pool{Subject: w.Subject, Workers: pool.Workers + 1, Own: pool.Own + w.Places}
+	}
+	pools := slices.SortedFunc(maps.Values(bySubject), func(a, b scheduler.Pool) int { return strings.Compare(a.Subject, b.Subject) })
+	r.shared = map[string]bool{}
+	for i := range pools {
+		groups := map[string]int{}
+		for m, n := range places {
+			if payload.Covers(m.subject, pools[i].Subject) {
+				groups[m.group] += n
+				pools[i].Places = max(pools[i].Places, groups[m.group])
+			}
+		}
+		for m := range places {
+			if len(groups) > 1 && payload.Covers(m.subject, pools[i].Subject) {
+				r.shared[m.subject] = true
+			}
+		}
+	}
+	if !slices.Equal(pools, *r.pools.Load()) {
+		r.pools.Store(&pools)
+		r.wake()
+	}
+}

@@ -1,0 +1,168 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/payload"
+)
+
+func (r *rig) setWorkers(pools ...Pool) {
+	r.sender.mu.Lock()
+	r.sender.pools = pools
+	r.sender.mu.Unlock()
+	r.Wake()
+	r.wait(ms)
+}
+
+func (r *rig) hold(standby bool, target string) (payload.Stats, error) {
+	return r.SetStandby(r.ctx, standby, payload.Hold{Target: target}).Wait(r.ctx)
+}
+
+func TestWorkersGetOnlyWhatTheyHavePlacesFor(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.register("work")
+		r.setWorkers(Pool{Subject: "work", Workers: 1, Places: 1, Own: 1})
+		r.script(answerAfter(sec, Delivered))
+		r.addMany("job", 60, payload.Spec{Target: "work", Immediate: true})
+		r.wait(3500 * ms)
+		Equal(t, "running", Each(r.list(payload.StateRunning), func(j payload.Job) string { return j.ID }), []string{"job3"})
+		Equal(t, "the load", Must(r.Runners(r.ctx)).Runners[0].RunnerLoad, payload.RunnerLoad{Announced: true, Workers: 1, InFlight: 1, Backlog: 56, OldestDue: after(sec + ms)})
+		r.setWorkers(Pool{Subject: "work", Workers: 2, Places: 9, Own: 9})
+		Equal(t, "sent", len(r.take()), 12)
+		Equal(t, "pause", Must(r.Pause(r.ctx, payload.All()).Wait(r.ctx)), payload.Changed{Changed: 57, InFlight: 9})
+		r.wait(time.Minute)
+		Equal(t, "sent after the pause", len(r.take()), 0)
+	})
+}
+
+func TestJobsAreHeldWhileTheirWorkersAreGone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.register("work")
+		r.setWorkers(Pool{Subject: "work", Workers: 1, Places: 4, Own: 4})
+		r.setWorkers()
+		r.script(func(a *arrival) { a.Begin() })
+		r.restart()
+		r.addMany("job", 5, payload.Spec{Target: "work", Immediate: true})
+		r.wait(2 * sec)
+		probe := r.takeOne()
+		Equal(t, "unattended, and held", fmt.Sprint(probe.Unattended, len(r.list(payload.StateHeld))), "true 5")
+		// A subscriber that sends no heartbeats takes their place.
+		probe.end(Delivered)
+		r.wait(sec)
+		Equal(t, "the rest", Each(r.take(), func(a *arrival) bool { return a.Unattended }), make([]bool, 4))
+	})
+}
+
+func TestHoldingATarget(t *testing.T) {
+	withRig(t, func(r *rig) {
+		Must(r.hold(true, "mail.*"))
+		Must(r.hold(true, "https://EXAMPLE.com/"))
+		for _, target := range []string{"mail.a", "https://example.com/hook", "other"} {
+			r.add(payload.Spec{ID: target, Target: target, Delay: sec})
+		}
+		r.restart()
+		r.wait(time.Minute)
+		Equal(t, "sent", jobIDs(r.take()), []string{"other"})
+		stats := Must(r.hold(false, ""))
+		Equal(t, "held", fmt.Sprint(stats.Held, stats.HeldTargets), "2 [mail.* https://example.com]")
+		Equal(t, "starting a part", code(r.hold(false, "mail.a")), "invalid_target")
+		Must(r.hold(false, "mail.>"))
+		r.wait(ms)
+		Equal(t, "sent once started", jobIDs(r.take()), []string{"mail.a"})
+	})
+}
+
+func TestStandbyTakesBackWhatHasNotLeft(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(leaveQueued)
+		r.addMany("job", 2, payload.Spec{Target: "work", Immediate: true})
+		sent := r.take()
+		sent[0].Begin()
+		Equal(t, "in flight", Must(r.hold(true, "")).InFlight, 1)
+		Equal(t, "whether the other may begin", sent[1].Begin(), false)
+	})
+}
+
+func TestReceiverSteersTheNextTry(t *testing.T) {
+	withRig(t, func(r *rig) {
+		ends := []Outcome{{Verdict: Snoozed, RetryAfter: time.Hour}, {Verdict: Failed}, {Verdict: Failed, RetryAfter: sec}, {Verdict: Failed}, {Verdict: Failed}, {}}
+		r.script(func(a *arrival) {
+			a.Begin()
+			ends[0].Firing = a.Firing
+			a.report(ends[:1])
+			ends = ends[1:]
+		})
+		r.add(payload.Spec{Immediate: true, Backoffs: []time.Duration{day, 3 * day}, Attempts: 5, Key: "k", Tags: []string{"b", "a"}, Zone: "Asia/Tokyo"})
+		r.wait(sec)
+		r.restart()
+		for range 8 {
+			r.jump(day - time.Minute)
+			r.wait(time.Minute)
+		}
+		sent := r.take()
+		Equal(t, "attempts", Each(sent, func(a *arrival) int { return a.Attempt }), []int{1, 1, 2, 3, 4, 5})
+		Equal(t, "days", Each(sentAt(sent), func(d time.Duration) int { return int(d.Round(day) / day) }), []int{0, 1, 2, 2, 5, 8})
+		Equal(t, "last", headers(sent, payload.HeaderFiredLast), []string{"", "", "", "", "", "true"})
+		h := sent[0].header
+		Equal(t, "labels", []string{h.Get(payload.HeaderFiredKey), h.Get(payload.HeaderFiredTags), h.Get(payload.HeaderFiredZone)}, []string{"k", "a,b", "Asia/Tokyo"})
+	})
+}
+
+func TestRetriesSpreadOutByUpToATenth(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(answer(Failed))
+		r.addMany("job", 200, payload.Spec{Target: "work", Immediate: true, Backoff: 10 * sec, Attempts: 2})
+		r.take()
+		r.wait(time.Minute)
+		times := sentAt(r.take())
+		if len(times) != 200 || times[0] < 10*sec || times[199] > 11*sec || len(slices.Compact(times)) < 150 {
+			t.Errorf("the retries came at %v", times)
+		}
+	}, func(c *Config) { c.ExactBackoff = false })
+}
+
+func TestLateConfirmationCounts(t *testing.T) {
+	for name, spec := range map[string]payload.Spec{
+		"waiting to be retried": {Backoff: time.Hour}, "being retried": {Backoff: ms}, "dead": {Attempts: 1}, "recurring": {Backoff: ms, Period: day},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.script(func(a *arrival) { a.Begin() })
+				spec.Immediate, spec.Ack = true, sec
+				r.add(spec)
+				first := r.takeOne()
+				first.report([]Outcome{{Firing: first.Firing, Verdict: Failed, Token: 1}})
+				r.wait(sec)
+				first.report([]Outcome{{Verdict: Delivered, Confirmed: true, Token: 1}})
+				for _, retry := range r.take() {
+					retry.end(Delivered)
+				}
+				r.wait(sec)
+				stats := r.stats()
+				Equal(t, "confirmed, dead and retrying", []int{int(stats.Confirmed), stats.Dead, stats.Retrying}, []int{1, 0, 0})
+				if spec.Period > 0 {
+					Equal(t, "the next firing", stats.Next, after(day))
+				}
+				r.checkReplay()
+			})
+		})
+	}
+}
+
+func TestInterruptReachesAJobThatWasRemovedEarlier(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(func(a *arrival) { a.Begin() })
+		r.addMany("job", 2, payload.Spec{Target: "work", Immediate: true})
+		sent := r.take()
+		r.remove(payload.ByID("job0"))
+		Equal(t, "interrupted by a plain removal", len(r.sender.interrupted), 0)
+		removed := Must(r.Remove(r.ctx, payload.Removal{Selection: payload.All(), Interrupt: true}).Wait(r.ctx))
+		Equal(t, "the reply", removed, payload.Removed{Removed: 1, InFlight: 2})
+		r.take()
+		Equal(t, "interrupted", r.sender.interrupted, []*Firing{sent[0].Firing, sent[1].Firing})
+	})
+}
