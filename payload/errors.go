@@ -16,6 +16,7 @@ const (
 	CodeInvalidRequest Code = "invalid_request"
 	CodeNotFound       Code = "not_found"
 	CodeExists         Code = "exists"
+	CodeConflict       Code = "conflict"
 	CodeForbidden      Code = "forbidden"
 	CodeTooLarge       Code = "too_large"
 	CodeFull           Code = "full"
@@ -28,21 +29,23 @@ const (
 
 // Targets for errors.Is. ErrInvalid matches every "invalid_" code.
 var (
-	ErrInvalid        = &Error{invalidPrefix, "invalid request"}
-	ErrNotFound       = &Error{CodeNotFound, "not found"}
-	ErrExists         = &Error{CodeExists, "job exists"}
-	ErrForbidden      = &Error{CodeForbidden, "forbidden"}
-	ErrTooLarge       = &Error{CodeTooLarge, "too large"}
-	ErrFull           = &Error{CodeFull, "store is full"}
-	ErrOverloaded     = &Error{CodeOverloaded, "scheduler is overloaded"}
-	ErrUnavailable    = &Error{CodeUnavailable, "scheduler is unavailable"}
-	ErrOutcomeUnknown = &Error{CodeOutcomeUnknown, "outcome unknown"}
+	ErrInvalid        = &Error{Code: invalidPrefix, Message: "invalid request"}
+	ErrNotFound       = &Error{Code: CodeNotFound, Message: "not found"}
+	ErrExists         = &Error{Code: CodeExists, Message: "job exists"}
+	ErrConflict       = &Error{Code: CodeConflict, Message: "not as the sender saw it"}
+	ErrForbidden      = &Error{Code: CodeForbidden, Message: "forbidden"}
+	ErrTooLarge       = &Error{Code: CodeTooLarge, Message: "too large"}
+	ErrFull           = &Error{Code: CodeFull, Message: "store is full"}
+	ErrOverloaded     = &Error{Code: CodeOverloaded, Message: "scheduler is overloaded"}
+	ErrUnavailable    = &Error{Code: CodeUnavailable, Message: "scheduler is unavailable"}
+	ErrOutcomeUnknown = &Error{Code: CodeOutcomeUnknown, Message: "outcome unknown"}
 )
 
 // Error is a refusal. Its message names the field, the value and the fix.
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	Count   int    `json:"count,omitempty"` // So many match, where that is more than at_most.
 }
 
 // ErrorReply is the body of a reply that reports a failure.
@@ -52,12 +55,12 @@ type ErrorReply struct {
 
 // Errorf makes an Error with a formatted message.
 func Errorf(code Code, format string, args ...any) *Error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // Invalid refuses one field. The message follows the field's name.
 func Invalid(field Field, format string, args ...any) *Error {
-	return &Error{Code(invalidPrefix + field), string(field) + " " + fmt.Sprintf(format, args...)}
+	return &Error{Code: Code(invalidPrefix + field), Message: string(field) + " " + fmt.Sprintf(format, args...)}
 }
 
 // AsError returns the Error in err's chain, or else one with the fallback code.
@@ -65,7 +68,7 @@ func AsError(err error, fallback Code) *Error {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal
 	}
-	return &Error{fallback, err.Error()}
+	return &Error{Code: fallback, Message: err.Error()}
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -81,7 +84,7 @@ func (e *Error) Is(target error) bool {
 
 // Within returns e with a place, such as "job 3", put before its message.
 func (e *Error) Within(place string) *Error {
-	return &Error{e.Code, place + ": " + e.Message}
+	return &Error{e.Code, place + ": " + e.Message, e.Count}
 }
 
 // Status is the HTTP status that goes with the code.
@@ -91,7 +94,7 @@ func (c Code) Status() int {
 		return 403
 	case CodeNotFound:
 		return 404
-	case CodeExists:
+	case CodeExists, CodeConflict:
 		return 409
 	case CodeTooLarge:
 		return 413

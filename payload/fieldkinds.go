@@ -211,21 +211,21 @@ func repeatField() field {
 	}
 }
 
-func backToBackField() field {
+func boolField(name Field, header string, at func(*Spec) *bool) field {
 	return field{
-		name: FieldBackToBack, header: "Sched-Back-To-Back", bare: true,
+		name: name, header: header, bare: true,
 		set: func(s *Spec, text string) (err error) {
-			if s.BackToBack, err = strconv.ParseBool(strings.ToLower(text)); err != nil {
+			if *at(s), err = strconv.ParseBool(strings.ToLower(text)); err != nil {
 				return errors.New("is not known: use true or false")
 			}
 			return nil
 		},
 		get: func(s *Spec) string {
-			if s.BackToBack {
+			if *at(s) {
 				return "true"
 			}
 			return ""
 		},
-		clear: func(s *Spec) { s.BackToBack = false },
+		clear: func(s *Spec) { *at(s) = false },
 	}
 }

@@ -34,20 +34,25 @@ const (
 	FieldKey        Field = "key"
 	FieldPriority   Field = "priority"
 	FieldTags       Field = "tags"
+	FieldPaused     Field = "paused"
 	FieldMethod     Field = "method"
 	FieldIfExists   Field = "if_exists"
 )
 
 // Fields that have no header of their own.
 const (
-	FieldHeaders Field = "headers"
-	FieldPayload Field = "payload"
-	FieldState   Field = "state"
-	FieldFrom    Field = "from"
-	FieldTo      Field = "to"
-	FieldCursor  Field = "cursor"
-	FieldCount   Field = "count"
-	FieldTenant  Field = "tenant"
+	FieldHeaders  Field = "headers"
+	FieldPayload  Field = "payload"
+	FieldState    Field = "state"
+	FieldFrom     Field = "from"
+	FieldTo       Field = "to"
+	FieldCursor   Field = "cursor"
+	FieldCount    Field = "count"
+	FieldTenant   Field = "tenant"
+	FieldTag      Field = "tag"
+	FieldAtMost   Field = "at_most"
+	FieldRevision Field = "revision"
+	FieldBy       Field = "by"
 )
 
 // field ties one part of a Spec to its text, so that headers, JSON and command
@@ -73,7 +78,7 @@ var fields = [...]field{
 	timeField(FieldAt, "Sched-At", func(s *Spec) *time.Time { return &s.At }),
 	durationField(FieldPeriod, "Sched-Period", time.Millisecond, func(s *Spec) *time.Duration { return &s.Period }),
 	repeatField(),
-	backToBackField(),
+	boolField(FieldBackToBack, "Sched-Back-To-Back", func(s *Spec) *bool { return &s.BackToBack }),
 	textField(FieldCron, "Sched-Cron", func(s *Spec) *string { return &s.Cron }, tidyCron),
 	keywordField(FieldDialect, "Sched-Dialect", func(s *Spec) *Dialect { return &s.Dialect }, DialectUnix, DialectQuartz),
 	timeField(FieldUntil, "Sched-Until", func(s *Spec) *time.Time { return &s.Until }),
@@ -88,8 +93,9 @@ var fields = [...]field{
 	textField(FieldKey, "Sched-Key", func(s *Spec) *string { return &s.Key }, tidyKey),
 	priorityField(),
 	tagsField(),
+	boolField(FieldPaused, "Sched-Paused", func(s *Spec) *bool { return &s.Paused }),
 	keywordField(FieldMethod, "Sched-Method", func(s *Spec) *string { return &s.Method }, "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"),
-	keywordField(FieldIfExists, "Sched-If-Exists", func(s *Spec) *IfExists { return &s.IfExists }, IfExistsReplace, IfExistsKeep, IfExistsFail),
+	keywordField(FieldIfExists, "Sched-If-Exists", func(s *Spec) *IfExists { return &s.IfExists }, IfExistsReplace, IfExistsKeep, IfExistsFail, IfExistsOnce),
 }
 
 // Set reads one field from text, as a header or a flag gives it. Set the zone

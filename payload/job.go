@@ -48,6 +48,7 @@ type Standing struct {
 	State          State  `json:"state"`
 	Next           Time   `json:"next,omitzero"`             // due time of the oldest unfinished firing
 	Runs           int64  `json:"runs"`                      // firings finished
+	Revision       int64  `json:"revision,omitempty"`        // differs after every replacement, update and shift
 	Firing         string `json:"firing,omitempty"`          // the firing's id, if it stands alone
 	Failures       int    `json:"failures,omitempty"`        // failed attempts at this firing
 	LastError      string `json:"last_error,omitempty"`      // why the last attempt failed
@@ -79,6 +80,7 @@ type Position struct {
 	Missed    int64 `json:"missed,omitempty"`     // passed over since the last firing
 	FirstTry  Time  `json:"first_try,omitzero"`   // when a failing firing was first sent
 	Resume    Time  `json:"resume,omitzero"`      // the scheduled due time, during a manual run
+	Unshifted Time  `json:"unshifted,omitzero"`   // the due time that the schedule gave a firing which has been shifted
 	Replayed  bool  `json:"replayed,omitempty"`
 	ToStream  bool  `json:"to_stream,omitempty"` // the target was seen to be a stream's
 }

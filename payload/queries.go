@@ -2,6 +2,7 @@ package payload
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -33,6 +34,7 @@ type ListQuery struct {
 	To     Time   `json:"to,omitzero"`
 	Target string `json:"target,omitempty"` // wildcards allowed
 	State  State  `json:"state,omitempty"`  // empty means all but dead firings
+	Tag    string `json:"tag,omitempty"`
 	Search string `json:"search,omitempty"` // text that the id must hold
 	Paging
 }
@@ -40,7 +42,7 @@ type ListQuery struct {
 // Validate checks and tidies the query.
 func (q *ListQuery) Validate() error {
 	q.Search = strings.TrimSpace(q.Search)
-	return cmp.Or(q.State.tidy(), checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
+	return cmp.Or(q.State.tidy(), tidyTag(&q.Tag), checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
 }
 
 // JobPage answers a list.
@@ -114,18 +116,24 @@ type Preview struct {
 
 // HistoryQuery asks for finished firings, in the order in which they finished.
 type HistoryQuery struct {
-	ID          string `json:"id,omitempty"`
-	From        Time   `json:"from,omitzero"` // on due time
-	To          Time   `json:"to,omitzero"`
-	Target      string `json:"target,omitempty"`
-	NewestFirst bool   `json:"newest_first,omitempty"`
+	ID          string  `json:"id,omitempty"`
+	From        Time    `json:"from,omitzero"` // on due time
+	To          Time    `json:"to,omitzero"`
+	Target      string  `json:"target,omitempty"`
+	Tag         string  `json:"tag,omitempty"`
+	Outcome     Outcome `json:"outcome,omitempty"`
+	NewestFirst bool    `json:"newest_first,omitempty"`
 	Paging
 }
 
 // Validate checks and tidies the query.
 func (q *HistoryQuery) Validate() error {
 	q.ID = strings.TrimSpace(q.ID)
-	return cmp.Or(checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
+	q.Outcome = Outcome(strings.ToLower(strings.TrimSpace(string(q.Outcome))))
+	if known := []Outcome{OutcomeDelivered, OutcomeReplayed, OutcomeSkipped, OutcomeDead}; q.Outcome != "" && !slices.Contains(known, q.Outcome) {
+		return Invalid("outcome", "%s is not known: use one of %q", Quote(string(q.Outcome)), known)
+	}
+	return cmp.Or(tidyTag(&q.Tag), checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
 }
 
 // Outcome is how a firing ended.
@@ -167,6 +175,8 @@ type ReplayQuery struct {
 	To          Time   `json:"to,omitzero"`
 	ID          string `json:"id,omitempty"`
 	Target      string `json:"target,omitempty"`
+	Tag         string `json:"tag,omitempty"`
+	AtMost      *int   `json:"at_most,omitempty"`     // as in a Selection
 	Unconfirmed bool   `json:"unconfirmed,omitempty"` // only those that nobody has confirmed
 	DryRun      bool   `json:"dry_run,omitempty"`
 }
@@ -177,7 +187,7 @@ func (q *ReplayQuery) Validate() error {
 		return errHalfRange
 	}
 	q.ID = strings.TrimSpace(q.ID)
-	return checkFilter(q.From, q.To, &q.Target)
+	return cmp.Or(tidyTag(&q.Tag), checkAtMost(q.AtMost), checkFilter(q.From, q.To, &q.Target))
 }
 
 // Replayed answers a replay, once the firings are journalled to be sent.

@@ -1,11 +1,12 @@
 package payload
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
 
-// Selection picks jobs by exactly one of ID, Firing, At, From with To, and All.
+// Selection picks jobs by exactly one of ID, Firing, At, From with To, and All, or by Tag alone.
 // Times compare with a job's next due time, and both ends are included.
 type Selection struct {
 	ID     string `json:"id,omitempty"`
@@ -17,10 +18,17 @@ type Selection struct {
 
 	Target string `json:"target,omitempty"` // This narrows the selection, and may have wildcards.
 	State  State  `json:"state,omitempty"`  // This narrows the selection. Only StateDead picks dead firings.
+	Tag    string `json:"tag,omitempty"`    // This narrows the selection, or is one.
+
+	// AtMost refuses the request, with nothing changed, if more than so many match.
+	AtMost *int `json:"at_most,omitempty"`
 }
 
 // ByID selects one job.
 func ByID(id string) Selection { return Selection{ID: id} }
+
+// ByTag selects the jobs that have a tag.
+func ByTag(tag string) Selection { return Selection{Tag: tag} }
 
 // DueAt selects the jobs next due at t.
 func DueAt(t time.Time) Selection { return Selection{At: Time{t}} }
@@ -40,8 +48,11 @@ func (s *Selection) Validate() error {
 			ways++
 		}
 	}
-	if ways != 1 {
-		return Errorf(CodeInvalidRequest, `a selection takes exactly one of "id", "at", "from" with "to", and "all":true; this one has %d`, ways)
+	if ways > 1 || ways == 0 && s.Tag == "" {
+		return Errorf(CodeInvalidRequest, `a selection takes exactly one of "id", "at", "from" with "to", and "all":true, or else a "tag"; this one has %d`, ways)
+	}
+	if err := cmp.Or(tidyTag(&s.Tag), checkAtMost(s.AtMost)); err != nil {
+		return err
 	}
 	if s.ID != "" {
 		if err := CheckID(s.ID); err != nil {
@@ -67,7 +78,7 @@ func (*Hold) narrows()        {}
 // refuseEmptyNarrowing keeps a script's unset variable from widening a selection.
 func refuseEmptyNarrowing(body []byte) error {
 	members, err := parseObject(body)
-	for _, name := range [...]Field{FieldID, "firing", FieldTarget, FieldState} {
+	for _, name := range [...]Field{FieldID, "firing", FieldTarget, FieldState, FieldTag} {
 		if value, ok := members.take(name); ok && strings.TrimSpace(scalarText(value)) == "" {
 			return Invalid(name, "is empty: give a value, or leave it out")
 		}
@@ -140,4 +151,30 @@ func (r *Ref) Validate() error {
 		return nil
 	}
 	return CheckID(r.ID)
+}
+
+// tidyTag leaves alone one that is not given.
+func tidyTag(tag *string) error {
+	if *tag == "" {
+		return nil
+	}
+	*tag = strings.TrimSpace(*tag)
+	if err := checkTag(*tag); err != nil {
+		return Invalid(FieldTag, "%v", err)
+	}
+	return nil
+}
+
+func checkAtMost(atMost *int) error {
+	if atMost != nil && *atMost < 0 {
+		return Invalid(FieldAtMost, "%d is negative: give zero or more", *atMost)
+	}
+	return nil
+}
+
+// TooMany refuses a request that matches more than its sender saw.
+func TooMany(matched, atMost int) *Error {
+	refusal := Errorf(CodeConflict, "%d match, and at_most is %d, so nothing has changed: look again, or raise at_most", matched, atMost)
+	refusal.Count = matched
+	return refusal
 }

@@ -39,6 +39,7 @@ type Spec struct {
 	Priority int      // from -9 to 9: of a runner's due firings, the higher goes first
 	Tags     []string // up to MaxTags labels
 
+	Paused    bool     // the job is added paused
 	IfExists  IfExists // empty means IfExistsReplace
 	RequestID string   // sent as Nats-Msg-Id: a request repeated within DuplicateWindow adds nothing
 
@@ -100,6 +101,8 @@ const (
 	IfExistsReplace IfExists = "replace"
 	IfExistsKeep    IfExists = "keep"
 	IfExistsFail    IfExists = "fail"
+	// IfExistsOnce takes the add for a duplicate, also if a job with the id has ended or been removed within history.
+	IfExistsOnce IfExists = "once"
 )
 
 // HasDelay reports whether a delay was given, be it zero.
@@ -206,7 +209,7 @@ func isPlainText(text string) bool {
 func (s *Spec) Location() (*time.Location, error) {
 	zone, err := LoadZone(s.Zone)
 	if err != nil {
-		return nil, &Error{Code(invalidPrefix + FieldZone), err.Error()}
+		return nil, &Error{Code: Code(invalidPrefix + FieldZone), Message: err.Error()}
 	}
 	return zone, nil
 }

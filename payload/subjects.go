@@ -23,6 +23,8 @@ const (
 	OpRemove     Op = "remove"     // Removal → Removed
 	OpPause      Op = "pause"      // Selection → Changed
 	OpResume     Op = "resume"     // Selection → Changed
+	OpShift      Op = "shift"      // Shift → Changed
+	OpWhy        Op = "why"        // Ref → Why
 	OpRetry      Op = "retry"      // Selection → Changed
 	OpRun        Op = "run"        // Ref → Job
 	OpPreview    Op = "preview"    // PreviewQuery → Preview
@@ -46,6 +48,7 @@ func Ops() []Op {
 	return []Op{
 		OpAdd, OpSubmit, OpBatch, OpGet, OpPayload, OpList, OpTimeline, OpUpdate, OpRemove, OpPause, OpResume, OpRetry,
 		OpRun, OpPreview, OpRegister, OpUnregister, OpRunners, OpHistory, OpReplay, OpExport, OpImport, OpStats, OpStandby, OpStart,
+		OpShift, OpWhy,
 	}
 }
 

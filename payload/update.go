@@ -3,6 +3,7 @@ package payload
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -12,6 +13,8 @@ type Update struct {
 	ID    string
 	Set   Spec    // the fields that are not zero are changed; Headers replace all headers
 	Clear []Field // these go back to their defaults
+	// Revision, unless it is zero, must be the job's, or the update is refused.
+	Revision int64
 }
 
 // MarshalJSON writes one flat object.
@@ -25,6 +28,9 @@ func (u Update) MarshalJSON() ([]byte, error) {
 	if u.Set.Headers != nil && len(u.Set.Headers) == 0 {
 		cleared[string(FieldHeaders)] = json.RawMessage("null")
 	}
+	if u.Revision != 0 {
+		cleared[string(FieldRevision)] = strconv.AppendInt(nil, u.Revision, 10)
+	}
 	u.Set.ID = u.ID
 	return encodeWithSpec(&u.Set, cleared)
 }
@@ -36,6 +42,14 @@ func (u *Update) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*u = Update{}
+	if revision, given := members.take(FieldRevision); given {
+		if u.Revision, err = strconv.ParseInt(scalarText(revision), 10, 64); err != nil || u.Revision < 1 {
+			return Invalid(FieldRevision, "%s is not a job's: give the number that get shows", Quote(scalarText(revision)))
+		}
+	}
+	if data, err = json.Marshal(members); err != nil {
+		return err
+	}
 	if err := u.Set.UnmarshalJSON(data); err != nil {
 		return err
 	}
@@ -67,6 +81,9 @@ func (u *Update) Validate() error {
 	}
 	if u.Set.IfExists != "" {
 		return Invalid(FieldIfExists, "applies to add, not to update: leave it out")
+	}
+	if u.Set.Paused || slices.Contains(u.Clear, FieldPaused) {
+		return Invalid(FieldPaused, "applies to add, not to update: use pause or resume")
 	}
 	sets := func(name Field) bool { return name != FieldID && u.Set.Get(name) != "" }
 	if len(u.Clear) == 0 && u.Set.Headers == nil && u.Set.Payload == nil && !slices.ContainsFunc(Fields(), sets) {

@@ -34,6 +34,10 @@ func (s *Scheduler) AddEach(ctx context.Context, drafts []Draft, done func([]Res
 		}
 		done(r.Reply)
 	}
+	if err := s.queries.CheckOnce(ctx, drafts); err != nil {
+		refuse(r, err)
+		return
+	}
 	s.submit(ctx, r)
 }
 
@@ -44,6 +48,9 @@ func (s *Scheduler) Add(ctx context.Context, spec payload.Spec) (payload.Added, 
 		return payload.Added{}, err
 	}
 	r := &core.AddEach{Drafts: []Draft{d}}
+	if err := s.queries.CheckOnce(ctx, r.Drafts); err != nil {
+		return payload.Added{}, err
+	}
 	if err := s.change(ctx, r); err != nil {
 		return payload.Added{}, err
 	}
@@ -54,7 +61,7 @@ func (s *Scheduler) Add(ctx context.Context, spec payload.Spec) (payload.Added, 
 func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID string) *Pending[payload.BatchAdded] {
 	drafts, err := s.drafts.Batch(specs, requestID, s.Now())
 	r := &core.AddTogether{Drafts: drafts}
-	return ask(ctx, s, r, err, func() (reply payload.BatchAdded) {
+	return ask(ctx, s, r, s.checkOnce(ctx, drafts, err), func() (reply payload.BatchAdded) {
 		for _, result := range r.Reply {
 			reply.Jobs = append(reply.Jobs, result.Added)
 		}
@@ -67,7 +74,7 @@ func (s *Scheduler) Batch(ctx context.Context, specs []payload.Spec, requestID s
 func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending[payload.Imported] {
 	drafts, err := s.drafts.Import(request.Jobs, s.Now())
 	r := &core.AddTogether{Drafts: drafts, DryRun: request.DryRun}
-	return ask(ctx, s, r, err, func() (reply payload.Imported) {
+	return ask(ctx, s, r, s.checkOnce(ctx, drafts, err), func() (reply payload.Imported) {
 		for _, result := range r.Reply {
 			if core.Stores(result.Status) {
 				reply.Imported++
@@ -75,6 +82,14 @@ func (s *Scheduler) Import(ctx context.Context, request payload.Import) *Pending
 		}
 		return reply
 	})
+}
+
+// checkOnce has nothing to do for drafts that could not be made.
+func (s *Scheduler) checkOnce(ctx context.Context, drafts []Draft, invalid error) error {
+	if invalid != nil {
+		return invalid
+	}
+	return s.queries.CheckOnce(ctx, drafts)
 }
 
 // CheckSchedule refuses what adding a valid spec at now would refuse for its schedule. It needs no scheduler.

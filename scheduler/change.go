@@ -66,6 +66,13 @@ func (s *Scheduler) restate(ctx context.Context, op payload.Op, sel payload.Sele
 	return ask(ctx, s, r, err, at(&r.Reply))
 }
 
+// Shift moves the next firing of each job in a selection: all of them or, if it is refused, none.
+func (s *Scheduler) Shift(ctx context.Context, shift payload.Shift) *Pending[payload.Changed] {
+	err := shift.Validate()
+	r := &core.Shift{Shift: shift}
+	return ask(ctx, s, r, err, at(&r.Reply))
+}
+
 // Replay sends delivered firings again, each under its first id.
 func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (payload.Replayed, error) {
 	return s.queries.Replay(ctx, q)

@@ -162,7 +162,10 @@ func TestHistoryIsTrimmedByTime(t *testing.T) {
 func TestWasteIsKeptOnlyForHistory(t *testing.T) {
 	withRig(t, func(r *rig) {
 		wasteIsKept := func() bool {
-			r.churn(200)
+			for i := range 200 {
+				r.add(payload.Spec{ID: "pending", Delay: 10 * day, Payload: make([]byte, 200+i)})
+			}
+			r.wait(5 * sec)
 			return r.stats().JournalBytes > 32<<10
 		}
 		r.add(payload.Spec{ID: "pending", Delay: 10 * day})

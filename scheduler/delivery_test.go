@@ -68,7 +68,7 @@ func TestRetriesThenDeath(t *testing.T) {
 		r.add(payload.Spec{Immediate: true, Attempts: 4, Backoff: 2 * sec, Payload: []byte("p")})
 		r.wait(3 * sec)
 		r.restart()
-		Equal(t, "meanwhile", r.get("job").Standing, payload.Standing{State: payload.StateRetrying, Next: after(0), Failures: 2, LastError: "it broke", RetryAt: after(6 * sec)})
+		Equal(t, "meanwhile", standing(r.get("job")), payload.Standing{State: payload.StateRetrying, Next: after(0), Failures: 2, LastError: "it broke", RetryAt: after(6 * sec)})
 		r.wait(time.Minute)
 		sent := r.take()
 		Equal(t, "sent at", sentAt(sent), seconds(0, 2, 6, 14))
@@ -78,7 +78,7 @@ func TestRetriesThenDeath(t *testing.T) {
 
 		r.restart()
 		Equal(t, "removed with the jobs", r.remove(payload.All()).Removed, 0)
-		Equal(t, "dead", r.list(payload.StateDead)[0].Standing, payload.Standing{State: payload.StateDead, Next: after(0), Firing: sent[0].ID(), Failures: 4, LastError: "it broke"})
+		Equal(t, "dead", standing(r.list(payload.StateDead)[0]), payload.Standing{State: payload.StateDead, Next: after(0), Firing: sent[0].ID(), Failures: 4, LastError: "it broke"})
 		r.script(answer(Dead))
 		Equal(t, "retried", Must(r.Retry(r.ctx, payload.ByID("job")).Wait(r.ctx)).Changed, 1)
 		a := r.takeOne()

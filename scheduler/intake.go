@@ -33,5 +33,5 @@ func (s *Scheduler) RestartIntake(ctx context.Context, stream string) error {
 // is no room for, and returns a result for each before that.
 func (s *Scheduler) Take(ctx context.Context, submissions []Submission) ([]Result, error) {
 	r, err := core.NewTake(&s.drafts, submissions)
-	return ask(ctx, s, r, err, at(&r.Reply)).Wait(ctx)
+	return ask(ctx, s, r, s.checkOnce(ctx, r.Drafts, err), at(&r.Reply)).Wait(ctx)
 }

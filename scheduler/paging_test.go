@@ -70,6 +70,8 @@ func (b *backlog) note(what string, reply any, err error) {
 func (b *backlog) anyID() string     { return fmt.Sprint("job", b.rand.IntN(400)) }
 func (b *backlog) anyTarget() string { return []string{"a", "b", "failing"}[b.rand.IntN(3)] }
 
+func (b *backlog) anyTag() string { return fmt.Sprint("tag", b.rand.IntN(12)) }
+
 // anyTime often gives one that many jobs share.
 func (b *backlog) anyTime() time.Time {
 	t := b.Now().Add(time.Minute + time.Duration(b.rand.Int64N(int64(3*time.Hour))))
@@ -79,7 +81,7 @@ func (b *backlog) anyTime() time.Time {
 func (b *backlog) addSome() {
 	for range 30 {
 		spec := payload.Spec{ID: b.anyID(), Target: b.anyTarget(), At: b.anyTime(), Payload: fmt.Append(nil, b.rand.Int())}
-		if b.rand.IntN(5) == 0 {
+		if spec.Tags = []string{b.anyTag(), "all"}[:b.rand.IntN(3)]; b.rand.IntN(5) == 0 {
 			spec.Period = time.Hour
 		}
 		added, err := b.try(spec)
@@ -92,11 +94,21 @@ func (b *backlog) anySelection() payload.Selection {
 	sel := []payload.Selection{payload.ByID(b.anyID()), payload.DueBetween(from, from.Add(20*time.Minute))}[b.rand.IntN(2)]
 	sel.Target = []string{"", b.anyTarget()}[b.rand.IntN(2)]
 	sel.State = []payload.State{"", "", "", payload.StatePending, payload.StatePaused, payload.StateDead}[b.rand.IntN(6)]
+	if b.rand.IntN(3) == 0 {
+		sel = []payload.Selection{sel, {}}[b.rand.IntN(2)]
+		sel.Tag = b.anyTag()
+	}
+	if b.rand.IntN(5) == 0 {
+		sel.AtMost = new(b.rand.IntN(20))
+	}
 	return sel
 }
 
 func (b *backlog) change() {
-	switch sel := b.anySelection(); b.rand.IntN(5) {
+	switch sel := b.anySelection(); b.rand.IntN(6) {
+	case 2:
+		reply, err := b.Shift(b.ctx, payload.Shift{Selection: sel, By: payload.Offset(time.Duration(b.rand.IntN(50)-10) * time.Minute)}).Wait(b.ctx)
+		b.note("shift", reply, err)
 	case 0:
 		reply, err := b.Remove(b.ctx, payload.Removal{Selection: sel, DryRun: b.rand.IntN(4) == 0}).Wait(b.ctx)
 		b.note("remove", reply, err)
@@ -118,7 +130,7 @@ func shown(job payload.Job) string {
 
 func (b *backlog) list() {
 	sel := b.anySelection()
-	q := payload.ListQuery{From: sel.From, Target: sel.Target, State: sel.State, Search: []string{"", "", "7"}[b.rand.IntN(3)]}
+	q := payload.ListQuery{From: sel.From, Target: sel.Target, Tag: sel.Tag, State: sel.State, Search: []string{"", "", "7"}[b.rand.IntN(3)]}
 	var jobs []string
 	for q.Limit = 1 + b.rand.IntN(60); ; {
 		page := Must(b.List(b.ctx, q))
@@ -147,6 +159,8 @@ func (b *backlog) find() {
 		id := b.anyID()
 		job, err := b.Get(b.ctx, payload.Ref{ID: id})
 		b.note("get", fmt.Sprint(shown(job), code(job, err), strings.Contains(fmt.Sprint(err), "left a firing")), nil)
+		why, err := b.Why(b.ctx, payload.Ref{ID: id})
+		b.note("why", fmt.Sprint(why.Reason, why.Until, code(why, err)), nil)
 		b.note("history", Each(b.history(payload.HistoryQuery{ID: id}), func(f payload.Firing) string { return fmt.Sprint(f.Due, f.Outcome) }), nil)
 	}
 }
@@ -207,6 +221,7 @@ func TestUnfitIndexIsBuiltAgain(t *testing.T) {
 			old := r.Scheduler
 			r.Scheduler = nil
 			compactEagerly(&r.config)
+			keepNoHistory(&r.config)
 			r.start()
 			r.churn(2000)
 			r.kill()

@@ -230,6 +230,12 @@ func (r *rig) addMany(prefix string, n int, spec payload.Spec) {
 	}
 }
 
+// standing leaves out the revision, which is no small number.
+func standing(job payload.Job) payload.Standing {
+	job.Revision = 0
+	return job.Standing
+}
+
 func (r *rig) get(id string) payload.Job { return Must(r.Get(r.ctx, payload.Ref{ID: id})) }
 func (r *rig) stats() payload.Stats      { return Must(r.Stats(r.ctx)) }
 

@@ -142,7 +142,7 @@ func TestRun(t *testing.T) {
 		Equal(t, "runs", []payload.Code{run("job"), run("once"), run("job"), run("none")}, []payload.Code{"", "", "invalid_state", payload.CodeNotFound})
 		r.wait(2 * sec)
 		Equal(t, "due at", dueAt(r.take()), seconds(3, 3))
-		Equal(t, "afterwards", r.get("job").Standing, payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
+		Equal(t, "afterwards", standing(r.get("job")), payload.Standing{State: payload.StatePaused, Next: after(10 * sec), Runs: 1})
 
 		Must(r.SetStandby(r.ctx, true, payload.Hold{}).Wait(r.ctx))
 		Equal(t, "in standby", run("job"), "invalid_state")

@@ -30,6 +30,11 @@ func (s *Scheduler) History(ctx context.Context, q payload.HistoryQuery) (payloa
 	return s.queries.History(ctx, q)
 }
 
+// Why says what a job waits for or why it is gone, and tells its story.
+func (s *Scheduler) Why(ctx context.Context, ref payload.Ref) (payload.Why, error) {
+	return s.queries.Why(ctx, ref)
+}
+
 // Stats describes the tenant.
 func (s *Scheduler) Stats(ctx context.Context) (payload.Stats, error) {
 	r := new(core.Stats)

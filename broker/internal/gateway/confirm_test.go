@@ -89,7 +89,7 @@ func TestWorkingMeansNotYetDone(t *testing.T) {
 	r.add("x", "a", "Sched-Delay:0").has()
 	msg := in.next()
 	answerWith(msg.Msg, "+WPI")
-	r.get("x").has("state=pending")
+	r.get("x").has("state=running")
 	answerWith(msg.Msg, "-NAK")
 	r.await("get", `{"id":"x"}`, "failures", "1")
 }

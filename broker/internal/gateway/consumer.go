@@ -137,6 +137,10 @@ func (f *intakeConsumer) noteIfEmpty(info *jetstream.StreamInfo) {
 
 // upkeep drops the submissions that were taken long ago or, if the stream or the store needs the room, all that were taken.
 func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, error) {
+	// A stream that is being deleted is made again only after a pause, or the server would delete the new one's files.
+	if _, err := f.stream.Info(ctx); err != nil {
+		return nil, err
+	}
 	info, err := f.refresh(ctx)
 	if err != nil {
 		return nil, err

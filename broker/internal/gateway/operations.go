@@ -71,6 +71,10 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 		return mutation(ctx, body, asJSON, s.Pause)
 	case payload.OpResume:
 		return mutation(ctx, body, asJSON, s.Resume)
+	case payload.OpShift:
+		return mutation(ctx, body, asJSON, s.Shift)
+	case payload.OpWhy:
+		return query(ctx, h.fetchSlots, body, asJSON, s.Why)
 	case payload.OpRetry:
 		return mutation(ctx, body, asJSON, s.Retry)
 	case payload.OpRun:

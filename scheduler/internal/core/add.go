@@ -120,6 +120,8 @@ func (a *adder) gather(all *addition, d *draft.Draft, v *verdict) {
 		job, start := d.Job, len(w)
 		if job.State = v.state; job.State.Serial == 0 {
 			job.State.Serial = a.log.newSerial()
+		} else {
+			job.State.Revised = a.log.newSerial()
 		}
 		if v.old == 0 {
 			w = w.Job(record.OpCreate, &job)

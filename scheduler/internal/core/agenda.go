@@ -72,6 +72,7 @@ func (a *agenda) Changed(h index.Handle, newBody bool) {
 func (a *agenda) Removing(h index.Handle) {
 	a.bodies.drop(h)
 	a.flights.orphan(h)
+	delete(a.sweeper.spared, h)
 }
 
 func (a *agenda) placeLater(h index.Handle) {
@@ -133,7 +134,7 @@ func (a *agenda) placeAgain(h index.Handle) {
 
 // place decides where an entry that is behind the cursor waits.
 func (a *agenda) place(h index.Handle) {
-	if a.sweeper.removeIfCovered(h) || a.flights.of(h) != nil {
+	if a.sweeper.overtake(h) || a.flights.of(h) != nil {
 		return
 	}
 	e, s := a.jobs.At(h), a.jobs.StateOf(h)

@@ -41,7 +41,7 @@ func (b *budget) check(jobs int, growth, written int64) error {
 // checkForEach refuses to write a command for each job of a selection if that
 // could fill the store, which would then take no removal either.
 func (b *budget) checkForEach(sel payload.Selection) error {
-	if b.Room.Headroom == 0 || sel.ID != "" || sel.Firing != "" {
+	if b.Room.Headroom == 0 || sel.ID != "" || sel.Firing != "" || sel.Tag != "" && b.free() > b.Room.Headroom {
 		return nil
 	}
 	const largeCommand = payload.MaxIDBytes + 128

@@ -56,7 +56,7 @@ func (c *checkpointer) tend(busy activity, firstKept uint64) {
 	}
 	if x.CheckpointIsDue(patience) || calm && !c.sweeper.active() && x.CheckpointIsWorthwhile() {
 		c.log.seal()
-		x.BeginCheckpoint(c.sweeper.isAheadOfIndex())
+		x.BeginCheckpoint(c.sweeper.journalled)
 	}
 	switch checkpoint, complete := x.ContinueCheckpoint(visitsPerStep); {
 	case checkpoint == nil || c.saving:

@@ -75,10 +75,10 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	// Each part comes after those that it uses.
 	c.log = newCommitter(s, jobs)
 	c.pager = &pager{step: s, jobs: jobs, asked: map[string]bool{}}
-	c.queue.pager = c.pager
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: map[index.Handle][]byte{}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
+	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
 	budget := &budget{s, jobs, c.log, c.checkpointer}
 	recorder := &recorder{s, jobs, c.log, c.pager, budget}
@@ -98,6 +98,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.intake = &intake{s, jobs, c.log, c.adder}
 	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, c.kept, &c.late.receipts, c.intake}
 	jobs.Watcher = c.agenda
+	c.selector.resumeShift()
 	return c, nil
 }
 
@@ -192,7 +193,7 @@ func (c *Core) checkRead(err error) {
 // takesRequests lets one request in at a time even while firing keeps the
 // journal behind, or a burst could not be paused or removed until it was over.
 func (c *Core) takesRequests() bool {
-	return c.Leased && c.out.Err == nil && !c.sweeper.active() && !c.updater.active() && !c.checkpointer.holdsBack() &&
+	return c.Leased && c.out.Err == nil && !c.updater.active() && !c.checkpointer.holdsBack() &&
 		(c.log.mayAccept() || c.log.owed == 0)
 }
 
@@ -202,6 +203,7 @@ func (c *Core) serveWaiting() {
 		if r == nil {
 			return
 		}
+		c.sweeper.overtakeNamed(r)
 		c.queue.pop(!c.serve(r))
 	}
 }
@@ -260,8 +262,8 @@ func (c *Core) isNeededSoon(h index.Handle) bool {
 }
 
 func (c *Core) maySend() bool {
-	// A sweep that writes needs the journal to catch up, and requests wait for the sweep.
-	if c.sweeper.active() && !c.log.mayAccept() {
+	// A sweep that writes needs the journal to catch up.
+	if c.sweeper.active() && !c.sweeper.journalled && len(c.log.queue) > 2 {
 		return false
 	}
 	return c.log.mayRecord() && !c.compactor.needsTheRoom()

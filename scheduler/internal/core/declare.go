@@ -33,6 +33,11 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 	v = verdict{old: a.jobs.Find(d.Job.Key), state: d.Job.State}
 	v.ID, v.Status, v.Dialect = d.ID, payload.StatusReplaced, d.Rules.Dialect()
 	switch digest := d.Job.State.Digest; {
+	case d.IfExists == payload.IfExistsOnce && (v.old != 0 || d.Seen):
+		v.Added = a.asAdded(v.old, d.ID, payload.StatusDuplicate)
+		return v, nil
+	case d.IfExists == payload.IfExistsOnce && a.jobs.MarkedSince(d.Job.Key, d.Checked):
+		err = payload.Errorf(payload.CodeUnavailable, "a job with the id %s may have ended just now: try again", payload.Quote(d.ID))
 	case v.old == 0 || a.jobs.At(v.old).Is(record.FlagKept):
 		v.Status, err = payload.StatusCreated, d.Unfit
 	case d.IfExists == payload.IfExistsFail:
@@ -92,7 +97,7 @@ func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 		s.Flags = s.Flags&^record.FlagToStream | d.Job.State.Flags
 		s.RetryAt = min(s.RetryAt, a.now)
 	}
-	s.Digest = d.Job.State.Digest
+	s.Digest, s.Flags = d.Job.State.Digest, s.Flags|d.Job.State.Flags&record.FlagPaused
 	return s
 }
 
@@ -126,7 +131,7 @@ func (a *adder) incarnationAfter(h index.Handle, old *record.State, due int64) (
 	switch {
 	case due != old.Due:
 		return 0, 0
-	case old.Is(record.FlagProgress) || a.flights.of(h) != nil || old.Due <= a.now+timing.ClockStep:
+	case old.Progress != record.Progress{Revised: old.Revised} || a.flights.of(h) != nil || old.Due <= a.now+timing.ClockStep:
 		// This leader or the last may have used the firing's id.
 		return old.Serial, old.Generation + 1
 	}
@@ -139,7 +144,7 @@ func (a *adder) sentBy(h index.Handle, s *record.State) record.SentTimes {
 	if sent.Latest() == 0 && s.Runs > 0 {
 		sent.Add(min(s.Due-1, a.now)) // The job was imported, or stored in format 1.
 	}
-	if due := cmp.Or(s.Resume, s.Due); due <= a.now || s.Resume == 0 && a.flights.of(h) != nil {
+	if due := cmp.Or(s.Unshifted, s.Resume, s.Due); due <= a.now || s.Resume == 0 && a.flights.of(h) != nil {
 		sent.Add(due)
 	}
 	return sent

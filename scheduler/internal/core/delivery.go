@@ -55,7 +55,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 			break
 		}
 		h := index.Handle(head.Handle)
-		if d.sweeper.removeIfCovered(h) {
+		if d.sweeper.overtake(h) {
 			continue
 		}
 		if head.Lane != ln {
@@ -145,7 +145,7 @@ func (d *delivery) finish(o *Outcome) {
 		return
 	}
 	if f.handle != 0 {
-		d.sweeper.removeIfCovered(f.handle)
+		d.sweeper.overtake(f.handle)
 	}
 	firstToBeHeld := !ln.Held()
 	d.land(f, o)
@@ -274,7 +274,7 @@ func (d *delivery) confirmLate(o *Outcome) bool {
 	if h == 0 && r.OwnID == "" {
 		h = d.jobs.Find([]byte(r.jobID))
 	}
-	if h == 0 || d.sweeper.removeIfCovered(h) {
+	if h == 0 || d.sweeper.overtake(h) {
 		return true
 	}
 	s := d.jobs.StateOf(h)

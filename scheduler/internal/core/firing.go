@@ -107,7 +107,7 @@ func (f *Firing) Message(header payload.Header) []byte {
 
 func (f *Firing) line(outcome payload.Outcome) record.Finished {
 	return record.Finished{
-		Identity: f.Identity, JobID: f.JobID, Target: f.Target, Missed: f.missed, Sent: f.Sent, Attempts: f.Attempt, Outcome: outcome, Record: f.location,
+		Identity: f.Identity, JobID: f.JobID, Target: f.Target, Tags: f.profile.Tags, Missed: f.missed, Sent: f.Sent, Attempts: f.Attempt, Outcome: outcome, Record: f.location,
 	}
 }
 

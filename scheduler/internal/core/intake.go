@@ -68,13 +68,13 @@ func (in *intake) take(sub *Submission, drafts []draft.Draft, refusal error, res
 		next.Stored = max(next.Stored, at.Stored)
 	}
 	position := record.Writer(nil).Intake(next)
-	if d := &drafts[0]; refusal == nil && in.jobs.Withdrawals.Covers(sub.Position, d.ID, d.Target, d.Job.State.Due) {
+	if d := &drafts[0]; refusal == nil && in.jobs.Withdrawals.Covers(sub.Position, d.ID, d.Target, d.Tags, d.Job.State.Due) {
 		in.log.write(position)
 		in.log.emit(payload.Event{Kind: payload.EventRemoved, ID: d.ID})
 		return true
 	}
 	if refusal == nil {
-		if refusal = in.adder.add(drafts, result, position); refusal == nil || errors.Is(refusal, payload.ErrFull) {
+		if refusal = in.adder.add(drafts, result, position); refusal == nil || errors.Is(refusal, payload.ErrFull) || errors.Is(refusal, payload.ErrUnavailable) {
 			return refusal == nil
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/store"
@@ -48,58 +47,16 @@ func (p *pager) hasJob(id string) bool {
 	return job && firings
 }
 
-func (p *pager) hasNamed(id, firing string) bool {
-	if firing != "" {
-		return p.has(record.FiringKey(firing))
-	}
-	return id == "" || p.hasJob(id)
-}
-
-func (p *pager) hasDrafts(drafts []draft.Draft) bool {
-	all := true
-	for i := range drafts {
-		d := &drafts[i]
-		if all = (d.Job.Key == nil || p.has(d.Job.Key)) && all; d.Request != (record.RequestID{}) {
-			if first, seen := p.jobs.Requests.Find(d.Request); seen {
-				all = p.has([]byte(first.JobID)) && all
-			}
-		}
-	}
-	return all
-}
-
 // ready reports whether the entries that a request names are in memory.
-func (p *pager) ready(request Request) bool {
+func (p *pager) ready(r Request) bool {
 	if p.jobs.AllInMemory() {
 		return true
 	}
-	switch r := request.(type) {
-	case *AddEach:
-		return p.hasDrafts(r.Drafts)
-	case *AddTogether:
-		return p.hasDrafts(r.Drafts)
-	case *Resend:
-		return p.hasDrafts(r.Drafts)
-	case *Take:
-		return p.hasDrafts(r.Drafts)
-	case *Update:
-		return p.hasJob(r.ID)
-	case *Run:
-		return p.hasJob(r.ID)
-	case *Remove:
-		return p.hasNamed(r.ID, r.Firing)
-	case *Restate:
-		return p.hasNamed(r.ID, r.Firing)
-	case *Find:
-		return p.hasNamed(r.ID, r.Firing)
-	case *Export:
-		all := true
-		for i := range r.Records {
-			all = p.has(r.Records[i].Key) && all
-		}
-		return all
+	all := true
+	for key := range namedKeys(r, p.jobs) {
+		all = p.has(key) && all
 	}
-	return true
+	return all
 }
 
 // flush starts the look-ups that this step has asked for.

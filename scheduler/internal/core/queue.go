@@ -1,6 +1,14 @@
 package core
 
-import "slices"
+import (
+	"iter"
+	"slices"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
 
 // mostWaiting bounds the requests that are let in behind one which waits for the disk, so that their look-ups overlap.
 const mostWaiting = 1024
@@ -8,11 +16,12 @@ const mostWaiting = 1024
 // requestQueue holds the requests that have yet to be served. Changes are served in the order in
 // which they came. A view that needs a scan of the disk stands aside, and holds up nothing.
 type requestQueue struct {
-	pager *pager
+	pager   *pager
+	sweeper *sweeper
 
 	waiting []Request
 	aside   []Request
-	stalled bool // The first waits for a look-up.
+	stalled bool // The first waits for a look-up or a sweep.
 	// insisting keeps all entries in memory for a request that has lost some to eviction while it waited.
 	insisting bool
 }
@@ -30,6 +39,9 @@ func (q *requestQueue) first() Request {
 		return nil
 	}
 	r, asked := q.waiting[0], len(q.pager.wanted)
+	if q.stalled = q.sweeper.holdsUp(r); q.stalled {
+		return nil
+	}
 	if q.stalled = !q.pager.ready(r); !q.stalled {
 		return r
 	}
@@ -62,4 +74,59 @@ func (q *requestQueue) recall() {
 
 func (q *requestQueue) hasRoom() bool {
 	return len(q.waiting) == 0 && len(q.aside) < mostWaiting || q.stalled && len(q.waiting) < mostWaiting
+}
+
+// namedKeys yields the keys of the entries that a request reads or changes by name.
+func namedKeys(request Request, jobs *index.Index) iter.Seq[[]byte] {
+	var drafts []draft.Draft
+	var ref payload.Ref
+	var records []record.Command
+	switch r := request.(type) {
+	case *AddEach:
+		drafts = r.Drafts
+	case *AddTogether:
+		drafts = r.Drafts
+	case *Resend:
+		drafts = r.Drafts
+	case *Take:
+		drafts = r.Drafts
+	case *Update:
+		ref.ID = r.ID
+	case *Run:
+		ref.ID = r.ID
+	case *Remove:
+		ref = payload.Ref{ID: r.ID, Firing: r.Firing}
+	case *Restate:
+		ref = payload.Ref{ID: r.ID, Firing: r.Firing}
+	case *Shift:
+		ref = payload.Ref{ID: r.ID, Firing: r.Firing}
+	case *Find:
+		ref = r.Ref
+	case *Explain:
+		ref.ID = r.ID
+	case *Export:
+		records = r.Records
+	}
+	return func(yield func([]byte) bool) {
+		if ref.Firing != "" && !yield(record.FiringKey(ref.Firing)) || ref.ID != "" && (!yield([]byte(ref.ID)) || !yield(record.FiringsKey(ref.ID))) {
+			return
+		}
+		for i := range records {
+			if !yield(records[i].Key) {
+				return
+			}
+		}
+		for i := range drafts {
+			d := &drafts[i]
+			if d.Job.Key != nil && !yield(d.Job.Key) {
+				return
+			}
+			if d.Request == (record.RequestID{}) {
+				continue
+			}
+			if first, seen := jobs.Requests.Find(d.Request); seen && !yield([]byte(first.JobID)) {
+				return
+			}
+		}
+	}
 }

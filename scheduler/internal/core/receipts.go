@@ -151,7 +151,9 @@ func (rs *receipts) removeSpan(s record.Span) {
 	}
 }
 
-func (r *receipt) removeIn(s record.Span) { r.removed = r.removed || s.Covers(r.Due, r.profile.Target) }
+func (r *receipt) removeIn(s record.Span) {
+	r.removed = r.removed || s.Covers(r.Due, r.profile.Target, r.profile.Tags)
+}
 
 func (f *Firing) receipt(o *Outcome) receipt {
 	return receipt{

@@ -29,7 +29,8 @@ func (r *recorder) advance(w record.Writer, h index.Handle, s *record.State, sen
 	moved := *s
 	if moved.ForgetFailures(); moved.Resume == 0 {
 		moved.Missed, moved.RunningAt = 0, max(sent, s.Due)
-		moved.Sent.Add(s.Due)
+		moved.Sent.Add(s.Scheduled().Due)
+		moved.Unshifted = 0
 	}
 	moved.Due, moved.Step, moved.Runs, moved.Resume = next.Due, next.Step, s.Runs+1, 0
 	if moved.Due <= r.now {
@@ -149,7 +150,7 @@ func (r *recorder) skipping(h index.Handle, s record.State, next timing.Successo
 		return r.log.dropping(r.log.commands(), h)
 	}
 	s.ForgetFailures()
-	s.Due, s.Step, s.Missed, s.RunningAt = next.Due, next.Step, s.Missed+next.Passed, r.now
+	s.Due, s.Step, s.Missed, s.RunningAt, s.Unshifted = next.Due, next.Step, s.Missed+next.Passed, r.now, 0
 	return r.log.commands().StateChange(r.jobs.Key(h), &s)
 }
 

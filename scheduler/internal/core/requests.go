@@ -59,6 +59,11 @@ func (c *Core) serve(request Request) bool {
 	case *Restate:
 		c.selector.restate(r)
 		return true
+	case *Shift:
+		c.selector.shift(r)
+		return true
+	case *Explain:
+		c.viewer.explain(r, c.agenda)
 	case *SetStandby:
 		err = c.runners.setStandby(r.Standby, r.Target)
 		r.Reply = c.viewer.stats()
@@ -178,6 +183,20 @@ type Restate struct {
 	Reply payload.Changed
 }
 
+// Shift moves the next firings of a selection.
+type Shift struct {
+	Call
+	payload.Shift
+	Reply payload.Changed
+}
+
+// Explain says what a job waits for. Its reply has no reason if there is no such job.
+type Explain struct {
+	Call
+	ID    string
+	Reply payload.Why
+}
+
 // SetStandby holds the tenant, or starts it.
 type SetStandby struct {
 	Call
@@ -251,7 +270,7 @@ type List struct {
 
 // Filters reports whether the list leaves out some of the jobs in its range.
 func (l *List) Filters() bool {
-	return l.Span.Target != "" || l.Search != "" || l.Span.State != "" && l.Span.State != payload.StateDead
+	return l.Span.Target != "" || l.Span.Tag != "" || l.Search != "" || l.Span.State != "" && l.Span.State != payload.StateDead
 }
 
 // Export says which of some records from the journal stand for a job, and gives its progress.

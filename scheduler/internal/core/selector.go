@@ -55,25 +55,67 @@ func (s *selector) remove(r *Remove) {
 	if h := s.jobs.FindFiring(r.Firing); h != 0 && r.State == "" && s.jobs.At(h).Is(record.FlagDead) {
 		r.State = payload.StateDead // Its id leaves no doubt of what is meant.
 	}
-	span := record.SpanOfSelection(r.Selection)
-	v := &removal{selector: s, request: r, id: s.namedID(r.Selection), asOne: !r.DryRun && r.ID == "" && r.Firing == "" && span.Journalled()}
-	if !r.DryRun {
-		if err := s.budget.checkForEach(r.Selection); err != nil && !v.asOne {
-			s.log.answer(r, err)
-			return
-		}
-		s.interruptOrphans(r, span)
-		r.Reply.Waiting = s.intake.withdraw(r.Selection, r.LastSubmitted)
-		switch {
-		case r.State != "" || r.Firing != "":
-		case r.ID != "":
-			s.receipts.removeJob(r.ID, span)
-		default:
-			s.receipts.removeSpan(span)
-		}
+	v := &removal{selector: s, request: r, id: s.namedID(r.Selection)}
+	w := sweepOf(r.Selection, r, v)
+	if r.Tag != "" && r.State == "" {
+		w.kinds = append(w.kinds, index.Dead) // Nothing of a customer who leaves is to stay.
 	}
-	if s.sweeper.start(r.Selection, r, v); v.asOne {
-		s.sweeper.journalRemoval()
+	v.asOne = !r.DryRun && r.ID == "" && r.Firing == "" && w.span.Journalled()
+	if err := s.budget.checkForEach(r.Selection); err != nil && !v.asOne && !r.DryRun {
+		s.log.answer(r, err)
+		return
+	}
+	s.guard(r.Selection, w, func() {
+		if !r.DryRun {
+			s.forestall(r, w.span)
+		}
+		w.journalled = v.asOne
+		s.sweeper.start(r.Selection, w)
+	})
+}
+
+// forestall keeps what a removal selects from coming back by another way.
+func (s *selector) forestall(r *Remove, span record.Span) {
+	s.interruptOrphans(r, span)
+	r.Reply.Waiting = s.intake.withdraw(r.Selection, r.LastSubmitted)
+	switch {
+	case r.State != "" || r.Firing != "":
+	case r.ID != "":
+		s.receipts.removeJob(r.ID, span)
+	default:
+		s.receipts.removeSpan(span)
+	}
+}
+
+// counting goes before a sweep whose request gives at_most.
+type counting struct {
+	*selector
+	request         Request
+	matched, atMost int
+	then            func()
+}
+
+// guard calls a function, unless more entries match than the selection allows.
+func (s *selector) guard(sel payload.Selection, w sweep, then func()) {
+	if sel.AtMost == nil {
+		then()
+		return
+	}
+	w.exclusive, w.visitor = true, &counting{selector: s, request: w.request, atMost: *sel.AtMost, then: then}
+	s.sweeper.start(sel, w)
+}
+
+func (v *counting) visit(h index.Handle) {
+	if !v.jobs.At(h).Is(record.FlagKept) {
+		v.matched++
+	}
+}
+
+func (v *counting) finish() {
+	if v.matched > v.atMost {
+		v.log.answer(v.request, payload.TooMany(v.matched, v.atMost))
+	} else {
+		v.then()
 	}
 }
 
@@ -84,7 +126,7 @@ func (s *selector) interruptOrphans(r *Remove, span record.Span) {
 	}
 	var found []*Firing
 	for f := range s.flights.orphans {
-		if cmp.Or(r.ID, f.JobID) == f.JobID && span.Covers(f.Due, f.Target) && f.recall() {
+		if cmp.Or(r.ID, f.JobID) == f.JobID && span.Covers(f.Due, f.Target, f.profile.Tags) && f.recall() {
 			found = append(found, f)
 		}
 	}
@@ -142,7 +184,8 @@ func (s *selector) restate(r *Restate) {
 		s.log.answer(r, err)
 		return
 	}
-	s.sweeper.start(r.Selection, r, &restatement{s, r, s.namedID(r.Selection)})
+	w := sweepOf(r.Selection, r, &restatement{s, r, s.namedID(r.Selection)})
+	s.guard(r.Selection, w, func() { s.sweeper.start(r.Selection, w) })
 }
 
 func (v *restatement) visit(h index.Handle) {
@@ -181,7 +224,7 @@ func (s *selector) rewindAfterClockStep() {
 	if s.steppedBack && !s.sweeper.active() {
 		s.steppedBack = false
 		s.warn("the clock has stepped back; recurring jobs follow it", "")
-		s.sweeper.start(payload.All(), nil, rewinding{s})
+		s.sweeper.begin(sweepOf(payload.All(), nil, rewinding{s}))
 	}
 }
 

@@ -9,14 +9,30 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
+// sweepSlice is how many entries a sweep visits in one step.
+const sweepSlice = 2048
+
 // visitor is a change to many entries.
 type visitor interface {
 	visit(index.Handle)
 	finish()
 }
 
-// sweeper visits the entries of a span a slice at a time, so that jobs go on
-// firing. Requests wait until it is done.
+// sweep is a visit to the entries of a span.
+type sweep struct {
+	span    record.Span
+	kinds   []index.Kind // These orders are to be gone through.
+	request Request
+	visitor visitor
+	// exclusive makes all requests wait, and not only those that need a sweep of their own.
+	exclusive bool
+	// journalled says that it is a removal which the journal has as one command.
+	journalled bool
+}
+
+// sweeper takes a sweep a slice at a time, so that jobs go on firing and other requests are
+// served. It is as if the sweep had been done at its start: an entry that it covers is visited
+// as soon as anything else touches it, and one that changes afterwards is spared.
 type sweeper struct {
 	*step
 	jobs    *index.Index
@@ -24,99 +40,158 @@ type sweeper struct {
 	pager   *pager
 	flights *flights
 
-	visitor visitor // This is nil between sweeps.
-	request Request
-	span    record.Span
-	kinds   []index.Kind // These orders are still to be gone through.
-	scan    *scan
-	from    index.Slot
-	slots   []index.Slot
-
-	// spared is set for a removal that was journalled as one command. That took
-	// effect when it was written: an entry that it covers is removed when first
-	// touched, and one that moves into the span afterwards is spared.
-	spared map[index.Handle]bool
+	sweep    // Its visitor is nil between sweeps.
+	from     index.Slot
+	spared   map[index.Handle]bool
+	visiting bool
+	scan     *scan
+	slots    []index.Slot
 }
 
 func (s *sweeper) active() bool { return s.visitor != nil }
 
-// isAheadOfIndex reports whether the journal has a removal that the index has yet to finish.
-func (s *sweeper) isAheadOfIndex() bool { return s.spared != nil }
-
-// start visits what a selection picks: at once if that is named, and otherwise in a sweep.
-func (s *sweeper) start(sel payload.Selection, r Request, v visitor) {
-	span := record.SpanOfSelection(sel)
-	var named []index.Handle
-	switch {
-	case sel.ID != "":
-		named = append(slices.Clone(s.jobs.Alone[sel.ID]), s.jobs.Find([]byte(sel.ID)))
-	case sel.Firing != "":
-		named = []index.Handle{s.jobs.FindFiring(sel.Firing)}
-	default:
-		s.visitor, s.request, s.span, s.kinds, s.from = v, r, span, index.KindsFor(span.State), index.SpanStart(span)
-		return
-	}
-	for _, h := range named {
-		if h != 0 && s.jobs.Live(h) && s.flights.selects(span, h) {
-			v.visit(h)
-		}
-	}
-	v.finish()
+// sweepOf leaves out dead firings, unless the selection names their state.
+func sweepOf(sel payload.Selection, r Request, v visitor) sweep {
+	return sweep{span: record.SpanOfSelection(sel), kinds: index.KindsFor(sel.State), request: r, visitor: v}
 }
 
-// journalRemoval writes the sweep that has just been started as one command.
-func (s *sweeper) journalRemoval() {
-	s.log.enqueue(s.log.commands().DropSpan(s.span))
-	s.spared = map[index.Handle]bool{}
+// start visits what a selection picks: at once if that is named, and otherwise a slice at a time.
+func (s *sweeper) start(sel payload.Selection, w sweep) {
+	if sel.ID == "" && sel.Firing == "" {
+		s.begin(w)
+		return
+	}
+	named := []index.Handle{s.jobs.FindFiring(sel.Firing)}
+	if sel.ID != "" {
+		named = append(slices.Clone(s.jobs.Alone[sel.ID]), s.jobs.Find([]byte(sel.ID)))
+	}
+	for _, h := range named {
+		if h != 0 && s.jobs.Live(h) && s.selects(&w, h) {
+			w.visitor.visit(h)
+		}
+	}
+	w.visitor.finish()
+}
+
+func (s *sweeper) begin(w sweep) {
+	s.sweep, s.from, s.spared = w, index.SpanStart(w.span), map[index.Handle]bool{}
+	if w.journalled {
+		commit, offset := s.log.enqueue(s.log.commands().DropSpan(w.span))
+		s.jobs.Note(record.OpDropSpan, commit.Body[offset:], commit.Seq)
+	}
 	// The sweep may take a while to reach these, and they must not begin meanwhile.
 	for _, h := range slices.Sorted(maps.Keys(s.flights.byJob)) {
-		s.removeIfCovered(h)
+		s.overtake(h)
 	}
+}
+
+func (s *sweeper) selects(w *sweep, h index.Handle) bool {
+	span, kind := w.span, index.KindOf(s.jobs.At(h).Flags)
+	if kind == index.Dead {
+		span.State = payload.StateDead
+	}
+	return slices.Contains(w.kinds, kind) && s.flights.selects(span, h)
 }
 
 func (s *sweeper) advance() {
-	// A removal that is one command has nothing more to write.
-	if !s.active() || s.spared == nil && !s.log.mayAccept() {
-		return
-	}
-	page, ok := s.pager.page(&s.scan, scan{Range: rangeOf(s.span, s.kinds[0], s.from)})
-	if !ok {
-		return
-	}
-	s.busy = true
-	s.pager.load(page.Rows)
-	end := index.SpanEnd(s.span)
-	s.slots, s.from = s.jobs.Orders[s.kinds[0]].Slice(s.slots[:0], s.from, index.Earlier(page.Before, end), sliceSize), page.Before
-	if len(s.slots) == sliceSize {
-		s.from = s.slots[sliceSize-1].Successor()
-	}
-	for _, at := range s.slots {
-		if s.jobs.Live(at.Handle) && !s.spared[at.Handle] && s.flights.selects(s.span, at.Handle) {
-			s.visitor.visit(at.Handle)
+	// A removal that is one command has nothing more to write. Others leave the journal time for requests.
+	for left := sweepSlice; left > 0 && s.active() && (s.journalled || s.log.mayAccept() && len(s.log.queue) <= 2); {
+		span, kind, end := s.span, s.kinds[0], index.SpanEnd(s.span)
+		if kind == index.Dead {
+			span.State = payload.StateDead
+		}
+		page, ok := s.pager.page(&s.scan, scan{Range: rangeOf(span, kind, s.from)})
+		if !ok {
+			return
+		}
+		s.pager.load(page.Rows)
+		before := index.Earlier(page.Before, end)
+		s.slots = s.slots[:0]
+		s.jobs.Ascend(kind, span.Tag, s.from, func(at index.Slot) bool {
+			if len(s.slots) == sweepSlice || !at.Before(before) {
+				before = index.Earlier(before, at)
+				return false
+			}
+			s.slots = append(s.slots, at)
+			return true
+		})
+		s.from, s.busy, s.visiting, left = before, true, true, left-len(s.slots)-1
+		for _, at := range s.slots {
+			if s.jobs.Live(at.Handle) && !s.spared[at.Handle] && s.selects(&s.sweep, at.Handle) {
+				s.visitor.visit(at.Handle)
+			}
+		}
+		if s.visiting = false; !s.from.Before(end) {
+			s.nextKind()
 		}
 	}
-	if s.from.Before(end) {
-		return
-	}
+}
+
+func (s *sweeper) nextKind() {
 	if s.kinds, s.from = s.kinds[1:], index.SpanStart(s.span); len(s.kinds) == 0 {
 		done := s.visitor
-		s.visitor, s.request, s.spared = nil, nil, nil
+		s.sweep, s.spared = sweep{}, nil
 		done.finish()
 	}
 }
 
-// spare notes that an entry has changed since the removal under way was written.
+// isAhead reports whether the sweep has yet to reach an entry.
+func (s *sweeper) isAhead(h index.Handle) bool {
+	i := slices.Index(s.kinds, index.KindOf(s.jobs.At(h).Flags))
+	return i > 0 || i == 0 && !s.jobs.SlotOf(h).Before(s.from)
+}
+
+// spare notes that an entry has changed since the sweep began. A visitor that moves entries must know its own.
 func (s *sweeper) spare(h index.Handle) {
-	if s.spared != nil {
+	if s.active() && !s.visiting && s.isAhead(h) {
 		s.spared[h] = true
 	}
 }
 
-// removeIfCovered removes an entry now if the removal under way covers it.
-func (s *sweeper) removeIfCovered(h index.Handle) bool {
-	if s.spared == nil || s.spared[h] || !s.jobs.InSpan(s.span, s.jobs.At(h)) {
+// overtake visits an entry now if the sweep would later, and reports whether that has changed or removed it.
+func (s *sweeper) overtake(h index.Handle) bool {
+	if !s.active() || h == 0 || !s.jobs.Live(h) || s.spared[h] || !s.isAhead(h) || !s.selects(&s.sweep, h) {
 		return false
 	}
+	before := s.jobs.StateOf(h)
+	s.spared[h] = true
 	s.visitor.visit(h)
-	return true
+	return !s.jobs.Live(h) || s.jobs.StateOf(h) != before
+}
+
+// overtakeNamed comes before a request that names some entries.
+func (s *sweeper) overtakeNamed(r Request) {
+	if !s.active() {
+		return
+	}
+	for key := range namedKeys(r, s.jobs) {
+		if !record.IsFiringsKey(key) {
+			s.overtake(s.jobs.Find(key))
+			continue
+		}
+		for _, h := range slices.Clone(s.jobs.Alone[string(key[1:])]) {
+			s.overtake(h)
+		}
+	}
+}
+
+// holdsUp reports whether a request must wait for the end of the sweep.
+func (s *sweeper) holdsUp(request Request) bool {
+	if !s.active() {
+		return false
+	}
+	var sel payload.Selection
+	switch r := request.(type) {
+	case *Remove:
+		sel = r.Selection
+	case *Restate:
+		sel = r.Selection
+	case *Shift:
+		return true
+	case *Audit:
+		return true
+	default:
+		return s.exclusive
+	}
+	return s.exclusive || sel.ID == "" && sel.Firing == ""
 }

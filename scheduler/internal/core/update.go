@@ -73,7 +73,11 @@ func CannotRead(err error) error {
 // apply moves the due time only for a change of timing, and that ends any firing that is failing or under way.
 func (u *updater) apply(h index.Handle, r *draft.Revision) error {
 	d, old := &r.Draft, u.jobs.RulesOf(h)
+	if now := u.jobs.StateOf(h); u.request.Revision != 0 && u.request.Revision != now.Revision() {
+		return payload.Errorf(payload.CodeConflict, "job %s has changed since revision %d, and is at %d: get it again", payload.Quote(d.ID), u.request.Revision, now.Revision())
+	}
 	s := u.adder.carriedOver(h, d)
+	s.Revised = u.log.newSerial()
 	start, moves := newTiming(&u.request.Update, &r.Old, &r.New, s.Runs > 0)
 	var passed int64
 	if moves = moves || d.Rules.Dialect() != old.Dialect(); moves {
@@ -154,7 +158,7 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 		s.Step = 0
 	}
 	s.ForgetFailures()
-	s.Due, s.Resume, s.Missed, s.RunningAt = due, 0, 0, rules.RunningFrom(start, u.Wall)
+	s.Due, s.Resume, s.Missed, s.Unshifted, s.RunningAt = due, 0, 0, 0, rules.RunningFrom(start, u.Wall)
 	if s.Serial, s.Generation = u.adder.incarnationAfter(h, &before, due); s.Serial == 0 {
 		s.Serial = u.log.newSerial()
 	}

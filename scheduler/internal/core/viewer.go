@@ -127,7 +127,7 @@ func (v *viewer) list(r *List) error {
 		v.pager.load(page.Rows)
 	}
 	before, visits := index.Earlier(page.Before, end), 0
-	x.Orders[kind].Ascend(r.From, func(at index.Slot) bool {
+	x.Ascend(kind, r.Span.Tag, r.From, func(at index.Slot) bool {
 		if visits++; !at.Before(before) || visits > 4*sliceSize {
 			before = index.Earlier(before, at)
 			return false
@@ -168,7 +168,7 @@ func (l *List) toScan(kind index.Kind) scan {
 
 // rangeOf asks for a slice of the rows that a span selects.
 func rangeOf(span record.Span, kind index.Kind, from index.Slot) store.Range {
-	r := store.Range{Kind: kind, From: from, Before: index.SpanEnd(span), Limit: sliceSize, Wanted: span.Selects}
+	r := store.Range{Kind: kind, Tag: span.Tag, From: from, Before: index.SpanEnd(span), Limit: sweepSlice, Wanted: span.Selects}
 	if span.State == payload.StateHeld || span.State == payload.StateRunning || kind == index.Kept {
 		r.From = index.LastSlot // These never leave memory.
 	}

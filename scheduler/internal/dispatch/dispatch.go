@@ -9,6 +9,7 @@ package dispatch
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/natsched/natsched/payload"
@@ -260,4 +261,37 @@ func (d *Dispatcher) EndRests() {
 		ln.restUntil = time.Time{}
 		d.mayOpen(&ln.gate)
 	}
+}
+
+// Wait says what stops a queue.
+type Wait struct {
+	Reason payload.Reason
+	What   string // This is the key, runner, stream or host that it concerns.
+}
+
+// WaitOf is for a firing in a queue whose target is not held. It is that of the first in the queue, which the others wait behind.
+func (d *Dispatcher) WaitOf(target, key string, priority int8) Wait {
+	ln := d.lanes[target]
+	q := d.QueueOf(ln, key, priority)
+	switch {
+	case q.at == &q.gate && key != "" && q.inFlight < q.limit:
+		return Wait{payload.ReasonRate, "its key " + payload.Quote(key)}
+	case key != "" && (q.inFlight > 0 || q.head().Lane != ln):
+		return Wait{Reason: payload.ReasonKey, What: payload.Quote(key)}
+	case q.at == &ln.gate:
+		return Wait{Reason: payload.ReasonWindow, What: "its target"}
+	case ln.own != nil && q.at == &ln.own.gate:
+		return Wait{Reason: payload.ReasonWindow, What: ln.own.name}
+	}
+	for _, r := range ln.runners {
+		if q.at == &r.rate {
+			return Wait{payload.ReasonRate, "the runner " + r.Target}
+		} else if q.at == &r.gate {
+			return Wait{Reason: payload.ReasonWindow, What: "the runner " + r.Target}
+		}
+	}
+	if slices.ContainsFunc(d.pools, func(p *pool) bool { return q.at == &p.gate }) {
+		return Wait{Reason: payload.ReasonWindow, What: "its workers"}
+	}
+	return Wait{Reason: payload.ReasonTurn}
 }

@@ -34,6 +34,10 @@ type Draft struct {
 	Shown    string // This is the target with its credentials hidden.
 	IfExists payload.IfExists
 	Request  record.RequestID
+	Tags     string
+	// These are for a job that is to be added only once. Seen says that history had its id when it went up to the commit Checked.
+	Seen     bool
+	Checked  uint64
 	Restores bool // It brings its own progress, so it is never unchanged.
 	// Unfit is why the job cannot start now. That is no fault in a declaration
 	// which leaves an existing job's timing as it is.
@@ -88,6 +92,9 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 		return d, err
 	} else if toStream {
 		d.Job.State.Flags = record.FlagToStream
+	}
+	if d.Tags = labels.Tags; spec.Paused {
+		d.Job.State.Flags |= record.FlagPaused
 	}
 	if d.Rules = options.rules; d.ID == "" {
 		d.ID = m.NewID()

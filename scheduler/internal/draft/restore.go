@@ -17,7 +17,7 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 	}
 	// Every later due time and retry must still be one that can be written down.
 	latest := now.Add(2 * payload.MaxAhead)
-	if slices.ContainsFunc([]payload.Time{job.Next, job.Resume, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
+	if slices.ContainsFunc([]payload.Time{job.Next, job.Resume, job.Unshifted, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
 		return d, payload.Invalid("next", "or another time in the job's progress is over 200 years ahead: give an earlier one")
 	}
 	switch _, maxCommit := m.Limits(); {
@@ -47,6 +47,7 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 func restoreProgress(s *record.State, job *payload.Exported) {
 	milli := func(t payload.Time) int64 { return max(t.UnixMilli(), 0) }
 	s.Runs, s.Step, s.Missed, s.DeadFirings, s.Resume = job.Runs, int64(job.BurstStep), job.Missed, job.DeadFirings, milli(job.Resume)
+	s.Unshifted = milli(job.Unshifted)
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError = job.Failures, milli(job.FirstTry), milli(job.RetryAt), record.ShortError(job.LastError)
 	for flag, set := range map[record.Flags]bool{
 		record.FlagPaused: job.State == payload.StatePaused, record.FlagDead: job.State == payload.StateDead,

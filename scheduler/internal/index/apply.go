@@ -35,7 +35,7 @@ func (x *Index) ApplyCommitWith(seq uint64, body []byte, apply func(record.Op, [
 // compaction has moved it further on.
 func (x *Index) Apply(op record.Op, content []byte, at record.Location) error {
 	r := record.NewReader(content)
-	switch op {
+	switch x.Note(op, content, at.Commit); op {
 	case record.OpPut, record.OpCopy, record.OpCreate:
 		var rec record.Job
 		if err := rec.Decode(content); err != nil {
@@ -60,9 +60,7 @@ func (x *Index) Apply(op record.Op, content []byte, at record.Location) error {
 			}
 		}
 	case record.OpFinished:
-		x.Settings.History = at.Commit
-		delivered, confirmed, jobID := r.Delivery()
-		if x.History.add(jobID, at.Commit); delivered {
+		if delivered, confirmed := r.Delivery(); delivered {
 			*x.Settings.Count(confirmed)++
 		}
 		return nil

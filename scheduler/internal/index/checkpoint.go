@@ -25,6 +25,7 @@ type Checkpoint struct {
 type Vacancy struct {
 	Kind Kind
 	Slot Slot
+	Tags string
 	// These are for a firing that stands alone.
 	JobID, Key string
 }
@@ -52,7 +53,7 @@ type Head struct {
 
 func (x *Index) vacancyOf(h Handle) Vacancy {
 	e := x.At(h)
-	v := Vacancy{Kind: KindOf(e.Flags), Slot: x.SlotOf(h)}
+	v := Vacancy{Kind: KindOf(e.Flags), Slot: x.SlotOf(h), Tags: x.ProfileOf(e).Tags}
 	if e.Is(record.FlagAlone) {
 		v.JobID, v.Key = x.JobID(h), string(x.Key(h))
 	}

@@ -37,7 +37,7 @@ func (x *Index) IDHolds(h Handle, text string) bool {
 func (x *Index) Standing(h Handle) payload.Standing {
 	s := x.StateOf(h)
 	return payload.Standing{
-		State: x.StoredState(h), Next: payload.UnixMilli(s.Due), Runs: s.Runs, Firing: x.IdentityOf(h, &s).OwnID,
+		State: x.StoredState(h), Next: payload.UnixMilli(s.Due), Runs: s.Runs, Revision: s.Revision(), Firing: x.IdentityOf(h, &s).OwnID,
 		Failures: s.Failures, LastError: s.LastError, RetryAt: record.OptionalTime(s.RetryAt), DeadFirings: s.DeadFirings, Rejected: s.Is(record.FlagRejected),
 	}
 }
@@ -45,7 +45,10 @@ func (x *Index) Standing(h Handle) payload.Standing {
 // Exported is an entry's progress. Its declaration is in the journal.
 func (x *Index) Exported(h Handle) payload.Exported {
 	s := x.StateOf(h)
-	return payload.Exported{Standing: x.Standing(h), Position: payload.Position{
+	standing := x.Standing(h)
+	standing.Revision = 0 // An import gives a new one.
+	return payload.Exported{Standing: standing, Position: payload.Position{
+		Unshifted: record.OptionalTime(s.Unshifted),
 		BurstStep: int(s.Step), Missed: s.Missed, FirstTry: record.OptionalTime(s.FirstTry), Resume: record.OptionalTime(s.Resume),
 		Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream),
 	}}
@@ -55,7 +58,7 @@ func (x *Index) Exported(h Handle) payload.Exported {
 func (x *Index) LineFor(h Handle, s *record.State, outcome payload.Outcome) record.Finished {
 	e := x.At(h)
 	return record.Finished{
-		Identity: x.IdentityOf(h, s), JobID: x.JobID(h), Target: x.ProfileOf(e).Target,
+		Identity: x.IdentityOf(h, s), JobID: x.JobID(h), Target: x.ProfileOf(e).Target, Tags: x.ProfileOf(e).Tags,
 		Attempts: s.Failures, Outcome: outcome, LastError: s.LastError, Record: e.Record,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
+	"github.com/tidwall/btree"
 )
 
 // Index is what the journal's commands add up to. It holds where each payload is,
@@ -20,6 +21,7 @@ type Index struct {
 	Progress    map[Handle]*Tracked
 	Orders      [kinds]Order
 	tallies     [kinds]tally
+	byTag       *btree.BTreeG[taggedSlot]
 	KeptUntil   Order               // This has the kept firings by when they expire.
 	Alone       map[string][]Handle // These are the firings that stand alone, by job id.
 	Requests    RequestLog
@@ -64,7 +66,8 @@ func New(floor uint64, limits Limits) *Index {
 		Table:    newTable(),
 		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*timing.Rules{}},
 		Progress: map[Handle]*Tracked{}, Alone: map[string][]Handle{},
-		Orders: [...]Order{NewOrder(), NewOrder(), NewOrder()}, KeptUntil: NewOrder(), activeFrom: FirstSlot,
+		Orders: [...]Order{NewOrder(), NewOrder(), NewOrder()}, KeptUntil: NewOrder(), byTag: newTagOrder(),
+		activeFrom:  FirstSlot,
 		Learned:     LearnedTargets{BySubject: map[string]*list.Element{}},
 		Withdrawals: Withdrawals{At: map[record.Withdrawal]record.Location{}, byID: map[string][]record.Withdrawal{}},
 		Ledger:      Ledger{Floor: floor}, Applied: floor - 1, History: History{From: floor},
@@ -111,7 +114,7 @@ func (x *Index) IdentityOf(h Handle, s *record.State) record.Identity {
 // InSpan holds for a span that is journalled.
 func (x *Index) InSpan(s record.Span, e *Entry) bool {
 	return e.Is(record.FlagDead) == (s.State == payload.StateDead) && (s.State != payload.StatePaused || e.Is(record.FlagPaused)) &&
-		s.Covers(e.Due, x.ProfileOf(e).Target)
+		s.Covers(e.Due, x.ProfileOf(e).Target, x.ProfileOf(e).Tags)
 }
 
 // link gives an entry its state, and enters it in the orders and the totals.
@@ -141,6 +144,9 @@ func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 		delete(x.Progress, h)
 	}
 	at := Slot{s.Due, s.Serial, h}
+	if x.ProfileOf(e).Tags != "" {
+		x.eachTagged(h, x.byTag.Set)
+	}
 	if x.Orders[KindOf(s.Flags)].Insert(at); s.Is(record.FlagKept) {
 		x.KeptUntil.Insert(Slot{s.RetryAt, s.Serial, h})
 	} else if !s.Is(record.FlagPaused | record.FlagDead) {
@@ -150,6 +156,9 @@ func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 
 func (x *Index) leave(h Handle) {
 	e := x.At(h)
+	if x.ProfileOf(e).Tags != "" {
+		x.eachTagged(h, x.byTag.Delete)
+	}
 	if x.Orders[KindOf(e.Flags)].Delete(x.SlotOf(h)); e.Is(record.FlagKept) {
 		x.KeptUntil.Delete(Slot{Time: x.Progress[h].RetryAt, Serial: e.Serial})
 	}

@@ -17,7 +17,7 @@ type Snapshot struct {
 	Commits        int
 	Bytes          int64
 	// Totals are all zero once every entry is gone.
-	Totals  [17]int
+	Totals  [18]int
 	Learned int
 }
 
@@ -27,7 +27,7 @@ func (x *Index) Snapshot() Snapshot {
 		Entries: map[string]string{}, Settings: string(record.Writer(nil).Settings(x.Settings)), Records: map[uint64]int32{},
 		Floor: x.Ledger.Floor, Applied: x.Applied, Commits: len(x.Ledger.Commits), Bytes: x.Ledger.Bytes, Learned: x.Learned.Bytes,
 		Totals: [...]int{
-			x.Count[Jobs], x.Count[Dead], x.Count[Kept], x.Firings, x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
+			x.Count[Jobs], x.Count[Dead], x.Count[Kept], x.Firings, x.byTag.Len(), x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
 			x.Orders[Jobs].Len(), x.Orders[Dead].Len(), x.Counter(Jobs, nil).Between(math.MinInt64, record.Never), x.Counter(Dead, nil).Between(math.MinInt64, record.Never),
 			int(x.LiveBytes), int(x.DeadBytes), int(x.KeptBytes),
 		},

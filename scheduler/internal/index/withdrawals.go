@@ -16,8 +16,8 @@ type Withdrawals struct {
 }
 
 // Covers reports whether a submission, which declares a job so, has been removed.
-func (ws *Withdrawals) Covers(sub record.IntakePosition, id, target string, due int64) bool {
-	covers := func(w record.Withdrawal) bool { return w.Through.Covers(sub) && w.Span.Covers(due, target) }
+func (ws *Withdrawals) Covers(sub record.IntakePosition, id, target, tags string, due int64) bool {
+	covers := func(w record.Withdrawal) bool { return w.Through.Covers(sub) && w.Span.Covers(due, target, tags) }
 	return len(ws.At) > 0 && (slices.ContainsFunc(ws.byID[id], covers) || slices.ContainsFunc(ws.byID[""], covers))
 }
 

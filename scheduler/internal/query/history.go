@@ -27,6 +27,7 @@ type historySearch struct {
 	journal     record.Log
 	steady      func() time.Time
 	id          string
+	outcome     payload.Outcome
 	span        record.Span
 	first, last uint64 // These commits are there to read.
 	oldest      int64  // History ends here, whether or not it has been trimmed yet.
@@ -54,44 +55,25 @@ func (r *Reader) newSearch(ctx context.Context, id string, due record.Span) (*hi
 	if search.first, _, err = r.Journal.Bounds(ctx); err != nil {
 		return nil, core.CannotRead(err)
 	}
-	if search.runs = (record.Runs{{search.first, at.LastLine}}); id != "" {
-		if search.runs, err = r.commitsOf(id, search.first, &at); err != nil {
+	if search.runs = (record.Runs{{search.first, at.LastLine}}); id != "" || due.Tag != "" {
+		topic := index.TagTopic(due.Tag)
+		if id != "" {
+			topic = index.JobTopic([]byte(id))
+		}
+		marked, err := r.marked(ctx, &at, search.first, topic)
+		if err != nil {
 			return nil, core.CannotRead(err)
 		}
+		search.runs = runsOf(marked[topic])
 	}
 	return search, nil
-}
-
-// commitsOf gives the commits that are marked with a job's lines, after any that are older than the marks.
-func (r *Reader) commitsOf(id string, first uint64, at *core.Position) (runs record.Runs, err error) {
-	job, marked := index.JobHash([]byte(id)), at.History.From
-	var commits []uint64
-	if at.Checkpointed {
-		if commits, err = r.Store.ReadMarks(job, first); err != nil {
-			return nil, err
-		}
-	}
-	for _, mark := range at.History.Marks {
-		if mark.Job == job {
-			commits = append(commits, mark.CommitOf(at.LastCommit))
-		}
-	}
-	if unmarked := min(marked-1, at.LastLine); first <= unmarked {
-		runs = record.Runs{{first, unmarked}}
-	}
-	for slices.Sort(commits); len(commits) > 0; commits = commits[1:] {
-		if commits[0] >= marked {
-			runs = runs.With(commits[0])
-		}
-	}
-	return runs, nil
 }
 
 // start is the first commit that can hold a match: no firing ends before it is
 // due. Commits are in order of time, but for steps of the clock.
 func (h *historySearch) start(ctx context.Context) uint64 {
 	low, high := h.first, h.last
-	if len(h.runs) == 0 || h.id != "" && h.runs[0][1] < h.runs[0][0]+64 && len(h.runs) < 64 {
+	if len(h.runs) == 0 || (h.id != "" || h.span.Tag != "") && h.runs[0][1] < h.runs[0][0]+64 && len(h.runs) < 64 {
 		return low // The search would read more than it could save.
 	}
 	for since := max(h.span.From, h.oldest) - timing.ClockStep; low+64 < high; {
@@ -120,7 +102,8 @@ func (h *historySearch) scan(ctx context.Context, from, through uint64, visit fu
 				line := historyLine{at: at, written: p.Time}
 				err := line.Decode(content)
 				// A firing whose payload has been trimmed has left history with it.
-				if line.Record.Commit >= h.first && (h.id == "" || h.id == line.JobID) && h.span.Covers(line.Due, line.Target) {
+				if line.Record.Commit >= h.first && (h.id == "" || h.id == line.JobID) && h.span.Covers(line.Due, line.Target, line.Tags) &&
+					cmp.Or(h.outcome, line.Outcome) == line.Outcome {
 					lines = append(lines, line)
 				}
 				return err
@@ -200,10 +183,11 @@ func (r *Reader) History(ctx context.Context, q payload.HistoryQuery) (payload.H
 			return payload.HistoryPage{}, badCursor(q.Cursor)
 		}
 	}
-	search, err := r.newSearch(ctx, q.ID, record.SpanOf(q.From, q.To, q.Target, ""))
+	search, err := r.newSearch(ctx, q.ID, record.SpanOf(q.From, q.To, q.Target, q.Tag, ""))
 	if err != nil {
 		return payload.HistoryPage{}, err
 	}
+	search.outcome = q.Outcome
 	find := search.forwards
 	if q.NewestFirst {
 		find = search.backwards

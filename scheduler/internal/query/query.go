@@ -25,6 +25,8 @@ type Reader struct {
 	Steady     func() time.Time // This bounds the time that one page takes.
 	// Read and Change wait for the core's answer to a request.
 	Read, Change func(context.Context, core.Request) error
+
+	older olderMarks
 }
 
 // Get returns a job with its headers and payload.
@@ -55,7 +57,7 @@ func (r *Reader) List(ctx context.Context, q payload.ListQuery) (payload.JobPage
 	if err := q.Validate(); err != nil {
 		return payload.JobPage{}, err
 	}
-	list := &core.List{Span: record.SpanOf(q.From, q.To, q.Target, q.State), Search: q.Search, Limit: q.Limit, Jobs: []payload.Job{}}
+	list := &core.List{Span: record.SpanOf(q.From, q.To, q.Target, q.Tag, q.State), Search: q.Search, Limit: q.Limit, Jobs: []payload.Job{}}
 	list.From, list.Counting = index.SpanStart(list.Span), list.Filters() && q.Cursor == ""
 	if q.Cursor != "" {
 		if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &list.From.Time, &list.From.Serial, &list.Total); err != nil {

@@ -17,7 +17,16 @@ func (r *Reader) Replay(ctx context.Context, q payload.ReplayQuery) (reply paylo
 	if err := q.Validate(); err != nil {
 		return reply, err
 	}
-	search, err := r.newSearch(ctx, q.ID, record.SpanOf(q.From, q.To, q.Target, ""))
+	if q.AtMost != nil {
+		counted := q
+		counted.AtMost, counted.DryRun = nil, true
+		if all, err := r.Replay(ctx, counted); err != nil {
+			return reply, err
+		} else if all.Replayed > *q.AtMost {
+			return reply, payload.TooMany(all.Replayed, *q.AtMost)
+		}
+	}
+	search, err := r.newSearch(ctx, q.ID, record.SpanOf(q.From, q.To, q.Target, q.Tag, ""))
 	if err != nil {
 		return reply, err
 	}
@@ -43,6 +52,7 @@ func (r *Reader) Replay(ctx context.Context, q payload.ReplayQuery) (reply paylo
 			switch {
 			case line.Outcome != payload.OutcomeDelivered:
 			case q.Unconfirmed && (line.Confirmed || confirmed[line.ID(r.Tenant)]):
+			case q.AtMost != nil && reply.Replayed+len(gathered) == *q.AtMost: // It has finished since the count.
 			case q.DryRun:
 				reply.Replayed++
 			default:

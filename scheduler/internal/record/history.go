@@ -10,13 +10,13 @@ import (
 // Finished is a line of history.
 type Finished struct {
 	Identity
-	JobID, Target string
-	Missed, Sent  int64
-	Confirmed     bool
-	Attempts      int
-	Outcome       payload.Outcome
-	LastError     string
-	Record        Location // A replay finds the payload here.
+	JobID, Target, Tags string
+	Missed, Sent        int64
+	Confirmed           bool
+	Attempts            int
+	Outcome             payload.Outcome
+	LastError           string
+	Record              Location // A replay finds the payload here.
 }
 
 const confirmedBit = 0x80
@@ -33,7 +33,9 @@ func (w Writer) Finished(f *Finished) Writer {
 	}
 	w = w.Byte(outcome).Int(f.Due).Text(f.JobID).Text(f.Target).Text(f.OwnID).fixed(f.Serial).Int(f.Run).Int(f.Missed)
 	w = w.Int(f.Sent - f.Due).Int(int64(f.Attempts)).Text(f.LastError)
-	if w = w.location(f.Record); f.Generation != 0 {
+	if w = w.location(f.Record); f.Tags != "" {
+		w = w.Int(f.Generation).Text(f.Tags)
+	} else if f.Generation != 0 {
 		w = w.Int(f.Generation)
 	}
 	return w.Finish(start)
@@ -51,6 +53,9 @@ func (f *Finished) Decode(content []byte) error {
 	f.Sent, f.Attempts, f.LastError, f.Record = f.Due+r.Int(), int(r.Int()), r.Text(), r.location()
 	if len(r.data) > 0 {
 		f.Generation = r.Int()
+	}
+	if len(r.data) > 0 {
+		f.Tags = r.Text()
 	}
 	return r.End()
 }
@@ -70,8 +75,32 @@ func (w Writer) Amend(a Amendment) Writer {
 // Amendment reads the content of an [OpAmend].
 func (r *Reader) Amendment() Amendment { return Amendment{r.location(), r.Flag(), r.Flag()} }
 
-// Delivery reads only the start of a line of history: whether its firing was delivered or replayed, and confirmed, and its job's id.
-func (r *Reader) Delivery() (delivered, confirmed bool, jobID []byte) {
-	outcome, _ := r.Byte(), r.Int()
-	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0, r.Bytes()
+// Delivery reads from a line of history only whether its firing was delivered or replayed, and confirmed.
+func (r *Reader) Delivery() (delivered, confirmed bool) {
+	outcome := r.Byte()
+	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0
+}
+
+// Subjects gives the id of the job that a command concerns and, for a line of history, its tags. The
+// id is nil for a command about no one job, and for the removal of a firing that stands alone.
+func Subjects(op Op, content []byte) (jobID []byte, tags string) {
+	r := Reader{data: content}
+	switch {
+	case op == OpFinished:
+		_, _, jobID = r.Byte(), r.Int(), r.Bytes()
+		_, _, _, _, _ = r.Bytes(), r.Bytes(), r.Fixed(), r.Int(), r.Int()
+		if _, _, _, _ = r.Int(), r.Int(), r.Bytes(), r.location(); r.More() {
+			_, tags = r.Int(), r.Text()
+		}
+	case op.HoldsJob() || op == OpState || op == OpDrop:
+		if jobID = r.Bytes(); len(jobID) == 0 || jobID[0] != firingKeyMark {
+			break
+		} else if op == OpDrop {
+			return nil, ""
+		}
+		var s State
+		r.State(&s)
+		jobID = []byte(s.JobID)
+	}
+	return jobID, tags
 }

@@ -47,10 +47,12 @@ func (r *Reader) Intake() IntakePosition {
 // Withdrawal appends an [OpWithdraw].
 func (w Writer) Withdrawal(wd Withdrawal) Writer {
 	w, start := w.Begin(OpWithdraw)
-	return w.Text(wd.ID).span(wd.Span).position(wd.Through).Finish(start)
+	return w.Text(wd.ID).span(wd.Span).Text(wd.Span.Tag).position(wd.Through).Finish(start)
 }
 
 // Withdrawal reads the content of an [OpWithdraw].
 func (r *Reader) Withdrawal() Withdrawal {
-	return Withdrawal{ID: r.Text(), Span: r.Span(), Through: r.Intake()}
+	wd := Withdrawal{ID: r.Text(), Span: r.Span()}
+	wd.Span.Tag, wd.Through = r.Text(), r.Intake()
+	return wd
 }

@@ -2,6 +2,8 @@ package record
 
 import (
 	"fmt"
+	"iter"
+	"strings"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -126,4 +128,32 @@ func SplitLabels(options []byte) (l Labels, rest []byte) {
 		}
 		options = r.data
 	}
+}
+
+// LabelsIn reads those of a profile.
+func LabelsIn(profile []byte) Labels {
+	_, options, _ := SplitProfile(profile)
+	labels, _ := SplitLabels(options)
+	return labels
+}
+
+// EachTag yields those of a job's tags.
+func EachTag(tags string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for tag, rest := "", tags; rest != ""; {
+			if tag, rest, _ = strings.Cut(rest, ","); !yield(tag) {
+				return
+			}
+		}
+	}
+}
+
+// HasTag reports whether a tag is among a job's.
+func HasTag(tags, wanted string) bool {
+	for tag := range EachTag(tags) {
+		if tag == wanted {
+			return true
+		}
+	}
+	return false
 }

@@ -44,10 +44,10 @@ func TestCommandsAreFoundWhereTheyLie(t *testing.T) {
 }
 
 func TestSpanCoversBothEnds(t *testing.T) {
-	span := SpanOf(payload.UnixMilli(10), payload.UnixMilli(20), "work.*", "")
+	span := SpanOf(payload.UnixMilli(10), payload.UnixMilli(20), "work.*", "", "")
 	for due, want := range map[int64]bool{9: false, 10: true, 20: true, 21: false} {
-		Equal(t, "a matching target", span.Covers(due, "work.a"), want)
-		Equal(t, "another target", span.Covers(due, "play.a"), false)
+		Equal(t, "a matching target", span.Covers(due, "work.a", ""), want)
+		Equal(t, "another target", span.Covers(due, "play.a", ""), false)
 	}
 }
 

@@ -14,6 +14,7 @@ type Settings struct {
 	Runners   []payload.Runner `json:"runners,omitempty"`
 	Holds     []string         `json:"holds,omitempty"`     // These targets are in standby.
 	Announced []string         `json:"announced,omitempty"` // These subjects have had workers that send heartbeats.
+	Shift     *Shift           `json:"shift,omitempty"`     // This has begun, and the next leader is to finish it.
 	Intake    IntakePosition   `json:"intake,omitzero"`
 	Floors    []PastFloor      `json:"floors,omitempty"`
 	History   uint64           `json:"history,omitempty"` // This is the last commit with a finished firing.
@@ -43,6 +44,13 @@ func (s *Settings) Decode(content []byte) error {
 		return fmt.Errorf("%w a setting (%w)", ErrNewer, err)
 	}
 	return nil
+}
+
+// Shift moves each job that it selects and that has not changed since a serial was taken.
+type Shift struct {
+	Span   Span   `json:"span"`
+	By     int64  `json:"by"`
+	Serial uint64 `json:"serial"`
 }
 
 // PastFloor says that the floor was at least this from that time on.

@@ -9,15 +9,17 @@ import (
 
 // Span selects entries by due time, both ends included, and by target and state.
 type Span struct {
-	From, To int64
-	Target   string
-	State    payload.State
-	Stored   bool // It is a command, whose meaning must never change.
+	From   int64         `json:"from"`
+	To     int64         `json:"to"`
+	Target string        `json:"target,omitempty"`
+	Tag    string        `json:"tag,omitempty"`
+	State  payload.State `json:"state,omitempty"`
+	Stored bool          `json:"-"` // It is a command, whose meaning must never change.
 }
 
 // SpanOf rounds both ends up, as due times are. A zero time leaves its end open.
-func SpanOf(from, to payload.Time, target string, state payload.State) Span {
-	s := Span{From: math.MinInt64, To: Never - 1, Target: target, State: state}
+func SpanOf(from, to payload.Time, target, tag string, state payload.State) Span {
+	s := Span{From: math.MinInt64, To: Never - 1, Target: target, Tag: tag, State: state}
 	if !from.IsZero() {
 		s.From = CeilUnixMilli(from.Time)
 	}
@@ -28,15 +30,15 @@ func SpanOf(from, to payload.Time, target string, state payload.State) Span {
 }
 
 // Covers ignores the span's state.
-func (s Span) Covers(due int64, target string) bool {
-	return s.From <= due && due <= s.To && s.matches(target)
+func (s Span) Covers(due int64, target, tags string) bool {
+	return s.From <= due && due <= s.To && s.matches(target) && (s.Tag == "" || HasTag(tags, s.Tag))
 }
 
 // Selects reports whether a span takes in a job that is not held.
 func (s Span) Selects(row *Row) bool {
 	name := row.State.Name()
 	return (s.State == name || s.State == "" && name != payload.StateDead) && s.From <= row.State.Due && row.State.Due <= s.To &&
-		(s.Target == "" || s.matches(row.Target()))
+		(s.Target == "" || s.matches(row.Target())) && (s.Tag == "" || HasTag(LabelsIn(row.Profile).Tags, s.Tag))
 }
 
 func (s Span) matches(target string) bool {
@@ -55,8 +57,8 @@ func shownInFormat1(target string) string {
 }
 
 // Journalled reports whether the journal alone tells what the span selects. It does not say
-// which jobs are held, nor so which are pending or retrying, nor how a URL is shown.
-func (s Span) Journalled() bool { return s.HasStoredState() && !payload.IsURL(s.Target) }
+// which jobs are held, nor so which are pending or retrying, nor how a URL is shown. A stored span has no tag.
+func (s Span) Journalled() bool { return s.HasStoredState() && !payload.IsURL(s.Target) && s.Tag == "" }
 
 // HasStoredState reports whether the span's state is one that the journal knows.
 func (s Span) HasStoredState() bool {
@@ -64,14 +66,14 @@ func (s Span) HasStoredState() bool {
 }
 
 // Everything is the span of all times.
-var Everything = SpanOf(payload.Time{}, payload.Time{}, "", "")
+var Everything = SpanOf(payload.Time{}, payload.Time{}, "", "", "")
 
 // SpanOfSelection ignores the selection's ids.
 func SpanOfSelection(sel payload.Selection) Span {
 	if !sel.At.IsZero() {
 		sel.From, sel.To = sel.At, sel.At
 	}
-	return SpanOf(sel.From, sel.To, sel.Target, sel.State)
+	return SpanOf(sel.From, sel.To, sel.Target, sel.Tag, sel.State)
 }
 
 // DropSpan appends an [OpDropSpan].

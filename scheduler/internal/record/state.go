@@ -27,11 +27,11 @@ const (
 	FlagReplay         // It stands alone, and has been delivered before.
 	FlagProgress       // The progress is not zero. The encoder sets this.
 	flagMore           // Further flags and progress follow. The encoder sets this.
-	_
-	FlagGivenUp  // The firing dies as soon as its body is at hand and there is room.
-	FlagKept     // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
-	FlagRejected // It is dead, and is a submission that could not become a job.
-	FlagWasHeld  // Its firing was due while its target had no subscriber.
+	flagRevised        // The revision and the unshifted time follow. The encoder sets this.
+	FlagGivenUp        // The firing dies as soon as its body is at hand and there is room.
+	FlagKept           // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
+	FlagRejected       // It is dead, and is a submission that could not become a job.
+	FlagWasHeld        // Its firing was due while its target had no subscriber.
 
 	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld
 )
@@ -54,6 +54,22 @@ type State struct {
 
 // Is reports whether the state has any of the flags.
 func (s *State) Is(f Flags) bool { return s.Flags&f != 0 }
+
+// ChangedAt is the serial that was taken when the job was last declared, updated or shifted.
+func (s *State) ChangedAt() uint64 { return max(s.Serial, s.Revised) }
+
+// Revision is the part of that which a number in JSON holds exactly.
+func (s *State) Revision() int64 { return int64(s.ChangedAt()%(1<<53-1)) + 1 }
+
+// Scheduled is the state as it would be had its firing not been shifted.
+func (s *State) Scheduled() *State {
+	if s.Unshifted == 0 {
+		return s
+	}
+	unshifted := *s
+	unshifted.Due, unshifted.Unshifted = s.Unshifted, 0
+	return &unshifted
+}
 
 // Fires reports whether an entry in this state is sent when its time comes.
 func (s *State) Fires() bool {
@@ -92,6 +108,9 @@ type Progress struct {
 
 	Generation int64 // This counts the replacements that kept the serial.
 	Sent       SentTimes
+
+	Revised   uint64 // This is a serial that was taken for the last change which kept the job's own.
+	Unshifted int64  // The schedule gave this due time to a firing that has been shifted.
 }
 
 // ForgetFailures clears what the attempts at one firing have left.
@@ -109,6 +128,9 @@ func (w Writer) State(s *State) Writer {
 	if f>>8 != 0 || p.Generation != 0 || p.Sent != (SentTimes{}) {
 		f |= flagMore
 	}
+	if p.Revised != 0 || p.Unshifted != 0 {
+		f |= flagRevised
+	}
 	if w = w.Byte(byte(f)); f&FlagProgress != 0 {
 		w = w.fixed(p.Digest).Int(p.Runs).Int(p.Step).Int(p.Missed).Int(p.DeadFirings).Int(p.RunningAt).Int(p.Resume)
 		w = w.Int(int64(p.Failures)).Int(p.FirstTry).Int(p.RetryAt).Text(p.LastError).Text(p.JobID)
@@ -118,6 +140,9 @@ func (w Writer) State(s *State) Writer {
 		for _, sent := range p.Sent {
 			w = w.Int(sent.From).Int(sent.Through - sent.From)
 		}
+	}
+	if f&flagRevised != 0 {
+		w = w.fixed(p.Revised).Int(p.Unshifted)
 	}
 	return w
 }
@@ -137,6 +162,9 @@ func (r *Reader) State(s *State) {
 			s.Sent[i].From = r.Int()
 			s.Sent[i].Through = s.Sent[i].From + r.Int()
 		}
+	}
+	if s.Is(flagRevised) {
+		s.Flags, s.Revised, s.Unshifted = s.Flags&^flagRevised, r.Fixed(), r.Int()
 	}
 }
 

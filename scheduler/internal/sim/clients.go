@@ -29,7 +29,7 @@ func newClients(w *world) *clients {
 	c := &clients{world: w, resuming: map[*term]int{}}
 	changes := []func(*term){
 		c.addEach, c.addEach, c.addEach, c.addEach, c.addOnce, c.addOnce, c.addTogether, c.declareAgain, c.submit, c.submit,
-		c.update, c.update, c.run, c.pause, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register,
+		c.update, c.update, c.run, c.pause, c.shift, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register,
 	}
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
 		if t := c.anyLeader(); t != nil && !c.stopped {
@@ -191,6 +191,10 @@ func (c *clients) restate(t *term, op payload.Op, sel payload.Selection) {
 			c.model.checkRestated(r, commit)
 		}
 	})
+}
+
+func (c *clients) shift(t *term) {
+	c.send(t, &core.Shift{Shift: payload.Shift{Selection: c.anySelection(""), By: payload.Offset(c.millis(sec))}}, ignore)
 }
 
 func (c *clients) removeByID(t *term) { c.remove(t, payload.ByID(c.anyID())) }

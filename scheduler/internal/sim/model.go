@@ -157,7 +157,7 @@ func covers(span record.Span, j *job) bool {
 	if j.Is(record.FlagKept) && span.State != "" {
 		return false
 	}
-	return span.Covers(j.Due, j.target) && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
+	return span.Covers(j.Due, j.target, "") && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
 }
 
 func (m *model) put(rec *record.Job, commit uint64) error {
@@ -197,6 +197,7 @@ func (m *model) copy(rec *record.Job, commit uint64) {
 
 func (m *model) setState(j *job, s *record.State, commit uint64) {
 	switch {
+	case s.Revised > j.Revised && s.Runs == j.Runs: // It has been shifted, and no shift can do so twice.
 	case s.Runs == j.Runs && s.Due == j.Due, s.Runs == j.Runs && s.Resume != 0:
 	case s.Due < j.Due && s.Runs == j.Runs:
 		if !j.recurs {

@@ -16,11 +16,6 @@ import (
 // layout changes whenever keys or values do. A store with another is built again.
 const layout = 1
 
-const (
-	markSize      = 8
-	marksPerValue = 4096
-)
-
 // pair is a value for a key, or with none its deletion.
 type pair struct{ key, value []byte }
 
@@ -47,7 +42,7 @@ func (s Store) Save(ctx context.Context, c *index.Checkpoint, firstKept uint64) 
 	if err := gob.NewEncoder(head).Encode(c.Head); err != nil {
 		return err
 	}
-	early, late := append(rows.firings, pair{[]byte{spaceHead}, head.Bytes()}), summaries(c)
+	early, late := append(rows.others, pair{[]byte{spaceHead}, head.Bytes()}), summaries(c)
 	forget := func(key, _ []byte) bool {
 		late = append(late, pair{key: bytes.Clone(key)})
 		return true
@@ -66,18 +61,7 @@ func summaries(c *index.Checkpoint) (pairs []pair) {
 	for _, use := range c.Commits {
 		pairs = append(pairs, pair{commitKey(spaceLedger, use.Commit), record.Writer(nil).Uint(uint64(use.Size)).Int(int64(use.Records)).Int(use.KeepUntil)})
 	}
-	for marks := c.Marks; len(marks) > 0; {
-		// The key is a commit, so no commit's marks are parted.
-		n := min(len(marks), marksPerValue)
-		for n < len(marks) && marks[n].Commit == marks[n-1].Commit {
-			n++
-		}
-		value := make([]byte, 0, n*markSize)
-		for _, m := range marks[:n] {
-			value = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(value, m.Job), m.Commit)
-		}
-		pairs, marks = append(pairs, pair{commitKey(spaceMarks, marks[n-1].CommitOf(c.Head.Applied)), value}), marks[n:]
-	}
+	pairs = append(pairs, markPairs(c)...)
 	for _, hour := range c.Hours {
 		var value record.Writer
 		for _, b := range hour.Buckets {

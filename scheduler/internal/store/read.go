@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"math"
 	"slices"
 
@@ -66,6 +65,7 @@ func (s Store) Lookup(keys [][]byte) ([]record.Row, error) {
 // Range asks for the rows of one order, from a slot on and before another.
 type Range struct {
 	Kind         index.Kind
+	Tag          string // If this is given, only rows that may have it are read.
 	From, Before index.Slot
 	Limit        int
 	Wanted       func(*record.Row) bool // Nil wants all.
@@ -83,7 +83,7 @@ type Page struct {
 func (s Store) ReadRange(r Range) (Page, error) {
 	var found rowSet
 	next, visits := index.LastSlot, 0
-	err := s.Scan(dueKey(nil, r.Kind, r.From), dueKey(nil, r.Kind, index.LastSlot), func(key, encoded []byte) bool {
+	err := s.Scan(orderKey(r.Tag, r.Kind, r.From), orderKey(r.Tag, r.Kind, index.LastSlot), func(key, encoded []byte) bool {
 		if at := slotAt(key); !at.Before(r.Before) || len(found.rows) == r.Limit || visits == 64<<10 {
 			next = at
 			return false
@@ -136,18 +136,4 @@ func (s Store) ReadKeys(ctx context.Context, keys int) (*bloom.BloomFilter, erro
 		return ctx.Err() == nil
 	})
 	return set, cmp.Or(Damage(keysErr, firingsErr), ctx.Err())
-}
-
-// ReadMarks gives the commits, from one on, that may hold a job's lines of history.
-func (s Store) ReadMarks(job uint32, from uint64) (commits []uint64, err error) {
-	err = s.Scan(commitKey(spaceMarks, from), []byte{spaceMarks + 1}, func(key, marks []byte) bool {
-		last := binary.BigEndian.Uint64(key[1:])
-		for ; len(marks) >= markSize; marks = marks[markSize:] {
-			if binary.LittleEndian.Uint32(marks) == job {
-				commits = append(commits, index.Mark{Commit: binary.LittleEndian.Uint32(marks[4:])}.CommitOf(last))
-			}
-		}
-		return true
-	})
-	return commits, Damage(err)
 }

@@ -14,10 +14,10 @@ import (
 // sortedRows is a checkpoint's rows in the two orders that the store keeps. It refers
 // to them by offset, so that there is little to move and nothing for the collector to trace.
 type sortedRows struct {
-	c       *index.Checkpoint
-	slots   []slotRef
-	keys    []keyRef
-	firings []pair
+	c      *index.Checkpoint
+	slots  []slotRef
+	keys   []keyRef
+	others []pair // These are by tag, and by the job of a firing that stands alone.
 }
 
 // deleted is the offset of a slot that has no row.
@@ -63,14 +63,16 @@ func sortRows(c *index.Checkpoint) (_ *sortedRows, err error) {
 	each(c.Rows, func(offset uint32, encoded []byte) {
 		err = cmp.Or(err, row.Decode(record.SplitRow(encoded)))
 		s.slots = append(s.slots, slotRef{row.State.Due, row.State.Serial, offset, index.KindOf(row.State.Flags)})
+		s.addTagged(record.LabelsIn(row.Profile).Tags, index.KindOf(row.State.Flags), index.Slot{Time: row.State.Due, Serial: row.State.Serial}, encoded)
 		if s.keys = append(s.keys, keyRef{prefixOf(row.Key), offset, false}); row.State.Is(record.FlagAlone) {
-			s.firings = append(s.firings, pair{firingsKey(row.State.JobID, string(row.Key)), []byte{1}})
+			s.others = append(s.others, pair{firingsKey(row.State.JobID, string(row.Key)), []byte{1}})
 		}
 	})
 	each(c.Removed, func(offset uint32, key []byte) { s.keys = append(s.keys, keyRef{prefixOf(key), offset, true}) })
 	for _, v := range c.Vacated {
+		s.addTagged(v.Tags, v.Kind, v.Slot, nil)
 		if s.slots = append(s.slots, slotRef{v.Slot.Time, v.Slot.Serial, deleted, v.Kind}); v.JobID != "" {
-			s.firings = append(s.firings, pair{key: firingsKey(v.JobID, v.Key)})
+			s.others = append(s.others, pair{key: firingsKey(v.JobID, v.Key)})
 		}
 	}
 	slices.SortFunc(s.slots, func(a, b slotRef) int {
@@ -88,6 +90,12 @@ func sortRows(c *index.Checkpoint) (_ *sortedRows, err error) {
 		return bytes.Compare(aKey, bKey)
 	})
 	return s, err
+}
+
+func (s *sortedRows) addTagged(tags string, kind index.Kind, at index.Slot, row []byte) {
+	for tag := range record.EachTag(tags) {
+		s.others = append(s.others, pair{orderKey(tag, kind, at), row})
+	}
 }
 
 func (s *sortedRows) split(ref keyRef) (key, rest []byte) {

@@ -34,10 +34,11 @@ type Store struct{ Engine }
 const (
 	spaceDue     = 'd' // A kind and a slot give a row.
 	spaceFirings = 'f' // A job's id and the key of a firing that stands alone give nothing.
+	spaceTag     = 'g' // A tag's hash, a kind and a slot give a row.
 	spaceHead    = 'h'
 	spaceKey     = 'k' // A key gives the rest of its row.
 	spaceLedger  = 'l' // A commit gives its line.
-	spaceMarks   = 'm' // A commit gives the marks of history up to it.
+	spaceMarks   = 'm' // A checkpoint's commit and the first byte of a topic give their marks.
 	spaceTally   = 't' // A kind and an hour give their counts.
 )
 
@@ -47,11 +48,24 @@ func appendTime(key []byte, time int64) []byte {
 func timeAt(key []byte) int64 { return int64(binary.BigEndian.Uint64(key) ^ 1<<63) }
 
 func dueKey(room []byte, kind index.Kind, at index.Slot) []byte {
-	return binary.BigEndian.AppendUint64(appendTime(append(room, spaceDue, byte(kind)), at.Time), at.Serial)
+	return appendSlot(append(room, spaceDue), kind, at)
+}
+
+// orderKey is dueKey, or with a tag the key in that tag's order.
+func orderKey(tag string, kind index.Kind, at index.Slot) []byte {
+	if tag == "" {
+		return dueKey(nil, kind, at)
+	}
+	return appendSlot(binary.BigEndian.AppendUint64(append(make([]byte, 0, 26), spaceTag), index.TagHash(tag)), kind, at)
+}
+
+func appendSlot(key []byte, kind index.Kind, at index.Slot) []byte {
+	return binary.BigEndian.AppendUint64(appendTime(append(key, byte(kind)), at.Time), at.Serial)
 }
 
 func slotAt(key []byte) index.Slot {
-	return index.Slot{Time: timeAt(key[2:]), Serial: binary.BigEndian.Uint64(key[10:])}
+	slot := key[len(key)-16:]
+	return index.Slot{Time: timeAt(slot), Serial: binary.BigEndian.Uint64(slot[8:])}
 }
 
 func commitKey(space byte, commit uint64) []byte {

@@ -34,7 +34,7 @@ func Options(spec *payload.Spec) payload.Spec {
 	options := *spec
 	options.ID, options.Target, options.RequestID, options.IfExists = "", "", "", ""
 	options.Headers, options.Payload, options.At, options.Immediate = nil, nil, time.Time{}, false
-	options.Key, options.Tags = "", nil
+	options.Key, options.Tags, options.Paused = "", nil, false
 	if spec.Cron == "" {
 		options.Delay = 0
 	}

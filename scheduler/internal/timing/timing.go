@@ -138,6 +138,7 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 	case s.Resume != 0:
 		return Successor{Due: s.Resume, Step: s.Step}
 	}
+	s = s.Scheduled()
 	// Under the default policy, this firing stands for all that were due when it was sent.
 	cutoff := s.Due
 	if !r.all && !r.skipOld {
@@ -178,6 +179,7 @@ func (r *Rules) Skip(s *record.State, now int64) Successor {
 
 // SkipBefore passes over the firing that s is at, and all that are due before a time.
 func (r *Rules) SkipBefore(s *record.State, oldest int64) Successor {
+	s = s.Scheduled()
 	oldest = max(oldest, s.Due+1)
 	left := max(r.Repeat+1-s.Step, 1) // An update may have cut the burst short.
 	switch {
@@ -219,7 +221,7 @@ func (r *Rules) Rewind(s *record.State, now int64) bool {
 		s.FirstTry, s.RetryAt = now, min(s.RetryAt, now)
 		return true
 	}
-	if s.RunningAt <= now+ClockStep || s.Resume != 0 || s.Is(record.FlagAlone) {
+	if s.RunningAt <= now+ClockStep || s.Resume != 0 || s.Unshifted != 0 || s.Is(record.FlagAlone) {
 		return false
 	}
 	due := s.Due
@@ -255,7 +257,7 @@ func (r *Rules) StartsAt(s *record.State) int64 {
 // RefuseIfSpent refuses rules under which a job would never fire again.
 func (r *Rules) RefuseIfSpent(s *record.State) error {
 	const remedy = "so the job would never fire again: remove it instead"
-	switch due := cmp.Or(s.Resume, s.Due); {
+	switch due := cmp.Or(s.Unshifted, s.Resume, s.Due); {
 	case due > r.until:
 		return payload.Invalid(payload.FieldUntil, "is before the next firing, at %s, %s", payload.UnixMilli(due), remedy)
 	case s.Runs >= r.Limit:

@@ -1,0 +1,98 @@
+package core
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/index"
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// shifting is a [Shift] on its way through the jobs. It is written down before the first job moves,
+// so that a successor finishes it, and each job that has moved bears its serial, so that none moves twice.
+type shifting struct {
+	*selector
+	record.Shift
+	request *Shift // This is nil for one that an earlier leader began.
+	id      string
+	reply   payload.Changed
+}
+
+func (s *selector) shift(r *Shift) {
+	by := time.Duration(r.By)
+	v := &shifting{selector: s, Shift: record.Shift{Span: record.SpanOfSelection(r.Selection), By: by.Round(time.Millisecond).Milliseconds()}, request: r, id: s.namedID(r.Selection)}
+	if err := s.budget.checkForEach(r.Selection); err != nil && !r.DryRun {
+		s.log.answer(r, err)
+		return
+	}
+	w := v.sweep()
+	s.guard(r.Selection, w, func() {
+		if v.Serial = s.log.newSerial(); !r.DryRun {
+			v.note(&v.Shift)
+		}
+		s.sweeper.start(r.Selection, w)
+	})
+}
+
+// resumeShift lets no request see a shift that is half done.
+func (s *selector) resumeShift() {
+	if begun := s.jobs.Settings.Shift; begun != nil {
+		w := (&shifting{selector: s, Shift: *begun}).sweep()
+		w.exclusive = true
+		s.sweeper.begin(w)
+	}
+}
+
+func (v *shifting) sweep() sweep {
+	w := sweep{span: v.Span, kinds: []index.Kind{index.Jobs}, visitor: v}
+	if v.request != nil {
+		w.request = v.request
+	}
+	return w
+}
+
+// note journals what is under way. A shift of one job needs no note, since it is done within a step.
+func (v *shifting) note(shift *record.Shift) {
+	if settings := v.jobs.Settings; v.request == nil || v.request.ID == "" && v.request.Firing == "" {
+		settings.Shift = shift
+		v.log.write(v.log.commands().Settings(settings))
+	}
+}
+
+func (v *shifting) visit(h index.Handle) {
+	s, dry := v.jobs.StateOf(h), v.request != nil && v.request.DryRun
+	if s.ChangedAt() >= v.Serial {
+		return
+	}
+	// A firing that has left is not the next any more. A probe has most likely found nobody.
+	if f := v.flights.current(h, &s); f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall()) && !f.Probe {
+		v.reply.InFlight++
+		return
+	}
+	if v.reply.Changed++; dry {
+		return
+	}
+	moved := func(t int64) int64 { return min(max(t+v.By, 1), v.now+2*payload.MaxAhead.Milliseconds()) }
+	switch s.Revised = v.Serial; {
+	case s.RetryAt != 0:
+		s.RetryAt = moved(s.RetryAt) // The firing has been tried, so it keeps its due time and its id.
+	case s.Resume == 0 && !s.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs():
+		s.Unshifted = cmp.Or(s.Unshifted, s.Due)
+		fallthrough
+	default:
+		s.Due, s.Flags = moved(s.Due), s.Flags&^record.FlagWasHeld
+	}
+	v.log.setState(h, &s)
+}
+
+func (v *shifting) finish() {
+	if v.request == nil || !v.request.DryRun {
+		v.note(nil)
+		v.announce(payload.EventUpdated, v.id, v.reply.Changed)
+	}
+	if v.request != nil {
+		v.request.Reply = v.reply
+		v.log.answer(v.request, nil)
+	}
+}
