@@ -14,12 +14,13 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Add schedules a job, and returns once it is in the journal.
+// Add schedules a job, and returns once it is in the journal. A job with a negative
+// Delay, or with no timing, is due now, so time.Until(t) is a Delay for any t.
 //
 // The status is "duplicate" only if spec has a RequestID. Otherwise an add whose
 // first reply was lost reports what that reply would have.
 func (c *Client) Add(ctx context.Context, spec Spec) (Added, error) {
-	if err := checkSpec(&spec); err != nil {
+	if err := c.prepare(ctx, &spec); err != nil {
 		return Added{}, err
 	}
 	return call[Added](ctx, c, c.newRequest(payload.OpAdd, spec.RequestHeader(), spec.Payload))
@@ -34,7 +35,7 @@ func (c *Client) Batch(ctx context.Context, specs []Spec) ([]Added, error) {
 	}
 	specs = slices.Clone(specs)
 	for i := range specs {
-		err := checkSpec(&specs[i])
+		err := c.prepare(ctx, &specs[i])
 		if err == nil {
 			err = checkJSONHeaders(specs[i].Headers)
 		}
@@ -69,7 +70,7 @@ type Submitted struct {
 // what only a scheduler can refuse, such as a wrong cron entry, shows later as a
 // rejected event and a dead record.
 func (c *Client) Submit(ctx context.Context, spec Spec) (Submitted, error) {
-	if err := checkSpec(&spec); err != nil {
+	if err := c.prepare(ctx, &spec); err != nil {
 		return Submitted{}, err
 	}
 	givenID := spec.ID
@@ -88,6 +89,28 @@ func (c *Client) Submit(ctx context.Context, spec Spec) (Submitted, error) {
 		return Submitted{ID: givenID, Sequence: ack.Sequence, Duplicate: true}, nil
 	}
 	return Submitted{ID: spec.ID, Sequence: ack.Sequence}, nil
+}
+
+// prepare is the way of every new job: through the middleware, and then the checks.
+func (c *Client) prepare(ctx context.Context, spec *Spec) error {
+	if len(c.middleware) > 0 {
+		// The caller's map may serve many adds at once.
+		headers := make(Header, len(spec.Headers))
+		for name, values := range spec.Headers {
+			headers[name] = slices.Clone(values)
+		}
+		spec.Headers, spec.Tags = headers, slices.Clone(spec.Tags)
+	}
+	for _, middleware := range c.middleware {
+		if err := middleware(ctx, spec); err != nil {
+			return err
+		}
+	}
+	// time.Until gives zero or less for a time that has come. With Cron a delay is a shift, and with Period zero means none.
+	if spec.Cron == "" && spec.At.IsZero() && (spec.Delay < 0 || spec.Delay == 0 && spec.Period == 0) {
+		spec.Delay, spec.Immediate = 0, true
+	}
+	return checkSpec(spec)
 }
 
 // checkSpec refuses here what headers would change on the way, such as a line break.

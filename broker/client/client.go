@@ -7,9 +7,11 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +35,14 @@ type (
 	Header = payload.Header
 	// Event tells listeners of a change.
 	Event = payload.Event
+	// Runner holds the limits that the workers of some subjects share.
+	Runner = payload.Runner
+	// RunnerLoad counts a runner's workers and backlog.
+	RunnerLoad = payload.RunnerLoad
+	// Selection picks jobs.
+	Selection = payload.Selection
+	// Removed answers a removal.
+	Removed = payload.Removed
 )
 
 // Client speaks to one tenant. It is safe for concurrent use, and holds nothing
@@ -43,6 +53,8 @@ type Client struct {
 	domain  string
 	timeout time.Duration
 	log     *slog.Logger
+
+	middleware []AddMiddleware
 
 	// served is set once any instance has answered. From then on silence is
 	// taken for a restart, and not for a misspelt tenant.
@@ -63,6 +75,16 @@ func WithLogger(log *slog.Logger) Option { return func(c *Client) { c.log = log 
 // LockKey. The default is that of the server, which on a leaf node may be its own.
 func WithJSDomain(domain string) Option { return func(c *Client) { c.domain = domain } }
 
+// AddMiddleware sees each job before it is checked and sent, and may change it or refuse
+// it with an error. Headers, which is never nil, and Tags are copies that it may write to.
+type AddMiddleware func(ctx context.Context, spec *Spec) error
+
+// WithAddMiddleware runs middleware, in order, once for each job of [Client.Add], [Client.Batch],
+// [Client.Submit] and [Pipeline.Add]. [Client.Import] and [Client.Request] send what they are given.
+func WithAddMiddleware(middleware ...AddMiddleware) Option {
+	return func(c *Client) { c.middleware = append(c.middleware, middleware...) }
+}
+
 // New returns a client for a tenant, such as "default". It sends nothing.
 func New(nc *nats.Conn, tenant string, opts ...Option) (*Client, error) {
 	if err := payload.CheckTenant(tenant); err != nil {
@@ -77,6 +99,9 @@ func New(nc *nats.Conn, tenant string, opts ...Option) (*Client, error) {
 	}
 	if c.timeout <= 0 {
 		return nil, fmt.Errorf("timeout %s is not positive: give one such as 30s", c.timeout)
+	}
+	if slices.ContainsFunc(c.middleware, func(m AddMiddleware) bool { return m == nil }) {
+		return nil, errors.New("an add middleware is nil: give a function")
 	}
 	if c.log == nil {
 		c.log = slog.Default()

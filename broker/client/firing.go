@@ -2,6 +2,7 @@ package client
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,6 +19,11 @@ type Firing struct {
 	Run     int64     // the job's firing number, from 1
 	Attempt int       // from 1
 	Missed  int64     // firings passed over since the last one
+	Last    bool      // a failure of this attempt makes the firing dead
+	Key     string    // the job's key, if it has one
+	Tags    []string  // the job's tags
+	// Zone is the job's time zone, or UTC. Due.In(Zone) gives the local date.
+	Zone *time.Location
 	// Ack is how long the scheduler waits for a confirmation. Zero means that it
 	// awaits none, and will send the firing again only if it hears of a failure.
 	Ack     time.Duration
@@ -30,7 +36,7 @@ type Firing struct {
 // ParseFiring reads a message that a job sent, as taken from a subscription or
 // a stream. It reports false for any other message.
 func ParseFiring(subject string, header nats.Header, data []byte) (Firing, bool) {
-	f := Firing{Subject: subject, Attempt: 1, Payload: data}
+	f := Firing{Subject: subject, Attempt: 1, Zone: time.UTC, Payload: data}
 	for name, values := range header {
 		if len(values) == 0 {
 			continue
@@ -51,6 +57,16 @@ func ParseFiring(subject string, header nats.Header, data []byte) (Firing, bool)
 			f.Missed, _ = strconv.ParseInt(value, 10, 64)
 		case payload.HeaderFiredAck:
 			f.Ack, _ = payload.ParseDuration(value)
+		case payload.HeaderFiredLast:
+			f.Last = value == "true"
+		case payload.HeaderFiredKey:
+			f.Key = value
+		case payload.HeaderFiredTags:
+			f.Tags = strings.Split(value, ",")
+		case payload.HeaderFiredZone:
+			if zone, err := payload.LoadZone(value); err == nil {
+				f.Zone = zone
+			}
 		default:
 			if f.Header == nil {
 				f.Header = Header{}

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/nats-io/nats.go"
 
@@ -20,23 +18,7 @@ const (
 	longestHeartbeat = time.Second
 	// heartbeatsPerAck leaves half of the time to confirm as a margin, since a sign can wait one heartbeat.
 	heartbeatsPerAck = 4
-	maxErrorBytes    = 1024
 )
-
-var errNotStarted = errors.New("the worker stopped before the firing started")
-
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
-// Permanent marks a handler's error as one that no retry can cure, so that the
-// firing is dead at once. The mark survives wrapping. Permanent(nil) is nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
 
 func (w *Worker) takeTasks() {
 	for t := range w.queue {
@@ -106,7 +88,7 @@ func (c *Client) openLocker(ctx context.Context) (*lock.Locker, error) {
 
 // finish replies and forgets in one step, so that a retry is never taken for the try that failed.
 func (w *Worker) finish(t *task, err error) {
-	header := replyHeader(err)
+	header := replyHeader(resultOf(err))
 	w.mu.Lock()
 	reply := t.reply
 	if reply != "" {
@@ -122,33 +104,6 @@ func (w *Worker) finish(t *task, err error) {
 // reply cannot report a failure to anyone: a firing that is not confirmed is sent again.
 func (w *Worker) reply(subject string, header nats.Header) {
 	_ = w.c.nc.PublishMsg(&nats.Msg{Subject: subject, Header: header})
-}
-
-func replyHeader(err error) nats.Header {
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, errNotStarted) {
-		return nats.Header{payload.HeaderReply: {payload.ReplyReturned}}
-	}
-	// fmt survives an Error method that panics, as that of a nil pointer does.
-	header := nats.Header{payload.HeaderError: {headerText(fmt.Sprint(err))}, payload.HeaderErrorCode: {"500"}}
-	if _, permanent := errors.AsType[permanentError](err); permanent {
-		header[payload.HeaderReply] = []string{payload.ReplyDead}
-	}
-	return header
-}
-
-// headerText makes one short line, and never an empty one, which would read as success.
-func headerText(text string) string {
-	if len(text) > maxErrorBytes {
-		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "…"
-	}
-	words := strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	if len(words) == 0 {
-		return "the handler failed"
-	}
-	return strings.Join(words, " ")
 }
 
 // shortenHeartbeat makes the heartbeat fast enough for the shortest Ack seen. The caller holds mu.

@@ -57,20 +57,27 @@ func (c *Client) Update(ctx context.Context, update payload.Update) (Job, error)
 
 // Remove removes the selected jobs. No firing of them starts after it returns.
 // Selecting nothing is not an error.
-func (c *Client) Remove(ctx context.Context, selection payload.Selection) (payload.Removed, error) {
-	if err := selection.Validate(); err != nil {
-		return payload.Removed{}, err
-	}
-	return ask[payload.Removed](ctx, c, payload.OpRemove, selection)
+func (c *Client) Remove(ctx context.Context, selection Selection) (Removed, error) {
+	return c.remove(ctx, payload.Removal{Selection: selection})
+}
+
+// Interrupt is [Client.Remove] that also cancels the handlers and callbacks that are running for
+// those jobs. It does not wait for them. A handler's context ends with the cause [ErrInterrupted].
+func (c *Client) Interrupt(ctx context.Context, selection Selection) (Removed, error) {
+	return c.remove(ctx, payload.Removal{Selection: selection, Interrupt: true})
 }
 
 // Count says how many jobs [Client.Remove] would remove.
-func (c *Client) Count(ctx context.Context, selection payload.Selection) (int, error) {
-	if err := selection.Validate(); err != nil {
-		return 0, err
-	}
-	reply, err := ask[payload.Removed](ctx, c, payload.OpRemove, payload.Removal{Selection: selection, DryRun: true})
+func (c *Client) Count(ctx context.Context, selection Selection) (int, error) {
+	reply, err := c.remove(ctx, payload.Removal{Selection: selection, DryRun: true})
 	return reply.Removed, err
+}
+
+func (c *Client) remove(ctx context.Context, removal payload.Removal) (Removed, error) {
+	if err := removal.Validate(); err != nil {
+		return Removed{}, err
+	}
+	return ask[Removed](ctx, c, payload.OpRemove, removal)
 }
 
 // Pause keeps the selected jobs from firing, and says how many it changed.

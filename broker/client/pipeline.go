@@ -96,7 +96,7 @@ func (c *Client) Pipeline(cfg PipelineConfig) (*Pipeline, error) {
 // The job is tried until ctx's deadline, or for the client's timeout if there is
 // none. Cancelling ctx ends only the wait for room.
 func (p *Pipeline) Add(ctx context.Context, spec Spec) error {
-	if err := checkSpec(&spec); err != nil {
+	if err := p.c.prepare(ctx, &spec); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {

@@ -41,7 +41,7 @@ func TestErrorTextIsOneShortLine(t *testing.T) {
 		"bad \uFFFD byte":     errors.New("bad \xff\x00byte"),
 		"<nil>":               nilError,
 	} {
-		header := replyHeader(err)
+		header := replyHeader(resultOf(err))
 		if got := header.Get(payload.HeaderError); got != want || header.Get(payload.HeaderReply) != "" {
 			t.Errorf("header = %q, want the error %q", header, want)
 		}

@@ -251,7 +251,7 @@ func TestWhatHeadersCannotCarryIsNotSent(t *testing.T) {
 			func(s *client.Spec) { s.Headers = client.Header{"Note": {"a\nb"}} },
 			func(s *client.Spec) { s.Headers = client.Header{"sched-cron": {"* * * * *"}} },
 			func(s *client.Spec) { s.Headers = client.Header{"a b": {"c"}} },
-			func(s *client.Spec) { s.Delay = 0 },
+			func(s *client.Spec) { s.Delay, s.Cron = -time.Second, "@daily" },
 		} {
 			spec := inAnHour("a")
 			spoil(&spec)

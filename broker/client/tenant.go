@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"strings"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -42,4 +43,27 @@ func (c *Client) Standby(ctx context.Context) (payload.Stats, error) {
 // Start ends a [Client.Standby].
 func (c *Client) Start(ctx context.Context) (payload.Stats, error) {
 	return call[payload.Stats](ctx, c, c.newRequest(payload.OpStart, nil, nil))
+}
+
+// StandbyTarget holds the jobs of the targets that match, those added later included, until
+// [Client.StartTarget]. The target is a subject, which may have wildcards, or a URL.
+func (c *Client) StandbyTarget(ctx context.Context, target string) (payload.Stats, error) {
+	return c.hold(ctx, payload.OpStandby, target)
+}
+
+// StartTarget ends a [Client.StandbyTarget].
+func (c *Client) StartTarget(ctx context.Context, target string) (payload.Stats, error) {
+	return c.hold(ctx, payload.OpStart, target)
+}
+
+func (c *Client) hold(ctx context.Context, op payload.Op, target string) (payload.Stats, error) {
+	// An unset variable must not stand for the whole tenant.
+	if strings.TrimSpace(target) == "" {
+		return payload.Stats{}, payload.Invalid(payload.FieldTarget, "is empty: give a subject or a URL")
+	}
+	hold := payload.Hold{Target: target}
+	if err := hold.Validate(); err != nil {
+		return payload.Stats{}, err
+	}
+	return ask[payload.Stats](ctx, c, op, hold)
 }

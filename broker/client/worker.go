@@ -31,6 +31,9 @@ const (
 // panic has it retried, unless the error is marked [Permanent].
 type Handler func(ctx context.Context, firing Firing) error
 
+// Middleware wraps a handler, as for logging or tracing.
+type Middleware = func(next Handler) Handler
+
 // WorkerConfig adjusts a [Worker]. The zero value works.
 type WorkerConfig struct {
 	// Concurrency is the most handlers that run at once; zero means DefaultConcurrency.
@@ -42,6 +45,8 @@ type WorkerConfig struct {
 	EveryNode bool
 	// Timeout ends a handler's context after this long; zero means never.
 	Timeout time.Duration
+	// Middleware wraps the handler. The first is the outermost.
+	Middleware []Middleware
 
 	// Ack, MaxInFlight and Rate are those of payload.Runner, shared by all workers on
 	// the subject. Zero keeps what is registered, or else means the runner's default.
@@ -67,6 +72,8 @@ func (cfg *WorkerConfig) check() error {
 		return payload.Invalid("group", "shares the firings, and every node is to get each: keep one of the two")
 	case cfg.Group != "" && payload.CheckPattern(cfg.Group) != nil:
 		return payload.Invalid("group", "%s is not a name: use letters, digits and hyphens", payload.Quote(cfg.Group))
+	case slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }):
+		return payload.Invalid("middleware", "holds nil: give functions")
 	case cfg.Locker != nil && cfg.LockKey == nil:
 		return payload.Invalid("lock_key", "is missing, so the locker would not be used: set LockKey")
 	}
@@ -127,6 +134,9 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 	}
 	if err := cmp.Or(payload.CheckPattern(subject), cfg.check()); err != nil {
 		return nil, err
+	}
+	for _, wrap := range slices.Backward(cfg.Middleware) {
+		handler = wrap(handler)
 	}
 	if cfg.LockKey != nil && cfg.Locker == nil {
 		var err error
