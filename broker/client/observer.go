@@ -86,6 +86,14 @@ func (c *Client) checkMayConfirm(ctx context.Context) error {
 	return nil
 }
 
+// task is a firing that awaits its reply. Its owner's mutex guards the fields after firing.
+type task struct {
+	firing Firing
+	reply  string // This is empty if the message takes no reply.
+	ack    time.Duration
+	heard  time.Time // This is when the scheduler last had a sign of life for it.
+}
+
 // observer runs a subscription's handler, and keeps alive the firings that wait for it.
 // It ignores a failure to reply, since a firing that is not confirmed is sent again.
 type observer struct {

@@ -12,109 +12,56 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nuid"
 
-	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/payload"
 )
 
-const (
-	// DefaultConcurrency is how many handlers a worker runs at once unless told otherwise.
-	DefaultConcurrency = 16
-	// DefaultGroup is the queue group in which workers share the firings.
-	DefaultGroup = "natsched"
-
-	// queueLimit is above any window, so the scheduler's window is what bounds a worker's memory.
-	queueLimit = 2 * payload.MaxMaxInFlight
-)
-
-// Handler does the work of one firing. Returning nil confirms it. An error or a
-// panic has it retried, unless the error is marked [Permanent].
-type Handler func(ctx context.Context, firing Firing) error
-
-// Middleware wraps a handler, as for logging or tracing.
-type Middleware = func(next Handler) Handler
-
-// WorkerConfig adjusts a [Worker]. The zero value works.
-type WorkerConfig struct {
-	// Concurrency is the most handlers that run at once; zero means DefaultConcurrency.
-	Concurrency int
-	// Group is the queue group whose workers share the firings; empty means DefaultGroup.
-	Group string
-	// EveryNode gives each firing to every worker. The first reply then settles it:
-	// a confirmation says that one node did the work, and a retry goes to all.
-	EveryNode bool
-	// Timeout ends a handler's context after this long; zero means never.
-	Timeout time.Duration
-	// Middleware wraps the handler. The first is the outermost.
-	Middleware []Middleware
-
-	// Ack, MaxInFlight and Rate are those of payload.Runner, shared by all workers on
-	// the subject. Zero keeps what is registered, or else means the runner's default.
-	Ack         time.Duration
-	MaxInFlight int
-	Rate        float64
-
-	// LockKey, if set, names a lock that is held while a firing's handler runs, so
-	// that firings with one key never run together on any worker of the tenant. An
-	// empty key takes no lock. The handler's context ends if the lease is lost.
-	LockKey func(Firing) string
-	// Locker takes those locks, in a scope named as the tenant; nil means one with default settings.
-	Locker *lock.Locker
-}
-
-func (cfg *WorkerConfig) check() error {
-	switch {
-	case cfg.Concurrency < 0 || cfg.Concurrency > payload.MaxMaxInFlight:
-		return payload.Invalid("concurrency", "%d is out of range: give 1 to %d", cfg.Concurrency, payload.MaxMaxInFlight)
-	case cfg.Timeout < 0:
-		return payload.Invalid("timeout", "%s is negative: give zero or more", cfg.Timeout)
-	case cfg.EveryNode && cfg.Group != "":
-		return payload.Invalid("group", "shares the firings, and every node is to get each: keep one of the two")
-	case cfg.Group != "" && payload.CheckPattern(cfg.Group) != nil:
-		return payload.Invalid("group", "%s is not a name: use letters, digits and hyphens", payload.Quote(cfg.Group))
-	case slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }):
-		return payload.Invalid("middleware", "holds nil: give functions")
-	case cfg.Locker != nil && cfg.LockKey == nil:
-		return payload.Invalid("lock_key", "is missing, so the locker would not be used: set LockKey")
-	}
-	cfg.Concurrency = cmp.Or(cfg.Concurrency, DefaultConcurrency)
-	if !cfg.EveryNode {
-		cfg.Group = cmp.Or(cfg.Group, DefaultGroup)
-	}
-	return nil
-}
-
-// Worker runs a handler for the firings on a subject, and confirms each when
-// its handler returns. It is safe for concurrent use.
+// Worker runs a handler for the firings on a subject, and confirms each when its
+// handler returns. It takes only what it can start promptly, so a backlog stays in
+// the scheduler. It is safe for concurrent use.
 type Worker struct {
 	c       *Client
 	cfg     WorkerConfig
+	name    string
+	subject string
 	handler Handler
 	log     *slog.Logger
-	sub     *nats.Subscription
-	queue   chan *task // This is closed when the subscription has ended.
+
+	ready     chan *assignment // This has room for every busy handler, so a send never waits.
+	beatNow   wakeup
+	sweepNow  wakeup
+	emptied   chan struct{} // This is closed when the worker has withdrawn and has nothing in hand.
+	done      chan struct{}
+	unsettled error // This says why the last results were not delivered. It is set before done is closed.
 
 	accepting     context.Context // This ends when no more handlers are to start.
 	stopAccepting context.CancelFunc
 	working       context.Context // Handlers run under this context.
 	stopWorking   context.CancelFunc
-	done          chan struct{}
 
-	warnUnconfirmed, warnForeign sync.Once
+	warnForeign sync.Once
 
-	mu        sync.Mutex
-	tasks     map[string]*task // This indexes the queued and running tasks by firing id.
-	heartbeat *time.Ticker
-	interval  time.Duration // This is the heartbeat's period.
+	mu         sync.Mutex
+	inHand     map[string]*assignment // This indexes the queued and running firings by id.
+	queue      []*assignment          // These wait for a handler, in order of arrival.
+	busy       int                    // So many handlers have a firing.
+	pace       pace
+	sweepEvery time.Duration // This is zero while the sweeper sleeps.
+	// unconfirmed is set by a firing that awaits no reply. The scheduler does not pace those.
+	unconfirmed bool
+	membership
+	announcement
 }
 
-// task is a firing in the worker's hands. The fields after firing are guarded by Worker.mu.
-type task struct {
-	firing  Firing
-	reply   string // This is empty if the message takes no reply.
-	ack     time.Duration
-	heard   time.Time // This is when the scheduler last had a heartbeat for it.
-	started time.Time
+// wakeup wakes one goroutine, which then does the work of all calls so far.
+type wakeup chan struct{}
+
+func (w wakeup) signal() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
 }
 
 // Work registers a runner for a subject, which may have wildcards, and starts a
@@ -149,105 +96,44 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 		return nil, err
 	}
 	w := &Worker{
-		c: c, cfg: cfg, handler: handler, log: c.log.With("tenant", c.tenant, "worker", subject),
-		queue: make(chan *task, queueLimit), done: make(chan struct{}), tasks: map[string]*task{},
-		heartbeat: time.NewTicker(longestHeartbeat), interval: longestHeartbeat,
+		c: c, cfg: cfg, name: nuid.Next(), subject: subject, handler: handler, log: c.log.With("tenant", c.tenant, "worker", subject),
+		ready: make(chan *assignment, cfg.Concurrency), beatNow: make(wakeup, 1), sweepNow: make(wakeup, 1),
+		emptied: make(chan struct{}), done: make(chan struct{}),
+		inHand: map[string]*assignment{}, pace: newPace(cfg.Concurrency),
+		membership:   membership{subs: map[*nats.Subscription]struct{}{}},
+		announcement: announcement{ended: map[string]*assignment{}},
 	}
 	w.working, w.stopWorking = context.WithCancel(context.WithoutCancel(ctx))
 	w.accepting, w.stopAccepting = context.WithCancel(w.working)
-	if err := w.start(ctx, subject); err != nil {
+
+	// The scheduler learns of the worker before it can see its subscription, or a whole window would arrive.
+	w.beat(ctx)
+	err := w.subscribe(ctx)
+	if err != nil {
 		w.stopWorking()
+	} else {
+		w.beat(ctx)
+	}
+	go w.run()
+	if err != nil {
 		return nil, err
 	}
 	return w, nil
 }
 
-// ensureRunner writes only what the worker sets. A runner of the worker's own
-// would take precedence over a wider one, so it starts from that one's settings.
-func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerConfig) error {
-	runners, err := c.Runners(ctx)
-	if err != nil {
-		return err
-	}
-	current, _ := payload.NarrowestRunner(slices.DeleteFunc(runners, func(r payload.Runner) bool { return r.Learned }), subject)
-	wanted := payload.Runner{
-		Target:      current.Target,
-		Ack:         cmp.Or(payload.Duration(cfg.Ack), current.Ack),
-		MaxInFlight: cmp.Or(cfg.MaxInFlight, current.MaxInFlight, max(cfg.Concurrency, payload.DefaultMaxInFlight)),
-		Rate:        cmp.Or(cfg.Rate, current.Rate),
-	}
-	if wanted == current {
-		return nil
-	}
-	if wanted.Target = subject; current.Target == subject {
-		wanted = payload.Runner{Target: subject, Ack: payload.Duration(cfg.Ack), MaxInFlight: cfg.MaxInFlight, Rate: cfg.Rate}
-	}
-	_, err = c.Register(ctx, wanted)
-	return err
-}
-
-func (w *Worker) start(ctx context.Context, subject string) (err error) {
-	before := w.c.nc.LastError()
-	if w.sub, err = w.c.nc.QueueSubscribe(subject, w.cfg.Group, w.receive); err != nil {
-		return fmt.Errorf("subscribe to %s: %w", subject, err)
-	}
-	// This runs after the last call of receive, however the subscription ends.
-	w.sub.SetClosedHandler(func(string) {
-		if w.c.nc.IsClosed() {
-			w.stopWorking()
-		}
-		w.stopAccepting()
-		close(w.queue)
-	})
-	// The default limit of 64 MiB is less than a window of large payloads.
-	if err := w.sub.SetPendingLimits(queueLimit, -1); err != nil {
-		return fmt.Errorf("subscribe to %s: %w", subject, err)
-	}
-	if err := w.c.awaitSubscribed(ctx, w.sub, before); err != nil {
-		return err
-	}
+// run owns the worker's goroutines.
+func (w *Worker) run() {
 	var goroutines sync.WaitGroup
 	for range w.cfg.Concurrency {
-		goroutines.Go(w.takeTasks)
+		goroutines.Go(w.takeAssignments)
 	}
-	// One more goroutine gives back the queued firings, so that this need not wait for a handler to finish.
-	goroutines.Go(func() {
-		<-w.accepting.Done()
-		w.takeTasks()
-	})
-	go w.keepAlive()
-	go func() {
-		goroutines.Wait()
-		w.stopWorking()
-		close(w.done)
-	}()
-	return nil
-}
-
-func (w *Worker) receive(msg *nats.Msg) {
-	firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data)
-	if !ok {
-		w.warnForeign.Do(func() { w.log.Warn("ignoring messages that no job sent", "subject", msg.Subject) })
-		return
-	}
-	t := &task{firing: firing, reply: msg.Reply, ack: firing.Ack, heard: time.Now()}
-	if firing.Ack == 0 {
-		w.warnUnconfirmed.Do(func() {
-			w.log.Warn("firings arrive that await no confirmation, so those that a crash cuts short will not be retried: "+
-				"a stream captures the subject, or its runner was unregistered", "subject", msg.Subject)
-		})
-	}
-	w.mu.Lock()
-	w.shortenHeartbeat(t.ack)
-	if first := w.tasks[firing.ID]; first != nil {
-		// A new leader resends what is under way. The work in hand answers for both.
-		first.reply, first.ack, first.heard = t.reply, t.ack, t.heard
-		w.mu.Unlock()
-		return
-	}
-	w.tasks[firing.ID] = t
-	w.mu.Unlock()
-	w.queue <- t
+	goroutines.Go(w.sweepUntilEmptied)
+	w.beatUntilEmptied()
+	close(w.ready)
+	goroutines.Wait()
+	w.unsettled = w.signOff()
+	w.stopWorking()
+	close(w.done)
 }
 
 // Running is a firing whose handler has started.
@@ -260,9 +146,9 @@ type Running struct {
 func (w *Worker) Running() []Running {
 	var running []Running
 	w.mu.Lock()
-	for _, t := range w.tasks {
-		if !t.started.IsZero() {
-			running = append(running, Running{t.firing, t.started})
+	for _, a := range w.inHand {
+		if !a.started.IsZero() {
+			running = append(running, Running{a.firing, a.started})
 		}
 	}
 	w.mu.Unlock()
@@ -270,15 +156,14 @@ func (w *Worker) Running() []Running {
 	return running
 }
 
-// WaitIdle returns once the worker has finished every firing that has reached it.
+// WaitIdle returns once the worker has finished, and reported, every firing that has reached it.
 func (w *Worker) WaitIdle(ctx context.Context) error {
 	if err := w.c.flush(ctx); err != nil {
 		return err
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		arriving, _, _ := w.sub.Pending() // It is -1 once the subscription has ended.
 		w.mu.Lock()
-		idle := arriving <= 0 && len(w.tasks) == 0
+		idle := !w.arriving() && len(w.inHand)+len(w.ended) == 0
 		w.mu.Unlock()
 		if idle {
 			return w.c.flush(ctx)
@@ -286,6 +171,8 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-w.done:
+			return w.unsettled
 		case <-time.After(pause):
 		}
 	}
@@ -298,10 +185,6 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 // [Worker.Done] tells when they have returned. The runner stays registered, so
 // firings are held for the next worker.
 func (w *Worker) Drain(ctx context.Context) error {
-	// Leaving the group first keeps what is given back from coming here again.
-	if !w.sub.IsDraining() {
-		_ = w.sub.Drain() // It fails only if the subscription has ended already.
-	}
 	w.stopAccepting()
 	select {
 	case <-w.done:
@@ -312,7 +195,7 @@ func (w *Worker) Drain(ctx context.Context) error {
 	if err := w.c.flush(ctx); err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
 		return fmt.Errorf("send the last confirmations: %w", err)
 	}
-	return nil
+	return w.unsettled
 }
 
 // Done is closed when the worker has stopped and its handlers have returned.

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +22,11 @@ import (
 const (
 	// exitNoRetry is EX_DATAERR of sysexits.h: the input is at fault.
 	exitNoRetry = 65
+	// exitSnooze is EX_TEMPFAIL: nothing is wrong, but the time has not come.
+	exitSnooze    = 75
+	defaultSnooze = time.Minute
+	// stderrBytes leaves room for the rest of the error in the 1,024 bytes that are kept.
+	stderrBytes = 800
 	stopGrace   = 5 * time.Second
 )
 
@@ -30,10 +38,16 @@ func workCommand() *cobra.Command {
 
 The payload is on standard input. The environment has NATSCHED_JOB, NATSCHED_FIRING,
 NATSCHED_SUBJECT, NATSCHED_DUE, NATSCHED_RUN, NATSCHED_ATTEMPT, NATSCHED_MISSED,
-NATSCHED_HEADERS and NATSCHED_TENANT.
+NATSCHED_LAST, NATSCHED_KEY, NATSCHED_TAGS, NATSCHED_ZONE, NATSCHED_HEADERS and
+NATSCHED_TENANT.
 
-Exit code 0 confirms the firing, 65 makes it dead at once, and any other has it
-retried. SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
+Exit code 0 confirms the firing, 65 makes it dead at once, 75 snoozes it for a
+minute with no attempt counted, and any other has it retried. A last line of
+standard error such as "Retry-After: 90s" sets the wait of a snooze or a retry.
+The end of standard error is kept with a failure.
+
+A command whose job is removed with interrupt gets SIGTERM.
+SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
 		Example: `  natsched work orders.timeout -- cat
   natsched work 'mail.>' --concurrency 8 --timeout 5m -- sh -c 'echo "$NATSCHED_JOB: $(cat)"'`,
 		Args: takesProgram,
@@ -55,9 +69,10 @@ retried. SIGTERM or Ctrl-C lets running commands finish; a second one exits at o
 			return err
 		}
 		cfg.Concurrency, cfg.Ack, cfg.MaxInFlight, cfg.Rate = int(concurrency), time.Duration(runner.Ack), runner.MaxInFlight, runner.Rate
+		cfg.MaxPerKey, cfg.RatePerKey = runner.MaxPerKey, runner.RatePerKey
 		worker, err := s.client.Work(ctx, subject, func(ctx context.Context, firing client.Firing) error {
 			err := s.runFor(ctx, firing, program)
-			if err != nil {
+			if _, snoozed := errors.AsType[*client.SnoozeError](err); err != nil && !snoozed {
 				s.log.Warn("firing failed", "job", firing.Job, "attempt", firing.Attempt, "error", err)
 			}
 			return err
@@ -84,6 +99,7 @@ func (s *session) runFor(ctx context.Context, firing client.Firing, program []st
 	if len(firing.Header) > 0 {
 		headers, _ = json.Marshal(firing.Header) // text always encodes
 	}
+	stderr := child.Tail{Bytes: stderrBytes}
 	code, err := child.Command{
 		Args: program,
 		Env: []string{
@@ -95,9 +111,13 @@ func (s *session) runFor(ctx context.Context, firing client.Firing, program []st
 			"NATSCHED_RUN=" + strconv.FormatInt(firing.Run, 10),
 			"NATSCHED_ATTEMPT=" + strconv.Itoa(firing.Attempt),
 			"NATSCHED_MISSED=" + strconv.FormatInt(firing.Missed, 10),
+			"NATSCHED_LAST=" + strconv.FormatBool(firing.Last),
+			"NATSCHED_KEY=" + firing.Key,
+			"NATSCHED_TAGS=" + strings.Join(firing.Tags, ","),
+			"NATSCHED_ZONE=" + firing.Zone.String(),
 			"NATSCHED_HEADERS=" + string(headers),
 		},
-		Stdin: bytes.NewReader(firing.Payload), Stdout: s.cmd.OutOrStdout(), Stderr: s.cmd.ErrOrStderr(),
+		Stdin: bytes.NewReader(firing.Payload), Stdout: s.cmd.OutOrStdout(), Stderr: io.MultiWriter(&stderr, s.cmd.ErrOrStderr()),
 		OwnGroup: true, // Otherwise Ctrl-C would end the commands that a drain waits for.
 		Grace:    stopGrace,
 	}.Run(ctx)
@@ -105,11 +125,40 @@ func (s *session) runFor(ctx context.Context, firing client.Firing, program []st
 	case err != nil:
 		return err
 	case ctx.Err() != nil: // a command may exit 0 on being told to stop
-		return fmt.Errorf("the command was stopped: %w", ctx.Err())
-	case code == exitNoRetry:
-		return client.Permanent(fmt.Errorf("the command exited with code %d, which asks for no retry", code))
-	case code != 0:
-		return fmt.Errorf("the command exited with code %d", code)
+		return withOutput(fmt.Errorf("the command was stopped: %w", context.Cause(ctx)), &stderr)
 	}
-	return nil
+	return exitResult(code, &stderr)
+}
+
+// exitResult turns a command's end into a handler's result.
+func exitResult(code int, stderr *child.Tail) error {
+	switch code {
+	case 0:
+		return nil
+	case exitNoRetry:
+		return client.Permanent(withOutput(fmt.Errorf("the command exited with code %d, which asks for no retry", code), stderr))
+	}
+	failure := withOutput(fmt.Errorf("the command exited with code %d", code), stderr)
+	name, value, _ := strings.Cut(stderr.LastLine(), ":")
+	if !strings.EqualFold(name, payload.HeaderRetryAfter) {
+		if code == exitSnooze {
+			return client.Snooze(defaultSnooze)
+		}
+		return failure
+	}
+	wait, err := payload.ParseRetryAfter(value)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w; %w", err, failure)
+	case code == exitSnooze:
+		return client.Snooze(wait)
+	}
+	return client.RetryAfter(failure, wait)
+}
+
+func withOutput(err error, stderr *child.Tail) error {
+	if text := stderr.String(); text != "" {
+		return fmt.Errorf("%w: %s", err, text)
+	}
+	return err
 }

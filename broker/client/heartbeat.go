@@ -1,0 +1,175 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// heartbeatRetry is the pause after a heartbeat that got no answer.
+const heartbeatRetry = 100 * time.Millisecond
+
+// announcement is what a worker and the scheduler have told each other. Worker.mu guards it.
+type announcement struct {
+	// announced is set by the first answer to a heartbeat. Without it the worker queues what comes, and only replies.
+	announced bool
+	refused   bool // Heartbeats are refused, so no more are sent.
+	shared    bool // See payload.HeartbeatReply.
+
+	placesSent, placesKnown int                    // These are from the latest heartbeat, and the latest that was answered.
+	ended                   map[string]*assignment // These results wait for a heartbeat to be answered.
+	nextBeat                time.Time
+	unanswered              error // This is why the latest heartbeat failed, if it did.
+}
+
+func (w *Worker) places() int {
+	if !w.subscribed || w.accepting.Err() != nil {
+		return 0
+	}
+	return min(w.cfg.Concurrency+w.pace.prefetch(), payload.MaxMaxInFlight)
+}
+
+// announcePlaces sends a heartbeat early if the places have doubled or halved, or if prefetching has begun or ended.
+func (w *Worker) announcePlaces() {
+	now, sent := w.places(), w.placesSent
+	if least := min(now, sent); now != sent && (max(now, sent) >= 2*least || least == w.cfg.Concurrency) {
+		w.beatNow.signal()
+	}
+}
+
+// beatUntilEmptied keeps one heartbeat in flight at most, so that they arrive in order.
+func (w *Worker) beatUntilEmptied() {
+	stopping := w.accepting.Done()
+	for {
+		w.mu.Lock()
+		due, early := time.After(time.Until(w.nextBeat)), w.beatNow
+		if w.unanswered != nil {
+			early = nil
+		}
+		w.mu.Unlock()
+		draining := false
+		select {
+		case <-w.emptied:
+			return
+		case <-stopping:
+			stopping, draining = nil, true
+		case <-early:
+		case <-due:
+		}
+		if w.c.nc.IsClosed() {
+			w.stopWorking() // Nothing can be confirmed any more.
+		}
+		w.beat(context.WithoutCancel(w.working))
+		if draining {
+			w.withdraw() // The scheduler has just been told to send nothing more.
+		}
+	}
+}
+
+// signOff sends the last heartbeat. While results are undelivered it keeps trying, for the client's timeout.
+func (w *Worker) signOff() error {
+	for deadline := time.Now().Add(w.c.timeout); ; {
+		w.beat(context.WithoutCancel(w.working))
+		w.mu.Lock()
+		left, err := len(w.ended), w.unanswered
+		w.mu.Unlock()
+		switch {
+		case left == 0:
+			return nil
+		case err == nil: // They did not all fit.
+		case w.working.Err() != nil || w.c.nc.IsClosed() || time.Now().After(deadline):
+			return fmt.Errorf("no scheduler took the results of %d firings, so they will be sent again: %w", left, err)
+		default:
+			time.Sleep(heartbeatRetry)
+		}
+	}
+}
+
+// beat sends one heartbeat, and acts on its answer.
+func (w *Worker) beat(ctx context.Context) {
+	heartbeat, reported, ok := w.composeHeartbeat()
+	if !ok {
+		return
+	}
+	answer, err := w.c.sendHeartbeat(ctx, heartbeat)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch w.unanswered = err; {
+	case err == nil:
+		w.announced, w.shared, w.placesKnown = true, answer.Shared, heartbeat.Places
+		for _, a := range reported {
+			if w.ended[a.firing.ID] == a {
+				delete(w.ended, a.firing.ID)
+			}
+		}
+		for _, id := range answer.Interrupt {
+			w.interrupt(id)
+		}
+		if len(w.ended) > 0 {
+			w.beatNow.signal()
+		}
+	case errors.Is(err, ErrForbidden), errors.Is(err, ErrInvalid):
+		w.fallBackToReplies(err)
+	default:
+		w.nextBeat = time.Now().Add(heartbeatRetry)
+	}
+	w.adjustMembership()
+}
+
+func (w *Worker) fallBackToReplies(cause error) {
+	w.log.Warn("heartbeats are refused, so this worker queues all that its runner allows, and cannot be interrupted", "error", cause)
+	w.announced, w.refused = false, true
+	for _, a := range w.ended {
+		w.reply(a, a.result)
+	}
+	clear(w.ended)
+}
+
+// composeHeartbeat also returns the firings whose results it holds, and reports whether to send it.
+func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*assignment, ok bool) {
+	room := int(w.c.nc.MaxPayload()) / 4
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places()}
+	interval := payload.HeartbeatInterval
+	for id, a := range w.inHand {
+		if a.listed {
+			heartbeat.Holds, interval = append(heartbeat.Holds, id), a.within(interval)
+		}
+	}
+	for id, a := range w.ended {
+		if room <= 0 {
+			heartbeat.Holds = append(heartbeat.Holds, id) // Its result goes in the next.
+			continue
+		}
+		encoded, _ := json.Marshal(a.result) // Text always encodes.
+		room -= len(encoded)
+		heartbeat.Ended, reported = append(heartbeat.Ended, a.result), append(reported, a)
+	}
+	heartbeat.Leaving = w.isEmptied() && len(heartbeat.Holds) == 0
+	w.placesSent, w.nextBeat = heartbeat.Places, time.Now().Add(interval)
+	return heartbeat, reported, !w.refused
+}
+
+// sendHeartbeat makes one try, since a heartbeat that fails is stale by the next.
+func (c *Client) sendHeartbeat(ctx context.Context, heartbeat payload.Heartbeat) (answer payload.HeartbeatReply, err error) {
+	body, err := json.Marshal(heartbeat)
+	if err != nil {
+		return answer, err
+	}
+	r := request{op: payload.OpHeartbeat, msg: nats.Msg{Subject: payload.Subject(c.tenant, payload.OpHeartbeat), Data: body}}
+	reply, err := c.try(ctx, &r.msg, time.Now().Add(payload.HeartbeatInterval))
+	if err == nil {
+		err = c.refusalIn(r.op, reply)
+	}
+	if err != nil {
+		return answer, err
+	}
+	return decodeReply[payload.HeartbeatReply](&r, reply.Data)
+}
