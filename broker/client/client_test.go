@@ -43,7 +43,7 @@ func TestLifeOfAJob(t *testing.T) {
 	b.Advance(time.Hour)
 	got := receive(t, firings)
 	want := client.Firing{
-		ID: got.ID, Job: spec.ID, Subject: "work", Due: start.Add(time.Hour), Run: 1, Attempt: 1, Ack: payload.DefaultAck, Header: spec.Headers, Payload: spec.Payload,
+		ID: got.ID, Job: spec.ID, Subject: "work", Due: start.Add(time.Hour), Run: 1, Attempt: 1, Zone: time.UTC, Ack: payload.DefaultAck, Header: spec.Headers, Payload: spec.Payload,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("firing = %+v, want %+v", got, want)
@@ -103,7 +103,7 @@ func TestBatchAndList(t *testing.T) {
 		specs = append(specs, client.Spec{ID: fmt.Sprint(i), Target: "work", Delay: time.Duration(i+1) * time.Minute})
 	}
 	for _, bad := range []client.Spec{
-		{Target: "work"},
+		{Delay: time.Hour},
 		{Target: "work", Cron: "0 0 30 2 *"},
 		{Target: "work", Immediate: true, Headers: client.Header{"Raw": {"\xff"}}},
 	} {

@@ -81,3 +81,33 @@ func ExampleClient_Pipeline() {
 	fmt.Println(pipeline.Wait(ctx), Must(c.Stats(ctx)).Jobs)
 	// Output: <nil> 1000
 }
+
+func ExampleKind() {
+	ctx := context.Background()
+	nc, stop := connect(ctx)
+	defer stop()
+	c := Must(client.New(nc, "default", client.WithAddMiddleware(func(_ context.Context, spec *client.Spec) error {
+		spec.Headers["Origin"] = []string{"checkout"}
+		return nil
+	})))
+	logged := func(next client.Handler) client.Handler {
+		return func(ctx context.Context, f client.Firing) error {
+			fmt.Println("from", f.Header.Get("Origin"))
+			return next(ctx, f)
+		}
+	}
+
+	type Charge struct{ Cents int }
+	charges, charged := client.Kind[Charge]{Subject: "payments.charge"}, make(chan struct{})
+	worker := Must(charges.Work(ctx, c, func(_ context.Context, f client.Firing, charge Charge) error {
+		fmt.Println(f.Key, charge.Cents)
+		close(charged)
+		return nil
+	}, client.WorkerConfig{Middleware: []client.Middleware{logged}}))
+	Must(charges.Add(ctx, c, Charge{Cents: 500}, client.Spec{Key: "customer-42"}))
+	<-charged
+	Check(worker.Drain(ctx))
+	// Output:
+	// from checkout
+	// customer-42 500
+}

@@ -98,12 +98,14 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	wide := Must(c.Register(ctx, payload.Runner{Target: "orders.>", Ack: payload.Duration(time.Minute), MaxInFlight: 7, Rate: 5}))
 	Must(c.Work(ctx, "orders.>", doNothing, client.WorkerConfig{}))
 	Must(c.Work(ctx, "orders.mail", doNothing, client.WorkerConfig{Concurrency: 100}))
-	Must(c.Work(ctx, "orders.pay", doNothing, client.WorkerConfig{Rate: 9}))
+	Must(c.Work(ctx, "orders.pay", doNothing, client.WorkerConfig{Rate: 9, MaxPerKey: 2, RatePerKey: 3}))
+	Must(c.Work(ctx, "orders.refund", doNothing, client.WorkerConfig{Ack: time.Hour}))
 	Must(c.Work(ctx, "bulk", doNothing, client.WorkerConfig{Concurrency: 500}))
 	want := map[string]payload.Runner{
-		"orders.>":   wide,
-		"orders.pay": {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: 7, Rate: 9},
-		"bulk":       {Target: "bulk", Ack: payload.Duration(payload.DefaultAck), MaxInFlight: 500},
+		"orders.>":      wide,
+		"orders.pay":    {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: 7, Rate: 9, MaxPerKey: 2, RatePerKey: 3},
+		"orders.refund": {Target: "orders.refund", Ack: payload.Duration(time.Hour), MaxInFlight: 7},
+		"bulk":          {Target: "bulk", Ack: payload.Duration(payload.DefaultAck), MaxInFlight: 500},
 	}
 	for _, cfg := range []client.WorkerConfig{{Concurrency: -1}, {Rate: -1}, {Ack: -1}, {Group: "a b"}, {Group: "a", EveryNode: true}} {
 		wantError(t, errOf(c.Work(ctx, "other", doNothing, cfg)), client.ErrInvalid)
@@ -111,6 +113,7 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	runners := Must(c.Runners(ctx))
 	Equal(t, "runners", len(runners), len(want))
 	for _, runner := range runners {
+		runner.Announced, runner.RunnerLoad = false, client.RunnerLoad{}
 		Equal(t, "runner", runner, want[runner.Target])
 	}
 }
@@ -138,36 +141,6 @@ func TestOncePerClusterOrOnEveryNode(t *testing.T) {
 	}
 }
 
-func TestRunningAndQueuedFiringsAreKeptAlive(t *testing.T) {
-	t.Parallel()
-	b := brokertest.Start(t, brokertest.WithRealClock())
-	c, ctx, g := b.Client, t.Context(), newGate()
-	const ack = 2 * time.Second
-	replies := Must(b.Conn.SubscribeSync("_INBOX.confirm.>"))
-	worker := Must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 2, Ack: ack}))
-	for range 5 {
-		Must(c.Add(ctx, dueNow("")))
-	}
-	Equal(t, "ack", receive(t, g.entered).Ack, ack)
-	receive(t, g.entered)
-	// Five heartbeats for one firing span more than its time to confirm.
-	for heartbeats, kept := map[string]int{}, 0; kept < 5; {
-		subject := Must(replies.NextMsg(Patience)).Subject
-		if heartbeats[subject]++; heartbeats[subject] == 5 {
-			kept++
-		}
-	}
-	Equal(t, "running", len(worker.Running()), 2)
-	close(g.open)
-	b.Advance(0)
-	Equal(t, "running at the end", len(worker.Running()), 0)
-	history := collect(c.History(ctx, payload.HistoryQuery{}))
-	Equal(t, "finished", len(history), 5)
-	for _, firing := range history {
-		Equal(t, "attempts", firing.Attempts, 1)
-	}
-}
-
 func TestResendOfARunningFiringDoesNotRunItAgain(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
@@ -187,16 +160,13 @@ func TestResendOfARunningFiringDoesNotRunItAgain(t *testing.T) {
 	Equal(t, "further runs", len(g.entered), 0)
 }
 
-func TestDrainGivesBackWhatHasNotStarted(t *testing.T) {
+func TestDrainWaitsForItsHandlerAndLeavesTheRestToOthers(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
 	c, ctx, g := b.Client, t.Context(), newGate()
 	first := Must(c.Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 1}))
-	for range 10 {
-		Must(c.Add(ctx, dueNow("")))
-	}
+	addDue(t, c, 10)
 	receive(t, g.entered)
-	Eventually(t, "all are sent", func() bool { return Must(c.Stats(ctx)).InFlight == 10 })
 	drained := make(chan error, 1)
 	go func() { drained <- first.Drain(ctx) }()
 

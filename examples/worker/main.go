@@ -1,5 +1,5 @@
-// Command worker charges three cards: one at once, one after a retry, and one
-// never. It needs `natsched serve` to be running.
+// Command worker charges four cards: one at once, one after a retry, one after a
+// snooze, and one never. It needs `natsched serve` to be running.
 package main
 
 import (
@@ -29,45 +29,49 @@ func main() {
 	nc.Close()
 }
 
+// Payment is the payload of a job.
+type Payment struct {
+	Card      string
+	NotBefore time.Time
+}
+
+var payments = client.Kind[Payment]{Subject: "payments.charge"}
+
 // charge stands in for a bank. A real one gets f.ID as its idempotency key,
 // since a firing that is not confirmed comes again.
-func charge(_ context.Context, f client.Firing) error {
-	switch card := string(f.Payload); {
-	case card == "expired":
+func charge(_ context.Context, f client.Firing, p Payment) error {
+	switch wait := time.Until(p.NotBefore); {
+	case wait > 0:
+		return client.Snooze(wait)
+	case p.Card == "expired":
 		return client.Permanent(errors.New("the card has expired"))
-	case card == "busy" && f.Attempt == 1:
-		return errors.New("the bank is busy")
+	case p.Card == "busy" && f.Attempt == 1:
+		return client.RetryAfter(errors.New("the bank is busy"), 100*time.Millisecond)
 	}
 	return nil
 }
 
 func run(ctx context.Context, nc *nats.Conn, out io.Writer) error {
-	const subject = "payments.charge"
 	c, err := client.New(nc, "default")
 	if err != nil {
 		return err
 	}
-	worker, err := c.Work(ctx, subject, charge, client.WorkerConfig{
-		Concurrency: 4,
-		LockKey:     func(f client.Firing) string { return f.Header.Get("Customer") },
-	})
+	worker, err := payments.Work(ctx, c, charge, client.WorkerConfig{Concurrency: 4})
 	if err != nil {
 		return err
 	}
 	ends := make(chan client.Event, 16)
 	if _, err := c.Listen(ctx, func(e client.Event) {
-		if e.Target == subject {
+		if e.Target == payments.Subject {
 			ends <- e
 		}
 	}, payload.EventFired, payload.EventDead); err != nil {
 		return err
 	}
 
-	for _, card := range []string{"good", "busy", "expired"} {
-		if _, err := c.Add(ctx, client.Spec{
-			ID: "charge-" + card, Target: subject, Immediate: true, Backoff: 100 * time.Millisecond,
-			Headers: client.Header{"Customer": {"42"}}, Payload: []byte(card),
-		}); err != nil {
+	for _, p := range []Payment{{Card: "good"}, {Card: "busy"}, {Card: "new", NotBefore: time.Now().Add(500 * time.Millisecond)}, {Card: "expired"}} {
+		// The key keeps one customer's charges from running together, on any worker.
+		if _, err := payments.Add(ctx, c, p, client.Spec{ID: "charge-" + p.Card, Key: "customer-42"}); err != nil {
 			return err
 		}
 		select {

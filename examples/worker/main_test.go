@@ -15,6 +15,7 @@ func TestChargesEndAsTheirErrorsSay(t *testing.T) {
 	}
 	const want = `charge-good: fired on attempt 1
 charge-busy: fired on attempt 2
+charge-new: fired on attempt 1
 charge-expired: dead on attempt 1
 `
 	if out.String() != want {
