@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/natsched/natsched/broker/client"
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
@@ -22,7 +24,9 @@ func TestWorkSnoozesKeepsStderrAndIsInterrupted(t *testing.T) {
 		long) trap 'echo got SIGTERM; exit' TERM; echo trapped; while :; do sleep 0.02; done ;;
 		esac`, t.TempDir()+"/snoozed")
 	worker.await("waiting for firings")
-	c := s.connect()
+	nc := Must(nats.Connect(s.nats))
+	defer nc.Close()
+	c := Must(client.New(nc, "default"))
 	runner := Must(c.Runners(ctx))[0]
 	Equal(t, "limits for each key", []float64{float64(runner.MaxPerKey), runner.RatePerKey}, []float64{2, 500})
 
