@@ -19,8 +19,11 @@ type assignment struct {
 	ctx     context.Context // This and cancel are nil while it is queued.
 	cancel  context.CancelCauseFunc
 	listed  bool          // Heartbeats name it, so its result goes in one too.
+	claimed bool          // One that named it has been answered.
 	result  payload.Ended // This is set when a listed one ends.
 }
+
+func (a *assignment) succeeded() bool { return a.result.Reply == "" && a.result.Error == "" }
 
 func (w *Worker) receive(msg *nats.Msg) {
 	firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data)
@@ -58,21 +61,21 @@ func (w *Worker) receive(msg *nats.Msg) {
 // absorbResend reports whether work in hand, or just done, answers for a, as when a new leader resends what is under way.
 func (w *Worker) absorbResend(a *assignment) bool {
 	id := a.firing.ID
-	first := w.inHand[id]
-	if first == nil {
-		if first = w.ended[id]; first == nil {
-			return false
-		}
-		succeeded := first.result == payload.Ended{Firing: id}
-		failedThisAttempt := first.result.Error != "" && first.firing.Attempt == a.firing.Attempt
-		if !succeeded && !failedThisAttempt {
-			// The scheduler has moved on, and would take the old result for this attempt's.
-			delete(w.ended, id)
-			return false
-		}
+	if first := w.inHand[id]; first != nil {
+		first.reply, first.ack, first.heard = a.reply, a.ack, a.heard
+		return true
 	}
-	first.reply, first.ack, first.heard = a.reply, a.ack, a.heard
-	return true
+	first := w.ended[id]
+	if first == nil {
+		return false
+	}
+	// The scheduler has moved on, and must not take the old result for a later attempt's.
+	delete(w.ended, id)
+	stands := first.succeeded() || first.result.Error != "" && first.firing.Attempt == a.firing.Attempt
+	if stands {
+		w.report(a, first.result)
+	}
+	return stands
 }
 
 // mayDecline reports whether a firing that this worker leaves alone is sure to be offered again.

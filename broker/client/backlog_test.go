@@ -91,11 +91,16 @@ func TestFastWorkerKeepsTheOrderAndGivesBackItsQueueWhenItStalls(t *testing.T) {
 
 func TestFiringsAreHeldForAnAbsentWorkerWhoeverElseSubscribes(t *testing.T) {
 	t.Parallel()
-	b, ctx, g := brokertest.Start(t), t.Context(), newGate()
-	Must(b.Connect().SubscribeSync(">"))
+	b, ctx, g := brokertest.Start(t, brokertest.WithRealClock()), t.Context(), newGate()
+	bystander := Must(b.Conn.SubscribeSync(">"))
 	Check(Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{Ack: 100 * time.Millisecond})).Drain(ctx))
 	Must(b.Client.Add(ctx, client.Spec{ID: "a", Target: "work", Attempts: 1}))
-	b.Advance(time.Hour)
+	// The job has one attempt, so a third probe shows that silence uses none.
+	for probes := 0; probes < 3; {
+		if Must(bystander.NextMsg(Patience)).Subject == "work" {
+			probes++
+		}
+	}
 	Equal(t, "failures", Must(b.Client.Get(ctx, "a")).Failures, 0)
 	Must(b.Client.Work(ctx, "work", g.handle, client.WorkerConfig{}))
 	Equal(t, "attempt", receive(t, g.entered).Attempt, 1)
@@ -154,4 +159,34 @@ func TestInterruptEndsTheHandlersContext(t *testing.T) {
 	wantError(t, receive(t, causes), nil)
 	b.Advance(time.Hour)
 	Equal(t, "further runs", len(g.entered), 0)
+}
+
+func TestWorkerThatQueuesDropsWhatIsInterruptedAndReturnsTheRestOnDrain(t *testing.T) {
+	t.Parallel()
+	b, ctx, busy, idle := brokertest.Start(t), t.Context(), newGate(), newGate()
+	beats := overhear(b.Conn)
+	// The wider worker's places let more through than the narrow one can start, and every node gets each firing.
+	narrow := Must(b.Client.Work(ctx, "work", busy.handle, client.WorkerConfig{Concurrency: 1, EveryNode: true}))
+	Must(b.Client.Work(ctx, "work", idle.handle, client.WorkerConfig{Concurrency: 3, EveryNode: true}))
+	Must(b.Client.Batch(ctx, []client.Spec{dueNow("running"), dueNow("interrupted"), dueNow("queued")}))
+	Equal(t, "running", receive(t, busy.entered).Job, "running")
+	for full := map[string]bool{}; len(full) < 2; {
+		if beat := beats.next(); len(beat.Holds) == 3 {
+			full[beat.Worker] = true
+		}
+	}
+	awaitReturned := func() {
+		for beat := beats.next(); !slices.ContainsFunc(beat.Ended, func(e payload.Ended) bool { return e.Reply == payload.ReplyReturned }); {
+			beat = beats.next()
+		}
+	}
+	Must(b.Client.Interrupt(ctx, payload.ByID("interrupted")))
+	awaitReturned()
+	drained := make(chan error, 1)
+	go func() { drained <- narrow.Drain(ctx) }()
+	awaitReturned()
+	close(busy.open)
+	close(idle.open)
+	wantError(t, receive(t, drained), nil)
+	Equal(t, "further runs", len(busy.entered), 0)
 }

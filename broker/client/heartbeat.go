@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -103,6 +104,11 @@ func (w *Worker) beat(ctx context.Context) {
 	switch w.unanswered = err; {
 	case err == nil:
 		w.announced, w.shared, w.placesKnown = true, answer.Shared, heartbeat.Places
+		for _, id := range heartbeat.Holds {
+			if a := cmp.Or(w.inHand[id], w.ended[id]); a != nil {
+				a.claimed = a.listed
+			}
+		}
 		for _, a := range reported {
 			if w.ended[a.firing.ID] == a {
 				delete(w.ended, a.firing.ID)
@@ -144,7 +150,8 @@ func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*as
 		}
 	}
 	for id, a := range w.ended {
-		if room <= 0 {
+		// The scheduler takes a failure only from a worker that it knows to have the firing.
+		if room <= 0 || !a.claimed && !a.succeeded() {
 			heartbeat.Holds = append(heartbeat.Holds, id) // Its result goes in the next.
 			continue
 		}

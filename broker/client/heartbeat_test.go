@@ -185,17 +185,17 @@ func TestFailoverDoesNotRepeatARunningFiring(t *testing.T) {
 			t.Parallel()
 			b, ctx, g := brokertest.Start(t), t.Context(), newGate()
 			beats := overhear(b.Conn)
-			for range 2 {
-				Must(quietClient(b.Connect()).Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 1}))
+			var workers [2]*client.Worker
+			for i := range workers {
+				workers[i] = Must(quietClient(b.Connect()).Work(ctx, "work", g.handle, client.WorkerConfig{Concurrency: 1}))
 			}
 			Must(b.Client.Add(ctx, dueNow("a")))
 			receive(t, g.entered)
 			beats.awaitHolds(1)
+			Check(beats.sub.Unsubscribe())
 			if b.Stop(); endsWithNoLeader {
 				close(g.open)
-				for beat := beats.next(); len(beat.Ended) == 0; {
-					beat = beats.next()
-				}
+				Eventually(t, "the handler returns", func() bool { return len(workers[0].Running())+len(workers[1].Running()) == 0 })
 			}
 			if b.Restart(); !endsWithNoLeader {
 				Eventually(t, "both workers are known", func() bool { return Must(b.Client.Runners(ctx))[0].Workers == 2 })

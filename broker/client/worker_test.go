@@ -113,7 +113,7 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	runners := Must(c.Runners(ctx))
 	Equal(t, "runners", len(runners), len(want))
 	for _, runner := range runners {
-		runner.Announced, runner.RunnerLoad = false, client.RunnerLoad{}
+		runner.RunnerLoad = client.RunnerLoad{}
 		Equal(t, "runner", runner, want[runner.Target])
 	}
 }

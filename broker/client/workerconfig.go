@@ -92,8 +92,8 @@ func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerCon
 		return nil
 	}
 	if current.Target != subject {
-		// The defaults of a new runner would undercut a wider one. Its rates apply as they are.
-		wanted.Ack, wanted.MaxPerKey = cmp.Or(wanted.Ack, current.Ack), cmp.Or(wanted.MaxPerKey, current.MaxPerKey)
+		// The defaults of a new runner would undercut a wider one. Its other limits apply as they are.
+		wanted.Ack = cmp.Or(wanted.Ack, current.Ack)
 		wanted.MaxInFlight = cmp.Or(wanted.MaxInFlight, current.MaxInFlight, max(cfg.Concurrency, payload.DefaultMaxInFlight))
 	}
 	_, err = c.Register(ctx, wanted)

@@ -25,8 +25,8 @@ const (
 	// exitSnooze is EX_TEMPFAIL: nothing is wrong, but the time has not come.
 	exitSnooze    = 75
 	defaultSnooze = time.Minute
-	// stderrBytes leaves room for the rest of the error in the 1,024 bytes that are kept.
-	stderrBytes = 800
+	// stderrBytes leaves room for the rest of the error in the 512 bytes that the scheduler keeps.
+	stderrBytes = 400
 	stopGrace   = 5 * time.Second
 )
 
