@@ -51,6 +51,14 @@ groups:
           summary: "{{ $value }} jobs of tenant {{ $labels.tenant }} are due and have no subscriber"
           description: Start the subscriber, or check the jobs' targets.
 
+      - alert: NatschedBacklogOld
+        expr: natsched_runner_backlog_age_seconds > 300 and natsched_runner_held == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Runner {{ $labels.runner }} of tenant {{ $labels.tenant }} is {{ $value | humanizeDuration }} behind"
+          description: Add workers if it has no free places. Otherwise look at its rate, its window and its keys.
+
       - alert: NatschedDeliveriesFailing
         expr: |
           sum by (tenant) (rate(natsched_attempts_failed_total[5m]))
@@ -84,3 +92,11 @@ groups:
         annotations:
           summary: "Tenant {{ $labels.tenant }} has been in standby for an hour"
           description: It fires nothing until it is started.
+
+      - alert: NatschedTargetsInStandby
+        expr: natsched_held_targets > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} has had targets in standby for an hour"
+          description: Their jobs wait until they are started. natsched stats names them.

@@ -164,3 +164,18 @@ func (s *site) kill(id, target, failure string) *nats.Subscription {
 	Eventually(s.t, "the firing is dead", func() bool { return s.stats().Dead > before })
 	return sub
 }
+
+// keepBusy starts a worker with two places, whose handlers run until they are cancelled. It tells of each that is.
+func (s *site) keepBusy(subject string) (cancelled <-chan string) {
+	jobs := make(chan string, 16)
+	worker := Must(s.client().Work(s.t.Context(), subject, func(ctx context.Context, firing client.Firing) error {
+		select {
+		case <-ctx.Done():
+			jobs <- firing.Job
+		case <-s.t.Context().Done():
+		}
+		return nil
+	}, client.WorkerConfig{Concurrency: 2}))
+	s.t.Cleanup(func() { _ = worker.Drain(s.t.Context()) }) // The context has ended, so this does not wait.
+	return jobs
+}

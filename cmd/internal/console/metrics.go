@@ -129,12 +129,12 @@ func (m *Metrics) Commit(tenant string, took time.Duration, bytes int) {
 }
 
 // gatherer joins the counts with what is read from svc at each scrape.
-func (m *Metrics) gatherer(svc *service.Service, version string) prometheus.Gatherer {
+func (m *Metrics) gatherer(svc *service.Service, conn *connection, version string) prometheus.Gatherer {
 	for _, tenant := range svc.Tenants() {
 		m.of(tenant) // increase() misses the first event of a series that did not start at zero
 	}
 	live := prometheus.NewRegistry()
-	live.MustRegister(statusCollector{svc}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	live.MustRegister(statusCollector{svc, conn}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	promauto.With(live).NewGauge(prometheus.GaugeOpts{
 		Name: "natsched_build_info", Help: "Always 1; the label gives the version.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)

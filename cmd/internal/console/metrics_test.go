@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
 )
@@ -55,8 +57,41 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	}
 }
 
+func TestMetricsShowTheLoadOfRegisteredRunners(t *testing.T) {
+	s := startSite(t, Config{})
+	s.keepBusy("mail.*")
+	s.do("POST", base+"register", `{"target":"https://example.com"}`).want(200)
+	s.do("POST", base+"standby", `{"target":"https://example.com"}`).want(200)
+	s.add(payload.Spec{Target: "mail.a", Key: "k", At: time.Now().Add(-2 * time.Hour)}, payload.Spec{Target: "mail.a", Key: "k", At: time.Now().Add(-time.Hour)})
+	Must(s.nc.Subscribe("learned", func(msg *nats.Msg) { _ = msg.Respond(nil) }))
+	s.add(payload.Spec{Target: "learned", Immediate: true})
+	Eventually(t, "a subject is learned", func() bool { return strings.Contains(s.do("GET", base+"runners", "").body, `"learned":true`) })
+
+	var body string
+	for _, line := range []string{
+		`natsched_runner_workers{runner="mail.*",tenant="default"} 1`,
+		`natsched_runner_in_flight{runner="mail.*",tenant="default"} 1`,
+		`natsched_runner_free_places{runner="mail.*",tenant="default"} 1`,
+		`natsched_runner_backlog{runner="mail.*",tenant="default"} 1`,
+		`natsched_runner_backlog_age_seconds{runner="mail.*",tenant="default"} 36`,
+		`natsched_runner_backlog_age_seconds{runner="https://example.com",tenant="default"} 0`,
+		`natsched_runner_held{runner="https://example.com",tenant="default"} 1`,
+		`natsched_held_targets{tenant="default"} 1`,
+	} {
+		Eventually(t, "the metrics have "+line, func() bool {
+			body = s.do("GET", "/metrics", "").want(200).body
+			return strings.Contains(body, line)
+		})
+	}
+	if strings.Contains(body, `runner="learned"`) {
+		t.Error("a learned subject has series of its own, so their number has no bound")
+	}
+}
+
 func TestAlertsAndManualNameRealMetrics(t *testing.T) {
-	scraped := startSite(t, Config{}).do("GET", "/metrics", "").want(200).body
+	s := startSite(t, Config{})
+	s.do("POST", base+"register", `{"target":"work"}`).want(200)
+	scraped := s.do("GET", "/metrics", "").want(200).body
 	manual := string(Must(os.ReadFile("../../../docs/monitoring.md")))
 	alerts := string(Must(os.ReadFile("../../../packaging/alerts.yml")))
 	for _, name := range regexp.MustCompile(`natsched_\w+`).FindAllString(alerts+manual, -1) {

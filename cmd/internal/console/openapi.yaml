@@ -89,6 +89,7 @@ paths:
         - $ref: "#/components/parameters/target"
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/interrupt"
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -125,6 +126,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/interrupt"
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -380,7 +382,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
       operationId: standby
-      summary: Stop firing, and go on accepting jobs
+      summary: Stop firing, to all targets or to some, and go on accepting jobs
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Hold"}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -388,7 +391,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
       operationId: start
-      summary: Leave standby
+      summary: End the standby of the tenant, or of a target
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Hold"}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -421,6 +425,7 @@ components:
     limit: {name: limit, in: query, schema: {$ref: "#/components/schemas/Limit"}}
     cursor: {name: cursor, in: query, schema: {$ref: "#/components/schemas/Cursor"}}
     dryRun: {name: dry_run, in: query, schema: {type: boolean}, description: Only count.}
+    interrupt: {name: interrupt, in: query, schema: {type: boolean}, description: Also cancel the handlers and callbacks that are running.}
     newestFirst: {name: newest_first, in: query, schema: {type: boolean}}
     kind: {name: kind, in: query, schema: {type: string}, example: "failed,dead", description: The default is every kind.}
     rate: {name: rate, in: query, schema: {type: integer, minimum: 1}, description: The most events of each kind a second.}
@@ -432,7 +437,7 @@ components:
     Time: {type: string, format: date-time}
     Duration: {type: string, example: 1h30m, description: "Such as 250ms, 90s, 1h30m or 7d."}
     Pattern: {type: string, description: "A subject, with or without wildcards, or a callback's URL."}
-    State: {type: string, enum: [pending, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
+    State: {type: string, enum: [pending, running, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
     Dialect: {type: string, enum: [unix, quartz]}
     Limit: {type: integer, minimum: 1, description: "Entries on a page: 100 by default, and at most 1000."}
     Cursor: {type: string, description: "Leads to the next page, and is absent on the last."}
@@ -464,7 +469,13 @@ components:
         jitter: {$ref: "#/components/schemas/Duration"}
         ack: {$ref: "#/components/schemas/Duration"}
         attempts: {type: integer, minimum: 1}
-        backoff: {$ref: "#/components/schemas/Duration"}
+        backoff:
+          oneOf: [{type: string}, {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Duration"}}]
+          example: 1d,3d,7d
+          description: One wait, which doubles, or each wait in a list, of which the last repeats. A reply has a list as text with commas.
+        key: {type: string, description: "Under one runner, firings with one key go one at a time and in order."}
+        priority: {type: integer, minimum: -9, maximum: 9, description: Of a runner's due firings the higher goes first.}
+        tags: {type: array, maxItems: 8, items: {type: string}, description: Each has up to 128 bytes and no comma. They are kept sorted.}
         method: {type: string, enum: [GET, POST, PUT, PATCH, DELETE, HEAD]}
         if_exists: {type: string, enum: [replace, keep, fail]}
         headers: {$ref: "#/components/schemas/Headers"}
@@ -520,6 +531,13 @@ components:
         - type: object
           properties:
             dry_run: {type: boolean, description: Only count.}
+            interrupt: {type: boolean, description: Also cancel the handlers and callbacks that are running.}
+    Hold:
+      type: object
+      description: Without a target it concerns the whole tenant. An empty target is refused.
+      properties:
+        target: {type: string, minLength: 1, description: "A subject, with or without wildcards, a callback's URL, or a host such as https://example.com."}
+    RunnerTarget: {type: string, description: "A subject, with or without wildcards, or a callback's host such as https://example.com."}
     Selection:
       type: object
       description: Exactly one of id, firing, at, from with to, and all; target and state narrow it.
@@ -610,6 +628,7 @@ components:
       required: [changed]
       properties:
         changed: {type: integer}
+        in_flight: {type: integer, description: "After a pause, the firings of those jobs that had been sent already."}
     Preview:
       type: object
       required: [next]
@@ -620,10 +639,19 @@ components:
       type: object
       required: [target]
       properties:
-        target: {$ref: "#/components/schemas/Pattern"}
+        target: {$ref: "#/components/schemas/RunnerTarget"}
         ack: {$ref: "#/components/schemas/Duration"}
         max_in_flight: {type: integer}
         rate: {type: number}
+        max_per_key: {type: integer, description: Firings of one key at once. The default is 1.}
+        rate_per_key: {type: number, description: The most firings of one key a second.}
+        announced: {type: boolean, description: "Its workers send heartbeats, so firings are held while there is none."}
+        workers: {type: integer, description: Workers that have sent a heartbeat lately.}
+        free: {type: integer, description: How many more firings they could start.}
+        in_flight: {type: integer}
+        backlog: {type: integer, description: Firings that are due and have yet to be sent.}
+        oldest_due: {$ref: "#/components/schemas/Time"}
+        held: {type: boolean, description: Its target is in standby.}
         learned: {type: boolean, description: "Nobody registered it; it must confirm because it has before."}
         stream: {type: string, description: "The stream that confirmed, if one did."}
     Registration:
@@ -631,10 +659,12 @@ components:
       description: Only the settings given are changed, and null resets one.
       required: [target]
       properties:
-        target: {$ref: "#/components/schemas/Pattern"}
+        target: {$ref: "#/components/schemas/RunnerTarget"}
         ack: {type: string, nullable: true}
         max_in_flight: {type: integer, nullable: true}
         rate: {type: number, nullable: true}
+        max_per_key: {type: integer, nullable: true}
+        rate_per_key: {type: number, nullable: true}
     Runners:
       type: object
       required: [runners]
@@ -725,6 +755,7 @@ components:
         next: {$ref: "#/components/schemas/Time"}
         bytes: {type: integer}
         journal_bytes: {type: integer}
+        held_targets: {type: array, items: {type: string}, description: The targets that are in standby on their own.}
         full: {type: boolean}
         fault: {type: string, description: Why the journal cannot be read or written just now.}
         lateness_p50_ms: {type: number}

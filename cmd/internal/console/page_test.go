@@ -21,6 +21,8 @@ func TestPage(t *testing.T) {
 	for name, test := range map[string]func(page){
 		"create":       createsAJobWithAPreview,
 		"edit":         editsOnlyWhatChanged,
+		"keys":         keepsKeysTagsAndBackoffs,
+		"running":      interruptsAndReleases,
 		"find":         findsJobsByChartAndSearch,
 		"act":          pausesRunsAndRemoves,
 		"remove range": countsBeforeRemovingARange,

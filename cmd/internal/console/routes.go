@@ -73,11 +73,11 @@ func (a *api) routes() []route {
 			params: []string{"from", "to", "target", "state", "search", "limit", "cursor"}},
 		{method: "POST", path: tenantPath + "jobs", handle: a.limited(a.createJob)},
 		{method: "DELETE", path: tenantPath + "jobs", handle: a.fromURL(payload.OpRemove),
-			params: []string{"at", "from", "to", "all", "target", "state", "dry_run"}},
+			params: []string{"at", "from", "to", "all", "target", "state", "dry_run", "interrupt"}},
 		{method: "GET", path: jobPath, handle: a.fromURL(payload.OpGet)},
 		{method: "PUT", path: jobPath, handle: a.limited(a.createJob)},
 		{method: "PATCH", path: jobPath, handle: a.limited(a.updateJob)},
-		{method: "DELETE", path: jobPath, handle: a.fromURL(payload.OpRemove), params: []string{"state", "dry_run"}},
+		{method: "DELETE", path: jobPath, handle: a.fromURL(payload.OpRemove), params: []string{"state", "dry_run", "interrupt"}},
 	}
 	for _, op := range payload.Ops() {
 		routes = append(routes, route{method: "POST", path: tenantPath + string(op), handle: a.fromBody(op)})

@@ -144,7 +144,7 @@ func (s *Server) Serve(nc *nats.Conn, svc *service.Service, m *Metrics) {
 	s.conn.nc = nc
 	api := &api{
 		conn: &s.conn, svc: svc, keys: s.keys, version: s.version, closing: s.closing,
-		metrics:  m.gatherer(svc, s.version),
+		metrics:  m.gatherer(svc, &s.conn, s.version),
 		requests: newQuota("requests", maxRequestsPerTenant, maxRequests),
 		streams:  newQuota("event streams", maxStreamsPerTenant, maxStreams),
 	}

@@ -29,11 +29,12 @@ export function actionButton(look, label, key, work) {
 /** The buttons for a job. ended is called once the job is gone by the user's doing. */
 export function jobActions(api, job, look = "", ended = () => {}) {
   const { id, firing } = job;
-  const selection = firing ? { firing, state: job.state } : { id };
+  const selection = firing ? { firing, state: job.state === "dead" ? job.state : undefined } : { id };
   const button = (label, work, tone = "") => actionButton(look + tone, label, firing ?? id, work);
   const change = (op, done) => async () => {
-    const { changed } = await api.call(op, selection);
+    const { changed, in_flight: inFlight } = await api.call(op, selection);
     if (op === "retry") ended();
+    if (inFlight) return `${done} ${id}; a firing had already been sent`;
     return changed ? `${done} ${id}` : `Nothing changed: ${id} has moved on since it was shown`;
   };
   const oneShot = !job.cron && !job.period && !job.repeat;
@@ -44,19 +45,21 @@ export function jobActions(api, job, look = "", ended = () => {}) {
     return `${id} is due now`;
   }
 
-  async function remove() {
-    const title = firing ? "Remove this firing?" : "Remove this job?";
+  const remove = (interrupt) => async () => {
+    const title = `${interrupt ? "Interrupt and remove" : "Remove"} this ${firing ? "firing" : "job"}?`;
     const text = firing ? ["This firing of ", h("code", id), " and its payload will be gone for good."] : [h("code", id), " will not fire again. This cannot be undone."];
+    if (interrupt) text.push(" Its running handler is cancelled.");
     if (!(await ask(title, text, "Remove", "danger"))) return "";
-    const { removed } = await api.call("remove", selection);
+    const { removed } = await api.call("remove", { ...selection, interrupt });
     ended();
     return removed ? `Removed ${id}` : `${id} was already gone`;
-  }
+  };
 
   return [
     job.state === "dead" && !job.rejected && button("Retry", change("retry", "Retrying")),
     !firing && button("Run now", run),
     !firing && (job.state === "paused" ? button("Resume", change("resume", "Resumed")) : button("Pause", change("pause", "Paused"))),
-    button("Remove", remove, ".danger"),
+    button("Remove", remove(false), ".danger"),
+    job.state === "running" && button("Interrupt", remove(true), ".danger"),
   ];
 }

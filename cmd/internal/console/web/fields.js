@@ -23,7 +23,10 @@ const fields = {
   jitter: { label: "Jitter", example: "0", hint: "Each firing is put off by up to this long." },
   ack: { label: "Ack wait", example: "none", hint: "How long the receiver has to confirm." },
   attempts: { label: "Attempts", example: "20", hint: "Tries before a firing is dead." },
-  backoff: { label: "Backoff", example: "1s", hint: "The first wait before a retry; it doubles." },
+  backoff: { label: "Backoff", example: "1s", hint: "The first wait before a retry; it doubles. A list such as 1d,3d,7d gives each wait." },
+  key: { label: "Key", example: "none", hint: "Firings with one key go one at a time and in order." },
+  priority: { label: "Priority", example: "0", hint: "From -9 to 9. Of due firings, the higher goes first." },
+  tags: { label: "Tags", example: "none", hint: "Up to 8, separated by commas." },
   method: { label: "HTTP method", options: { "": "POST, or GET with no payload", GET: "GET", POST: "POST", PUT: "PUT", PATCH: "PATCH", DELETE: "DELETE", HEAD: "HEAD" } },
 };
 
@@ -39,6 +42,8 @@ export const timings = {
 };
 
 export const deliveryFields = ["misfire", "grace", "jitter", "ack", "attempts", "backoff", "method"];
+
+export const orderFields = ["key", "priority", "tags"];
 
 export const timingOf = (job) => (job.cron ? "cron" : job.period || job.back_to_back ? "period" : "once");
 

@@ -4,7 +4,7 @@ import { payloadOf } from "./bytes.js";
 import { contentEditor } from "./content.js";
 import { toast } from "./dialog.js";
 import { h, patch } from "./dom.js";
-import { deliveryFields, jobField, timingOf, timings } from "./fields.js";
+import { deliveryFields, jobField, orderFields, timingOf, timings } from "./fields.js";
 import { localZone } from "./format.js";
 import { debounce, poll } from "./poll.js";
 import { filled, go, href } from "./route.js";
@@ -54,8 +54,9 @@ function jobForm({ api, tenant, signal }, job, bytes) {
     field("Target", textInput({ name: "target", value: job.target, required: true, placeholder: tenant === "default" ? "orders.timeout" : `${tenant}.reminder` }), "A NATS subject, or an http(s) URL to call."),
     field("Id", textInput({ name: "id", value: job.id, readonly: editing, placeholder: "Made up for you" }), editing ? "An id cannot be changed." : "Optional. A name of your own makes the job easy to find."));
   const delivery = folded("Retries, misfires and jitter", deliveryFields, job);
+  const order = folded("Key, priority and tags", orderFields, job);
   const content = contentEditor(job, bytes);
-  const before = { timing: valuesIn(panels[kind]), rest: valuesIn(identity, delivery) };
+  const before = { timing: valuesIn(panels[kind]), rest: valuesIn(identity, delivery, order) };
 
   function timingChanges() {
     const now = valuesIn(panels[kind]);
@@ -87,11 +88,11 @@ function jobForm({ api, tenant, signal }, job, bytes) {
 
   async function save() {
     if (!editing) {
-      const added = await api.call("add", { ...valuesIn(identity, panels[kind], delivery), ...content.changes(), if_exists: "fail" });
+      const added = await api.call("add", { ...valuesIn(identity, panels[kind], delivery, order), ...content.changes(), if_exists: "fail" });
       toast(`Created ${added.id}`);
       return added.id;
     }
-    const changes = { ...timingChanges(), ...difference(before.rest, valuesIn(identity, delivery)), ...content.changes() };
+    const changes = { ...timingChanges(), ...difference(before.rest, valuesIn(identity, delivery, order)), ...content.changes() };
     const changed = Object.keys(changes).length > 0;
     if (changed) await api.call("update", { id: job.id, ...changes });
     toast(changed ? `Saved ${job.id}` : "Nothing was changed");
@@ -143,6 +144,7 @@ function jobForm({ api, tenant, signal }, job, bytes) {
     h("div.columns", h("div.stack",
       content.element,
       h("section.card", h("div.body", delivery)),
+      h("section.card", h("div.body", order)),
       refusal,
       h("div.row", submit, h("a.button", { href: editing ? href("job", { id: job.id }) : href("jobs") }, "Cancel")))),
     h("datalist", { id: "zones" }, Intl.supportedValuesOf("timeZone").map((zone) => h("option", zone))));

@@ -49,7 +49,7 @@ export function jobView({ api, params, signal }) {
 }
 
 function trouble(job) {
-  if (job.state === "held") return h("p.notice", h("span", "Nobody is subscribed to ", code(job.target), ". The job goes out when a subscriber appears."));
+  if (job.state === "held") return h("p.notice", h("span", "Nobody is subscribed to ", code(job.target), ", or it is in standby. The job goes out when that changes."));
   return job.last_error && h("p.notice", { class: job.state === "dead" && "bad" }, `Attempt ${job.failures} failed: ${job.last_error}`);
 }
 

@@ -63,7 +63,13 @@ function notices(api, stats) {
     await api.call("start");
     return `${stats.tenant} is started`;
   };
+  const release = (target) => async () => {
+    await api.call("start", { target });
+    return `${target} is started`;
+  };
   return [
+    (stats.held_targets ?? []).map((target) => h("div.notice", { "data-key": target },
+      h("span", h("code", target), " is in standby: its jobs wait."), actionButton("", "Start", `hold ${target}`, release(target)))),
     stats.state === "standby" && h("div.notice", "This tenant is in standby: it accepts jobs and fires none.", actionButton("", "Start", "mode", start)),
     stats.full && h("p.notice.bad", "This tenant is full and refuses new jobs. Remove some, or raise --max-bytes or --max-jobs."),
   ];

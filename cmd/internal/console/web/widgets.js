@@ -63,7 +63,7 @@ export function field(label, control, hint, wide) {
   return h("div.field", { class: wide && "wide" }, h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
 }
 
-export const stateOptions = { "": "Any state", pending: "Pending", held: "Held", retrying: "Retrying", paused: "Paused" };
+export const stateOptions = { "": "Any state", pending: "Pending", running: "Running", held: "Held", retrying: "Retrying", paused: "Paused" };
 
 /** The cursors of the pages seen so far, and the buttons to move among them. */
 export class Pager {

@@ -1,0 +1,44 @@
+package console
+
+import (
+	"time"
+
+	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/payload"
+)
+
+func keepsKeysTagsAndBackoffs(p page) {
+	waits := []time.Duration{time.Hour, 3 * time.Hour}
+	p.add(payload.Spec{ID: "j", Target: "a", Delay: time.Hour, Key: "<b>k</b>", Priority: -3, Tags: []string{"x", "y"}, Backoffs: waits})
+	p.open("job?id=j")
+	p.sees(".facts", "<b>k</b>")
+	p.sees(".facts", "1h,3h")
+	p.press("a", "Edit")
+	p.fill("[name=target]", "moved\r")
+	p.sees(".facts", "moved")
+	job := p.job("j")
+	Equal(p.t, "after an edit of another field", []any{job.Key, job.Priority, job.Tags, job.Backoffs}, []any{"<b>k</b>", -3, []string{"x", "y"}, waits})
+
+	p.press("a", "Edit")
+	p.fill("[name=key]", "")
+	p.fill("[name=priority]", "7")
+	p.fill("[name=tags]", "z, x\r")
+	p.sees(".facts", "x,z")
+	job = p.job("j")
+	Equal(p.t, "after their own edit", []any{job.Key, job.Priority, job.Tags}, []any{"", 7, []string{"x", "z"}})
+}
+
+func interruptsAndReleases(p page) {
+	cancelled := p.keepBusy("slow")
+	p.do("POST", base+"standby", `{"target":"slow"}`).want(200)
+	p.add(payload.Spec{ID: "now", Target: "slow", Immediate: true}, payload.Spec{ID: "later", Target: "slow", Delay: time.Hour})
+	p.sees(".notice", "slow is in standby")
+	p.press(".notice button", "Start")
+	p.sees(".badge.running", "running")
+	p.choose("[name=state]", "running")
+	p.counts(rows, 1)
+	p.press("button", "Interrupt")
+	p.press("dialog button", "Remove")
+	p.sees(".toast", "Removed now")
+	Eventually(p.t, "the handler is cancelled", func() bool { return len(cancelled) == 1 })
+}
