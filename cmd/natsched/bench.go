@@ -24,7 +24,7 @@ func benchCommand() *cobra.Command {
 
 It starts both on loopback, each in its own process, checks that every job
 arrives, and prints each measure's median, spread and ratio. With no scenario
-it runs the first five, which takes several minutes.
+it runs the first six, which takes several minutes.
 
 Scenarios: ` + strings.Join(bench.Scenarios(), ", ") + `.
 Some of the later ones need 4 GB of memory and 7 GB of disk.

@@ -7,6 +7,12 @@ func TestBenchStartsBothSchedulers(t *testing.T) {
 	natsched(t, "bench", "accept", "--runs", "1", "--scale", "0.002", "--dir", t.TempDir()).prints("Jobs accepted", "built-in, fsync on", "×")
 }
 
+func TestBenchMeasuresWorkersAndManySubjects(t *testing.T) {
+	t.Setenv(asProgram, "1")
+	natsched(t, "bench", "work", "subjects", "neighbours", "--runs", "1", "--scale", "0.002", "--dir", t.TempDir()).
+		prints("Work handler", "≥ 4×", "no keys", "≥ 0.5×", "one subject", "absent subjects", "silent subjects", "≤ 100 ms")
+}
+
 func TestBenchLeavesAServersJobsAlone(t *testing.T) {
 	t.Parallel()
 	s := serve(t)

@@ -134,7 +134,7 @@ func (c *contender) recordRestart(row *measure, ours bool, pending int) error {
 
 // measureFiring starts a tenant whose jobs are due, and records the rate if they are a million.
 func (c *contender) measureFiring(large bool, jobs int) error {
-	arrivals, err := c.receive("many", jobs, false)
+	arrivals, err := c.receive("many", jobs, listening)
 	if err != nil {
 		return err
 	}

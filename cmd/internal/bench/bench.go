@@ -39,6 +39,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
+	{"work", true, true, measureWork},
 	{"accept", true, true, measureAccept},
 	{"replicas", true, false, measureReplicas},
 	{"burst", true, true, measureBurst},
@@ -46,6 +47,8 @@ var scenarios = []scenario{
 	{"million", true, false, measureMillion},
 	{"single", false, true, measureSingle},
 	{"stream", false, false, measureStream},
+	{"subjects", false, false, measureSubjects},
+	{"neighbours", false, false, measureNeighbours},
 	{"busy", false, false, measureBusy},
 	{"backlog", false, false, measureBacklog},
 	{"huge", false, false, measureHuge},

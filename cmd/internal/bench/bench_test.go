@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 func TestReportGivesMedianSpreadRatioAndVerdict(t *testing.T) {
@@ -38,7 +36,7 @@ func TestReportGivesMedianSpreadRatioAndVerdict(t *testing.T) {
 }
 
 func TestReceiverCountsEachJobOnceAndNoticesAnEarlyOne(t *testing.T) {
-	r := &receiver{ctx: t.Context(), sub: new(nats.Subscription), all: make(chan struct{}), due: make([]int64, 2), arrived: make([]int64, 2)}
+	r := &receiver{ctx: t.Context(), stop: func() {}, all: make(chan struct{}), due: make([]int64, 2), arrived: make([]int64, 2)}
 	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
 	r.note(0, past.UnixNano())
 	r.note(0, past.UnixNano())

@@ -26,6 +26,7 @@ var (
 	rowSingle       = &measure{"Jobs accepted, one at a time", perSecond, synced, 0}
 	rowStream       = &measure{"Firing into a stream", perSecond, synced, 0}
 	rowAtomicStream = &measure{"Firing into a stream that allows atomic batches", perSecond, synced, 0}
+	rowSubjects     = &measure{"100,000 into an atomic stream, a subject each", perSecond, "one subject", 0}
 )
 
 // accepting measures the adds of jobs that are due tomorrow, and checks that all are held.
@@ -70,17 +71,18 @@ func measureSingle(r *run) error {
 
 // burst gives the rate at which jobs that are due at one instant arrive. If
 // stored is set, they have arrived once it returns.
-func (c *contender) burst(target string, jobs int, confirm bool, stored func() error) (float64, error) {
-	lead, _, err := c.timeToAdd(jobs)
+func (c *contender) burst(l load, consume consumer, stored func() error) (float64, error) {
+	lead, _, err := c.timeToAdd(l.jobs)
 	if err != nil {
 		return 0, err
 	}
-	arrivals, err := c.receive(target, jobs, confirm)
+	arrivals, err := c.receive(l.pattern(), l.jobs, consume)
 	if err != nil {
 		return 0, err
 	}
 	due := time.Now().Add(lead).Truncate(time.Millisecond)
-	if _, err := c.add(load{jobs: jobs, target: target, due: allAt(due)}); err != nil {
+	l.due = allAt(due)
+	if _, err := c.add(l); err != nil {
 		return 0, err
 	}
 	if time.Now().After(due) {
@@ -91,100 +93,119 @@ func (c *contender) burst(target string, jobs int, confirm bool, stored func() e
 		err = stored()
 		ended = time.Now()
 	}
-	return float64(jobs) / ended.Sub(due).Seconds(), err
+	return float64(l.jobs) / ended.Sub(due).Seconds(), err
 }
 
-func measureBurst(r *run) error {
-	jobs := r.count(200_000)
-	err := r.with(func(c *contender) error {
-		rate, err := c.burst("plain", jobs, false, nil)
+// bursting measures a burst for some rows.
+func bursting(l load, consume consumer, rows ...*measure) func(*contender) error {
+	return func(c *contender) error {
+		rate, err := c.burst(l, consume, nil)
 		if err != nil {
 			return err
 		}
-		if c.record(rowBurst, c.ours, rate); !c.ours {
-			c.record(rowRunner, false, rate)
+		for _, row := range rows {
+			c.record(row, c.ours, rate)
 		}
 		return nil
-	}, both...)
-	if err != nil {
+	}
+}
+
+func measureBurst(r *run) error {
+	l := load{jobs: r.count(200_000), target: "burst"}
+	if err := r.with(bursting(l, listening, rowBurst, rowRunner), builtIn); err != nil {
 		return err
 	}
-	return r.with(func(c *contender) (err error) {
-		runner := payload.Runner{Target: c.prefix + ".work", MaxInFlight: inFlight}
+	if err := r.with(bursting(l, listening, rowBurst), natsched); err != nil {
+		return err
+	}
+	return r.with(func(c *contender) error {
+		runner := payload.Runner{Target: c.prefix + "." + l.target, MaxInFlight: inFlight}
 		if _, err := ask[payload.Runner](c, payload.OpRegister, runner); err != nil {
 			return err
 		}
 		defer ask[payload.Runner](c, payload.OpUnregister, runner) //nolint:errcheck // a runner for a subject of our own harms nothing
-		rate, err := c.burst("work", jobs, true, nil)
-		if err == nil {
-			c.record(rowRunner, true, rate)
-		}
-		return err
+		return bursting(l, confirming, rowRunner)(c)
 	}, natsched)
 }
 
-func measureStream(r *run) error {
-	jobs := r.count(20_000)
-	err := r.with(func(c *contender) error {
-		// The built-in schedules store each firing in their own stream, and then republish it.
-		rate, err := c.burst("stored", jobs, false, nil)
-		if err == nil {
-			c.record(rowStream, false, rate)
-			c.record(rowAtomicStream, false, rate)
-		}
-		return err
-	}, setup{synced: true})
-	for _, row := range []*measure{rowStream, rowAtomicStream} {
-		if err != nil {
-			break
-		}
-		err = r.with(func(c *contender) error {
-			stream, err := c.js.CreateStream(c.ctx, jetstream.StreamConfig{
-				Name: "TARGET", Subjects: []string{c.prefix + ".stored"}, AllowAtomicPublish: row == rowAtomicStream,
-			})
-			if err != nil {
-				return err
-			}
-			rate, err := c.burst("stored", jobs, false, func() error { return c.awaitStored(stream, jobs) })
-			if err == nil {
-				c.record(row, true, rate)
-			}
-			return err
-		}, natsched)
-	}
-	return err
-}
-
-// lateness has a thousand jobs a second come due for a while. If disturb is set, it
-// runs from the first, and only the jobs due before it returns are counted.
-func (c *contender) lateness(span time.Duration, disturb func(until time.Time) error) (float64, error) {
-	jobs := int(span.Milliseconds())
-	arrivals, err := c.receive("paced", jobs, false)
+// intoStream gives the rate at which a burst is stored in a new stream.
+func (c *contender) intoStream(l load, atomic bool) (float64, error) {
+	stream, err := c.js.CreateStream(c.ctx, jetstream.StreamConfig{Name: "TARGET", Subjects: []string{c.prefix + "." + l.pattern()}, AllowAtomicPublish: atomic})
 	if err != nil {
 		return 0, err
 	}
-	start := time.Now().Add(1500 * time.Millisecond).Truncate(time.Millisecond)
+	return c.burst(l, listening, func() error { return c.awaitStored(stream, l.jobs) })
+}
+
+func storing(l load, atomic bool, row *measure, ours bool) func(*contender) error {
+	return func(c *contender) error {
+		rate, err := c.intoStream(l, atomic)
+		if err == nil {
+			c.record(row, ours, rate)
+		}
+		return err
+	}
+}
+
+func measureStream(r *run) error {
+	l := load{jobs: r.count(20_000), target: "stored"}
+	// The built-in schedules store each firing in their own stream, and then republish it.
+	if err := r.with(bursting(l, listening, rowStream, rowAtomicStream), setup{synced: true}); err != nil {
+		return err
+	}
+	if err := r.with(storing(l, false, rowStream, true), natsched); err != nil {
+		return err
+	}
+	return r.with(storing(l, true, rowAtomicStream, true), natsched)
+}
+
+func measureSubjects(r *run) error {
+	for _, spread := range []bool{false, true} {
+		if err := r.with(storing(load{jobs: r.count(100_000), target: "stored", spread: spread}, true, rowSubjects, spread), natsched); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// paced has a thousand jobs a second come due for a while. If disturb is set, it
+// runs from the first, and only the jobs due before it returns are counted.
+func (c *contender) paced(start time.Time, span time.Duration, disturb func(until time.Time) error) (delays, error) {
+	jobs := int(span.Milliseconds())
+	arrivals, err := c.receive("paced", jobs, listening)
+	if err != nil {
+		return nil, err
+	}
 	end := start.Add(span)
 	if _, err := c.add(load{jobs: jobs, target: "paced", due: func(i int) time.Time { return start.Add(time.Duration(i) * time.Millisecond) }}); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if time.Now().After(start) {
-		return 0, errTooSlow
+		return nil, errTooSlow
 	}
 	counted := end
 	if disturb != nil {
 		if err := c.sleepUntil(start); err != nil {
-			return 0, err
+			return nil, err
 		}
 		if err := disturb(end); err != nil {
-			return 0, err
+			return nil, err
 		}
 		counted = time.Now()
 	}
 	if _, err := arrivals.wait(end, c.ours); err != nil {
+		return nil, err
+	}
+	return arrivals.delays(start, counted)
+}
+
+// lateness is the 99th percentile of a paced load that starts shortly.
+func (c *contender) lateness(span time.Duration, disturb func(until time.Time) error) (float64, error) {
+	late, err := c.paced(time.Now().Add(1500*time.Millisecond).Truncate(time.Millisecond), span, disturb)
+	if err != nil {
 		return 0, err
 	}
-	return arrivals.p99(start, counted)
+	return late.p99(), nil
 }
 
 func measureLateness(r *run) error {
@@ -225,7 +246,7 @@ func (c *contender) populate(jobs, size int) (p population, err error) {
 	if p.restart, err = c.restart(jobs + tried); err != nil {
 		return p, err
 	}
-	arrivals, err := c.receive("many", jobs, false)
+	arrivals, err := c.receive("many", jobs, listening)
 	if err != nil {
 		return p, err
 	}

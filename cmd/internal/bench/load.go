@@ -27,7 +27,10 @@ const (
 // load is jobs to add. Each payload begins with the job's number and due time.
 type load struct {
 	jobs     int
-	target   string // the last token
+	target   string             // the last token
+	spread   bool               // Each job has a subject of its own, beneath the target.
+	key      func(i int) string // Nil means that jobs have no key.
+	ack      time.Duration      // If set, each firing must be confirmed within this long.
 	due      func(i int) time.Time
 	id       func(i int) string // Nil means that each job gets a new one.
 	expect   string             // Each reply must hold this. Empty means that the job was created.
@@ -36,6 +39,14 @@ type load struct {
 	inFlight int                // zero means 1,024
 	size     int                // zero means 256
 	until    time.Time          // if set, adding stops then
+}
+
+// pattern matches the subjects of the load, without the contender's prefix.
+func (l load) pattern() string {
+	if l.spread {
+		return l.target + ".*"
+	}
+	return l.target
 }
 
 func allAt(t time.Time) func(int) time.Time { return func(int) time.Time { return t } }
@@ -116,10 +127,16 @@ func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
 		l.id = func(int) string { return uuid.NewString() }
 	}
 	msg := &nats.Msg{Data: make([]byte, cmp.Or(l.size, payloadBytes))}
-	id, at := make([]string, 1), make([]string, 1)
+	id, at, key, target := make([]string, 1), make([]string, 1), make([]string, 1), []string{c.prefix + "." + l.target}
 	if c.ours {
 		msg.Subject = payload.Subject(c.tenant, payload.OpAdd)
-		msg.Header = nats.Header{"Sched-Id": id, "Sched-At": at, "Sched-Target": {c.prefix + "." + l.target}}
+		msg.Header = nats.Header{"Sched-Id": id, "Sched-At": at, "Sched-Target": target}
+		if l.key != nil {
+			msg.Header["Sched-Key"] = key
+		}
+		if l.ack != 0 {
+			msg.Header.Set("Sched-Ack", payload.FormatDuration(l.ack))
+		}
 	} else {
 		msg.Header = nats.Header{"Nats-Schedule": at, "Nats-Schedule-Target": {"fired." + l.target}}
 	}
@@ -133,6 +150,12 @@ func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
 		}
 		binary.LittleEndian.PutUint64(msg.Data, number)
 		binary.LittleEndian.PutUint64(msg.Data[8:], uint64(due.UnixNano()))
+		if l.key != nil {
+			key[0] = l.key(i)
+		}
+		if l.spread {
+			target[0] = fmt.Sprint(c.prefix, ".", l.target, ".", i)
+		}
 		if id[0], at[0] = l.id(i), payload.FormatTime(due); !c.ours {
 			msg.Subject, at[0] = "schedule."+id[0], "@at "+at[0]
 		}

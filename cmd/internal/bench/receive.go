@@ -13,9 +13,9 @@ import (
 
 // receiver is a subscriber that checks off each job of a load.
 type receiver struct {
-	ctx context.Context
-	sub *nats.Subscription
-	all chan struct{}
+	ctx  context.Context
+	stop func()
+	all  chan struct{}
 
 	mu           sync.Mutex
 	due, arrived []int64 // by job; nanoseconds
@@ -23,23 +23,41 @@ type receiver struct {
 	last         int64
 }
 
-func (c *contender) receive(target string, jobs int, confirm bool) (*receiver, error) {
+// A consumer passes the payload of each firing on a subject to handle, until it is stopped.
+type consumer func(c *contender, subject string, handle func(body []byte)) (stop func(), err error)
+
+// listening is a plain subscriber.
+func listening(c *contender, subject string, handle func(body []byte)) (stop func(), err error) {
+	return subscribe(c.nc, subject, func(msg *nats.Msg) { handle(msg.Data) })
+}
+
+// confirming is a subscriber that replies to each firing.
+func confirming(c *contender, subject string, handle func(body []byte)) (stop func(), err error) {
+	return subscribe(c.nc, subject, func(msg *nats.Msg) {
+		handle(msg.Data)
+		_ = msg.Respond(nil) // If this fails, the job comes again.
+	})
+}
+
+func subscribe(nc *nats.Conn, subject string, handle nats.MsgHandler) (stop func(), err error) {
+	sub, err := nc.Subscribe(subject, handle)
+	if err == nil {
+		err = sub.SetPendingLimits(-1, -1)
+	}
+	if err == nil {
+		err = nc.Flush()
+	}
+	return func() { _ = sub.Unsubscribe() }, err // That fails only on a closed connection.
+}
+
+func (c *contender) receive(target string, jobs int, consume consumer) (*receiver, error) {
 	r := &receiver{ctx: c.ctx, all: make(chan struct{}), due: make([]int64, jobs), arrived: make([]int64, jobs)}
 	var err error
-	r.sub, err = c.nc.Subscribe(c.prefix+"."+target, func(msg *nats.Msg) {
-		if len(msg.Data) >= 16 {
-			r.note(binary.LittleEndian.Uint64(msg.Data), int64(binary.LittleEndian.Uint64(msg.Data[8:])))
-		}
-		if confirm {
-			_ = msg.Respond(nil) // If this fails, the job comes again.
+	r.stop, err = consume(c, c.prefix+"."+target, func(body []byte) {
+		if len(body) >= 16 {
+			r.note(binary.LittleEndian.Uint64(body), int64(binary.LittleEndian.Uint64(body[8:])))
 		}
 	})
-	if err == nil {
-		err = r.sub.SetPendingLimits(-1, -1)
-	}
-	if err == nil {
-		err = c.nc.Flush()
-	}
 	return r, err
 }
 
@@ -61,7 +79,7 @@ func (r *receiver) note(job uint64, due int64) {
 // wait returns when the last job arrived, or an error if any is missing. Only
 // natsched promises that none is early.
 func (r *receiver) wait(lastDue time.Time, neverEarly bool) (time.Time, error) {
-	defer r.sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	defer r.stop()
 	for seen := 0; ; {
 		select {
 		case <-r.ctx.Done():
@@ -83,17 +101,23 @@ func (r *receiver) wait(lastDue time.Time, neverEarly bool) (time.Time, error) {
 	}
 }
 
-// p99 is the lateness, in milliseconds, of the jobs due in a span. Call it after wait.
-func (r *receiver) p99(from, to time.Time) (float64, error) {
-	var late []int64
+// delays says how late each of some jobs was, in milliseconds. It is sorted, and never empty.
+type delays []float64
+
+func (d delays) p99() float64   { return d[len(d)*99/100] }
+func (d delays) worst() float64 { return d[len(d)-1] }
+
+// delays covers the jobs due in a span. Call it after wait.
+func (r *receiver) delays(from, to time.Time) (delays, error) {
+	var late delays
 	for i, due := range r.due {
 		if from.UnixNano() <= due && due <= to.UnixNano() {
-			late = append(late, r.arrived[i]-due)
+			late = append(late, float64(r.arrived[i]-due)/1e6)
 		}
 	}
 	if len(late) == 0 {
-		return 0, fmt.Errorf("no job was due in the %s to be measured", to.Sub(from))
+		return nil, fmt.Errorf("no job was due in the %s to be measured", to.Sub(from))
 	}
 	slices.Sort(late)
-	return float64(late[len(late)*99/100]) / 1e6, nil
+	return late, nil
 }

@@ -187,7 +187,7 @@ func cycling(restartRow, diskRow *measure) func(*contender) error {
 		if err := sample(false); err != nil {
 			return err
 		}
-		arrivals, err := c.receive("cycled", cycles, false)
+		arrivals, err := c.receive("cycled", cycles, listening)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/broker/client"
+	"github.com/natsched/natsched/payload"
+)
+
+var (
+	rowWork      = &measure{"200,000 due at once, to a Work handler", perSecond, "built-in, unconfirmed", 4}
+	rowKeyedWork = &measure{"The same with 10,000 keys", perSecond, "no keys", 0.5}
+
+	rowBesideAbsent = &measure{"Worst lateness beside 100,000 absent subjects", milliseconds, "", 100}
+	rowBesideSilent = &measure{"Worst lateness beside 100,000 silent subjects", milliseconds, "", 100}
+)
+
+// working is a real worker with default settings, whose handler only checks its job off.
+func working(c *contender, subject string, handle func(body []byte)) (stop func(), err error) {
+	tenant, err := client.New(c.nc, c.tenant)
+	if err != nil {
+		return nil, err
+	}
+	worker, err := tenant.Work(c.ctx, subject, func(_ context.Context, firing client.Firing) error {
+		handle(firing.Payload)
+		return nil
+	}, client.WorkerConfig{})
+	if err != nil {
+		return nil, err
+	}
+	// A worker or a runner that is left on a subject of our own harms nothing.
+	return func() {
+		_ = worker.Drain(c.ctx)
+		_, _ = ask[payload.Runner](c, payload.OpUnregister, payload.Runner{Target: subject})
+	}, nil
+}
+
+func measureWork(r *run) error {
+	plain := load{jobs: r.count(200_000), target: "work"}
+	keyed, keys := plain, r.count(10_000)
+	keyed.key = func(i int) string { return strconv.Itoa(i % keys) }
+	if err := r.with(bursting(plain, listening, rowWork), builtIn); err != nil {
+		return err
+	}
+	err := r.with(func(c *contender) error {
+		rate, err := c.burst(plain, working, nil)
+		if err == nil {
+			c.record(rowWork, true, rate)
+			c.record(rowKeyedWork, false, rate)
+		}
+		return err
+	}, natsched)
+	if err != nil {
+		return err
+	}
+	return r.with(bursting(keyed, working, rowKeyedWork), natsched)
+}
+
+func measureNeighbours(r *run) error {
+	for _, row := range []*measure{rowBesideAbsent, rowBesideSilent} {
+		err := r.with(func(c *contender) error {
+			worst, err := c.latenessBeside(c.count(100_000), row == rowBesideSilent)
+			if err == nil {
+				c.record(row, true, worst)
+			}
+			return err
+		}, natsched)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// latenessBeside gives the worst lateness of a healthy target while a job comes due
+// on each of many subjects that never answer, and through their first time-outs and retries.
+func (c *contender) latenessBeside(subjects int, subscribed bool) (float64, error) {
+	const ack, span = 2 * time.Second, 8 * time.Second
+	if subscribed {
+		// On the healthy target's connection its messages would queue behind these.
+		nc, err := nats.Connect(c.address, nats.NoReconnect())
+		if err != nil {
+			return 0, err
+		}
+		defer nc.Close()
+		if _, err := subscribe(nc, c.prefix+".unwell.*", func(*nats.Msg) {}); err != nil {
+			return 0, err
+		}
+	}
+	healthy := max(c.count(int(span.Milliseconds())), 1000)
+	lead, tried, err := c.timeToAdd(subjects + healthy)
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now().Add(lead).Truncate(time.Millisecond)
+	if _, err := c.add(load{jobs: subjects, target: "unwell", spread: true, ack: ack, due: allAt(start.Add(100 * time.Millisecond))}); err != nil {
+		return 0, err
+	}
+	late, err := c.paced(start, time.Duration(healthy)*time.Millisecond, nil)
+	if err != nil {
+		return 0, err
+	}
+	if pending, err := c.pending(); err != nil {
+		return 0, err
+	} else if pending < subjects+tried {
+		return 0, fmt.Errorf("%d jobs are pending, and %d were never confirmed", pending, subjects+tried)
+	}
+	return late.worst(), nil
+}
