@@ -53,6 +53,9 @@ func check(h *history) []Violation {
 			byJob[m.Job] = append(byJob[m.Job], m)
 		}
 	}
+	for _, m := range c.handled() {
+		byJob[m.Job] = append(byJob[m.Job], m)
+	}
 	c.everyTick(byJob[cronAll])
 	c.mergedTicks(byJob[cronOnce])
 	for _, job := range slices.Sorted(maps.Keys(h.requests)) {

@@ -33,6 +33,7 @@ type cluster struct {
 	cfg               Config
 	net               *network
 	nodes, schedulers []*process
+	workers           []*process
 	crashed           func(error)
 
 	nc     *nats.Conn
@@ -45,7 +46,7 @@ func (c *cluster) start(ctx context.Context) error {
 		c.nodes = append(c.nodes, c.newProcess(fmt.Sprint("node", i+1)))
 		c.schedulers = append(c.schedulers, c.newProcess(fmt.Sprint("scheduler", i+1)))
 	}
-	for _, step := range []func(context.Context) error{c.startNodes, c.connect, c.startSchedulers, c.awaitWhole} {
+	for _, step := range []func(context.Context) error{c.startNodes, c.connect, c.startSchedulers, c.awaitWhole, c.startWorkers} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -97,14 +98,18 @@ func (c *cluster) startNodes(ctx context.Context) error {
 	return c.await(ctx, "the nodes to start", func(context.Context) error { return allReady(c.nodes) })
 }
 
+// dial makes a connection that soon leaves a node that has gone silent.
+func dial(urls string) (*nats.Conn, error) {
+	return nats.Connect(urls, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
+		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3), nats.RetryOnFailedConnect(true))
+}
+
 func (c *cluster) connect(ctx context.Context) error {
 	urls, err := c.linksToNodes("load", clientPort)
 	if err != nil {
 		return err
 	}
-	c.nc, err = nats.Connect(urls, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
-		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3), nats.RetryOnFailedConnect(true))
-	if err != nil {
+	if c.nc, err = dial(urls); err != nil {
 		return err
 	}
 	if c.js, err = jetstream.New(c.nc); err != nil {
@@ -137,7 +142,7 @@ func (c *cluster) close() {
 	if c.nc != nil {
 		c.nc.Close()
 	}
-	for _, p := range slices.Concat(c.schedulers, c.nodes) {
+	for _, p := range slices.Concat(c.workers, c.schedulers, c.nodes) {
 		if p.cmd != nil {
 			<-p.end(os.Kill)
 		}

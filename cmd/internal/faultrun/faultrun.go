@@ -1,6 +1,6 @@
-// Package faultrun puts three NATS nodes and three schedulers, all real processes
-// on loopback, under load and through a seeded series of faults. It then checks
-// what reached a stream against what was acknowledged.
+// Package faultrun puts three NATS nodes, three schedulers and two workers, all real
+// processes on loopback, under load and through a seeded series of faults. It then
+// checks what reached a stream and the workers against what was acknowledged.
 //
 // The seed fixes the faults and each job's requests, but not how processes interleave.
 package faultrun
@@ -32,7 +32,7 @@ type Config struct {
 	Faults   int
 	Kinds    []Kind        // dealt in shuffled rounds; none means all, and the leader's twice
 	Preload  int           // jobs of 256 bytes that stay pending throughout
-	Rate     int           // new jobs a second; zero means 100
+	Rate     int           // new jobs a second for the stream; zero means 100
 	Patience time.Duration // for any one step of a recovery; zero means 2 minutes
 	Progress io.Writer     // gets a line for each fault; nil means none
 
@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	case cfg.Faults < 0 || cfg.Preload < 0 || cfg.Rate < 0 || cfg.Rate > highestRate:
 		return nil, fmt.Errorf("faults and preload must be 0 or more, and the rate 1 to %d", highestRate)
 	case len(cfg.Kinds) == 0:
-		cfg.Kinds = slices.Concat(Kinds(), slices.DeleteFunc(Kinds(), Kind.hitsNode))
+		cfg.Kinds = slices.Concat(Kinds(), slices.DeleteFunc(Kinds(), func(k Kind) bool { return k.hitsNode() || k.hitsWorker() }))
 	}
 	cfg.Rate, cfg.Patience, cfg.Progress = cmp.Or(cfg.Rate, 100), cmp.Or(cfg.Patience, 2*time.Minute), cmp.Or(cfg.Progress, io.Discard)
 
@@ -74,7 +74,9 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 
 	stopLoad := make(chan struct{})
 	var loading sync.WaitGroup
-	loading.Go(func() { (&load{client: c.client, requests: h.requests}).run(running, stopLoad, cfg.Seed, cfg.Rate) })
+	l := &load{client: c.client, seed: cfg.Seed, requests: h.requests}
+	loading.Go(func() { l.run(running, stopLoad, cfg.Rate, streamJob) })
+	loading.Go(func() { l.run(running, stopLoad, min(cfg.Rate, highestWorkRate), workerJob) })
 	if err := c.injectAll(running, h); err != nil {
 		interrupt(err)
 	}
@@ -95,6 +97,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	if err := c.readPending(ctx, h); err != nil {
 		interrupt(fmt.Errorf("list the pending jobs: %w", err))
 	}
+	h.handlings = c.stopWorkers()
 	if err := c.readTarget(ctx, h); err != nil {
 		return nil, errors.Join(fmt.Errorf("read the target stream: %w", err), context.Cause(running))
 	}

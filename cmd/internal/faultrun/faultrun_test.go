@@ -10,7 +10,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	BecomeNodeIfAsked()
+	BecomeChildIfAsked()
 	os.Exit(m.Run())
 }
 
@@ -59,7 +59,7 @@ func TestOnRealProcesses(t *testing.T) {
 				t.Errorf("%s was measured %d times", kind, len(report.Resumed[kind]))
 			}
 		}
-		if min(report.Added, report.Replaced, report.Removed, report.Stored, report.MergedTicks) == 0 {
+		if min(report.Added, report.Replaced, report.Removed, report.Stored, report.Handled, report.MergedTicks) == 0 {
 			t.Error("part of the load never ran")
 		}
 		if report.MergedTicks >= report.Ticks {

@@ -18,8 +18,8 @@ import (
 // Kind is a kind of fault.
 type Kind string
 
-// A fault hits the tenant's leader, or a NATS node that leads the journal, the
-// leases or the target stream. It lasts until the others have taken over.
+// A fault hits the tenant's leader, a busy worker, or a NATS node that leads the
+// journal, the leases or the target stream. It lasts until the others have taken over.
 const (
 	KillLeader   Kind = "kill-leader"   // SIGKILL
 	TermLeader   Kind = "term-leader"   // SIGTERM
@@ -27,14 +27,23 @@ const (
 	CutLeader    Kind = "cut-leader"    // its links go silent; its journal writes arrive late
 	KillNode     Kind = "kill-node"     // SIGKILL
 	CutNode      Kind = "cut-node"      // its routes and its clients' links go silent
+	KillWorker   Kind = "kill-worker"   // SIGKILL, and a new start once its firings are done
+	FreezeWorker Kind = "freeze-worker" // SIGSTOP, and SIGCONT once its firings are done
 )
 
 // Kinds lists every kind of fault.
 func Kinds() []Kind {
-	return []Kind{KillLeader, TermLeader, FreezeLeader, CutLeader, KillNode, CutNode}
+	return []Kind{KillLeader, TermLeader, FreezeLeader, CutLeader, KillNode, CutNode, KillWorker, FreezeWorker}
 }
 
 func (k Kind) hitsNode() bool { return k == KillNode || k == CutNode }
+
+func (k Kind) hitsWorker() bool { return k == KillWorker || k == FreezeWorker }
+
+// holdsUp reports whether messages that were on their way when the fault began can arrive after its repair.
+func (k Kind) holdsUp() bool {
+	return k == FreezeLeader || k == FreezeWorker || k == CutLeader || k == CutNode
+}
 
 // leaseTTL is how long a leader can go on firing after it has lost the lease's stream.
 const leaseTTL = 3 * time.Second
@@ -58,6 +67,11 @@ func deal(random *rand.Rand, kinds []Kind, count int) (dealt []Kind) {
 // inject causes a fault, waits until jobs are taken and fired again, and then repairs it.
 func (c *cluster) inject(ctx context.Context, kind Kind, random *rand.Rand) (f fault, victim *process, err error) {
 	sleepUntil(ctx, time.Now().Add(time.Duration(random.Int64N(int64(300*time.Millisecond)))))
+	if kind.hitsWorker() {
+		victim = c.workers[random.IntN(len(c.workers))]
+		f, err = c.injectIntoWorker(ctx, kind, victim)
+		return f, victim, err
+	}
 	if victim = c.leader(); kind.hitsNode() {
 		if victim, err = c.nodeLeading(ctx, vitalStreams[random.IntN(len(vitalStreams))]); err != nil {
 			return f, nil, err
@@ -93,7 +107,7 @@ func (c *cluster) inject(ctx context.Context, kind Kind, random *rand.Rand) (f f
 
 func (c *cluster) strike(ctx context.Context, kind Kind, victim *process) (repair func() error, err error) {
 	switch kind {
-	case FreezeLeader:
+	case FreezeLeader, FreezeWorker:
 		return func() error { return victim.cmd.Process.Signal(wakeSignal) }, victim.cmd.Process.Signal(freezeSignal)
 	case CutLeader, CutNode:
 		heal := c.net.isolate(victim.name)

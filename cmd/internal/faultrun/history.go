@@ -44,6 +44,7 @@ type message struct {
 type history struct {
 	requests            map[string][]request // by job, in order
 	messages            []message            // in the stream's order
+	handlings           []handling           // by when they began
 	pending             map[string]time.Time // the load's jobs that were left at the end, with their due times
 	firstTick, lastTick time.Time            // the cron ticks that must be accounted for
 	deadTicks           int64                // of the cron job with the default policy
@@ -58,21 +59,29 @@ func (c *cluster) drain(ctx context.Context, by time.Time) error {
 		return context.Cause(ctx)
 	}
 	return c.await(ctx, "the last jobs to fire", func(ctx context.Context) error {
-		due := payload.DueBetween(time.Unix(1, 0), by)
-		left, err := c.client.Count(ctx, due)
-		if err == nil && left > 0 {
-			err = fmt.Errorf("%d are overdue", left)
-		}
-		return errors.Join(err, c.firedSince(ctx, cronAll, by), c.firedSince(ctx, cronOnce, by))
+		return errors.Join(c.noneLeft(ctx, ">", by), c.firedSince(ctx, cronAll, by), c.firedSince(ctx, cronOnce, by))
 	})
 }
 
+// noneLeft succeeds if every job for some subjects that was due by a time is done.
+func (c *cluster) noneLeft(ctx context.Context, subjects string, by time.Time) error {
+	due := payload.DueBetween(time.Unix(1, 0), by)
+	due.Target = subjects
+	left, err := c.client.Count(ctx, due)
+	if err == nil && left > 0 {
+		err = fmt.Errorf("%d are overdue", left)
+	}
+	return err
+}
+
 func (c *cluster) readPending(ctx context.Context, h *history) (err error) {
-	for job, err := range c.client.List(ctx, payload.ListQuery{Target: jobSubject}) {
-		if err != nil {
-			return err
+	for _, subject := range []string{jobSubject, workSubject} {
+		for job, err := range c.client.List(ctx, payload.ListQuery{Target: subject}) {
+			if err != nil {
+				return err
+			}
+			h.pending[job.ID] = job.Next.Time
 		}
-		h.pending[job.ID] = job.Next.Time
 	}
 	merging, err := c.client.Get(ctx, cronOnce)
 	if err != nil {

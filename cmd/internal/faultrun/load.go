@@ -14,6 +14,7 @@ import (
 
 const (
 	jobSubject     = "target.jobs"
+	workSubject    = "work.jobs" // No stream captures it.
 	probeSubject   = "target.probe"
 	preloadSubject = "target.preloaded"
 
@@ -29,13 +30,22 @@ const (
 // load adds, replaces and removes jobs at a steady rate, and records each answer.
 type load struct {
 	client *client.Client
+	seed   uint64
 
 	mu       sync.Mutex
 	requests map[string][]request
 }
 
+func streamJob(n uint64) client.Spec {
+	return client.Spec{ID: fmt.Sprint("job-", n), Target: jobSubject}
+}
+
+func workerJob(n uint64) client.Spec {
+	return client.Spec{ID: fmt.Sprint("work-", n), Target: workSubject, Key: fmt.Sprint("key-", n%workKeys)}
+}
+
 // run returns once stop is closed and every request has ended.
-func (l *load) run(ctx context.Context, stop <-chan struct{}, seed uint64, rate int) {
+func (l *load) run(ctx context.Context, stop <-chan struct{}, rate int, job func(n uint64) client.Spec) {
 	var lives sync.WaitGroup
 	defer lives.Wait()
 	tick := time.NewTicker(time.Second / time.Duration(rate))
@@ -45,14 +55,14 @@ func (l *load) run(ctx context.Context, stop <-chan struct{}, seed uint64, rate 
 		case <-stop:
 			return
 		case <-tick.C:
-			lives.Go(func() { l.live(ctx, fmt.Sprint("job-", n), rand.New(rand.NewPCG(seed, n))) })
+			lives.Go(func() { l.live(ctx, job(n), rand.New(rand.NewPCG(l.seed, n))) })
 		}
 	}
 }
 
 // live makes one job's requests, one after another. It ends at an answer that
 // is not an acknowledgement, so that their order is never in doubt.
-func (l *load) live(ctx context.Context, id string, random *rand.Rand) {
+func (l *load) live(ctx context.Context, job client.Spec, random *rand.Rand) {
 	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 	for r := (request{}); ; {
 		delay := upTo(longestDelay)
@@ -62,7 +72,7 @@ func (l *load) live(ctx context.Context, id string, random *rand.Rand) {
 				r.due = r.due.Add(parkedDelay)
 			}
 		}
-		if l.send(ctx, id, r) != acknowledged || r.removal || random.IntN(2) == 0 {
+		if l.send(ctx, job, r) != acknowledged || r.removal || random.IntN(2) == 0 {
 			return
 		}
 		// A third of the changes race with the firing.
@@ -77,15 +87,16 @@ func (l *load) live(ctx context.Context, id string, random *rand.Rand) {
 	}
 }
 
-func (l *load) send(ctx context.Context, id string, r request) outcome {
+func (l *load) send(ctx context.Context, job client.Spec, r request) outcome {
 	var err error
 	if r.removal {
 		// A removal is not sent again, so one that a fault swallows waits this long.
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		r.reply, err = l.client.Remove(ctx, payload.ByID(id))
+		r.reply, err = l.client.Remove(ctx, payload.ByID(job.ID))
 	} else {
-		_, err = l.client.Add(ctx, client.Spec{ID: id, Target: jobSubject, At: r.due, Payload: []byte(versionText(r.version))})
+		job.At, job.Payload = r.due, []byte(versionText(r.version))
+		_, err = l.client.Add(ctx, job)
 	}
 	r.answered = time.Now()
 	if errors.Is(err, client.ErrOutcomeUnknown) {
@@ -95,7 +106,7 @@ func (l *load) send(ctx context.Context, id string, r request) outcome {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.requests[id] = append(l.requests[id], r)
+	l.requests[job.ID] = append(l.requests[job.ID], r)
 	return r.outcome
 }
 

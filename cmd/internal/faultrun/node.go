@@ -19,12 +19,14 @@ type nodeConfig struct {
 	Advertise   string
 }
 
-// BecomeNodeIfAsked makes this process a NATS node, and never returns, if [Run]
-// started it as one. A program that calls Run must call this first.
-func BecomeNodeIfAsked() {
-	if settings := os.Getenv(nodeVariable); settings != "" {
-		fmt.Fprintln(os.Stderr, serveNode(settings))
-		os.Exit(1)
+// BecomeChildIfAsked makes this process a NATS node or a worker, and never returns,
+// if [Run] started it as one. A program that calls Run must call this first.
+func BecomeChildIfAsked() {
+	for variable, serve := range map[string]func(string) error{nodeVariable: serveNode, workerVariable: serveWorker} {
+		if settings := os.Getenv(variable); settings != "" {
+			fmt.Fprintln(os.Stderr, serve(settings))
+			os.Exit(1)
+		}
 	}
 }
 

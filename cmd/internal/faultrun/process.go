@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// process is a node or a scheduler, through all its restarts.
+// process is a node, a scheduler or a worker, through all its restarts.
 type process struct {
 	name, log string
 	command   []string
@@ -21,9 +21,10 @@ type process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
 
-	mu       sync.Mutex
-	now      sighting
-	stopping bool
+	mu        sync.Mutex
+	now       sighting
+	stopping  bool
+	handlings []handling // These are a worker's, over all its restarts.
 }
 
 // sighting is what a process has logged since it last started.
@@ -31,6 +32,8 @@ type sighting struct {
 	ready           bool
 	clients, routes string    // a node's addresses
 	http            string    // a scheduler's URL
+	running         int       // how many handlers a worker has under way
+	finished        time.Time // when the latest handler that a worker finished had begun
 	elected         time.Time // when a scheduler last became the leader
 }
 
@@ -83,7 +86,10 @@ func (p *process) read(log io.Reader) (last string) {
 			return last
 		}
 		last = string(line[:len(line)-1])
-		var entry struct{ Msg, Clients, Routes, HTTP string }
+		var entry struct {
+			Msg, Clients, Routes, HTTP string
+			Handling                   handling
+		}
 		if json.Unmarshal(line, &entry) != nil {
 			continue
 		}
@@ -93,6 +99,13 @@ func (p *process) read(log io.Reader) (last string) {
 			p.now.ready, p.now.clients, p.now.routes, p.now.http = true, entry.Clients, entry.Routes, entry.HTTP
 		case "leading":
 			p.now.elected = time.Now()
+		case handlerStarted:
+			p.now.running++
+			p.handlings = append(p.handlings, entry.Handling)
+		case handlerFinished:
+			p.now.running--
+			p.now.finished = entry.Handling.Began
+			p.noteFinished(entry.Handling)
 		}
 		p.mu.Unlock()
 	}

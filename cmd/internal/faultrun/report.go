@@ -23,6 +23,8 @@ type Report struct {
 	InFlight                 int // removals that reported a firing in flight
 	Refused, Unknown         int
 	Stored                   int   // firings of the load's jobs
+	Handled, Repeated        int   // firings that a worker finished, and starts after the first of a firing
+	HeldUp                   int   // starts after a removal, of a copy that a fault had held up on its way
 	Ticks, MergedTicks       int   // firings of the cron jobs with misfire all, and with the default
 	DeadTicks                int64 // firings of the latter that were still failing at its next tick
 }
@@ -32,10 +34,21 @@ func (r *Report) Passed() bool { return len(r.Violations) == 0 && r.Interruption
 
 func newReport(h *history, interruption error) *Report {
 	r := &Report{Violations: check(h), Interruption: interruption, DeadTicks: h.deadTicks, Resumed: map[Kind][]time.Duration{}, Latest: map[Kind]time.Duration{}}
+	finished, begun := firstFinished(h.handlings), map[string]bool{}
+	for _, handling := range h.handlings {
+		if begun[handling.Firing] = true; h.heldUp(handling) {
+			r.HeldUp++
+		}
+	}
+	r.Handled, r.Repeated = len(finished), len(h.handlings)-len(begun)
 	for _, f := range h.faults {
-		r.Resumed[f.kind] = append(r.Resumed[f.kind], resumedAfter(f, h.messages))
-		for _, m := range h.messages {
-			if m.Subject == jobSubject && m.Due.After(f.began) && m.Due.Before(f.recovered) {
+		resumed, subject, messages := resumedAfter(f, h.messages), jobSubject, h.messages
+		if f.kind.hitsWorker() {
+			resumed, subject, messages = f.recovered.Sub(f.began), workSubject, finished
+		}
+		r.Resumed[f.kind] = append(r.Resumed[f.kind], resumed)
+		for _, m := range messages {
+			if m.Subject == subject && m.Due.After(f.began) && m.Due.Before(f.recovered) {
 				r.Latest[f.kind] = max(r.Latest[f.kind], lateness(m, h.requests[m.Job]))
 			}
 		}
@@ -94,7 +107,10 @@ func resumedAfter(f fault, messages []message) (resumed time.Duration) {
 	return resumed
 }
 
-var targets = map[Kind]string{KillLeader: "5 s", TermLeader: "1 s", FreezeLeader: "-", CutLeader: "-", KillNode: "12 s", CutNode: "12 s"}
+var targets = map[Kind]string{
+	KillLeader: "5 s", TermLeader: "1 s", FreezeLeader: "-", CutLeader: "-", KillNode: "12 s", CutNode: "12 s",
+	KillWorker: "7 s", FreezeWorker: "7 s",
+}
 
 // Print writes the report for people.
 func (r *Report) Print(w io.Writer) error {
@@ -109,6 +125,7 @@ func (r *Report) Print(w io.Writer) error {
 	fmt.Fprintf(table, "\nAcknowledged: %d adds, %d replacements, %d removals (%d in flight). Refused: %d. Outcome unknown: %d.\n",
 		r.Added, r.Replaced, r.Removed, r.InFlight, r.Refused, r.Unknown)
 	fmt.Fprintf(table, "Stored: %d firings; %d cron ticks with misfire all, %d with the default (and %d dead).\n", r.Stored, r.Ticks, r.MergedTicks, r.DeadTicks)
+	fmt.Fprintf(table, "Workers: %d firings handled, %d started again; %d held up by a fault and started after their removal.\n", r.Handled, r.Repeated, r.HeldUp)
 	const mostShown = 20
 	for _, v := range r.Violations[:min(len(r.Violations), mostShown)] {
 		fmt.Fprintln(table, v)
