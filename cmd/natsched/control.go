@@ -3,19 +3,19 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
 )
 
 // change is an operation on a selection.
 type change struct {
-	apply      func(*client.Client, context.Context, payload.Selection) (int, error)
+	op         payload.Op
 	done, noun string
 	// missing says why an id changed nothing, or nil if that is as it should be.
 	missing func(context.Context, *session, payload.Selection) error
@@ -30,21 +30,42 @@ func withChange(cmd *cobra.Command, flags *selectionFlags, c change) *cobra.Comm
 		var total payload.Changed
 		var failures []error
 		for _, selection := range selections {
-			changed, err := c.apply(s.client, ctx, selection)
+			changed, err := s.change(ctx, c.op, selection)
 			if err != nil {
 				failures = append(failures, err)
 				break
 			}
-			if changed == 0 && cmp.Or(selection.ID, selection.Firing) != "" {
+			if changed.Changed == 0 && cmp.Or(selection.ID, selection.Firing) != "" {
 				failures = append(failures, c.missing(ctx, s, selection))
 			}
-			total.Changed += changed
+			total.Changed += changed.Changed
+			total.InFlight += changed.InFlight
 		}
 		if total.Changed > 0 || errors.Join(failures...) == nil {
-			failures = append(failures, s.result(total, "%s %s.", c.done, show.Count(total.Changed, c.noun)))
+			failures = append(failures, s.result(total, "%s %s%s.", c.done, show.Count(total.Changed, c.noun), alreadySent(total.InFlight)))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+// change returns the whole reply, of which the client's own methods give only the count.
+func (s *session) change(ctx context.Context, op payload.Op, selection payload.Selection) (changed payload.Changed, err error) {
+	body, err := json.Marshal(selection)
+	if err == nil {
+		body, err = s.client.Request(ctx, op, nil, body)
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &changed)
+	}
+	return changed, err
+}
+
+// alreadySent is a clause on the firings that a pause or a removal came too late for, if there are any.
+func alreadySent(inFlight int) string {
+	if inFlight == 0 {
+		return ""
+	}
+	return "; " + show.Count(inFlight, "firing") + " had already been sent"
 }
 
 // noSuchJob lets a job that is already paused, or already running, pass.
@@ -62,7 +83,7 @@ func pauseCommand() *cobra.Command {
 	}
 	flags := bindSelection(cmd)
 	bindState(cmd, &flags.state)
-	return withChange(cmd, flags, change{(*client.Client).Pause, "Paused", "job", noSuchJob})
+	return withChange(cmd, flags, change{payload.OpPause, "Paused", "job", noSuchJob})
 }
 
 func resumeCommand() *cobra.Command {
@@ -72,7 +93,7 @@ func resumeCommand() *cobra.Command {
 		Example: `  natsched resume daily
   natsched resume --all`,
 	}
-	return withChange(cmd, bindSelection(cmd), change{(*client.Client).Resume, "Resumed", "job", noSuchJob})
+	return withChange(cmd, bindSelection(cmd), change{payload.OpResume, "Resumed", "job", noSuchJob})
 }
 
 func retryCommand() *cobra.Command {
@@ -89,7 +110,7 @@ func retryCommand() *cobra.Command {
 	noneDead := func(_ context.Context, _ *session, selection payload.Selection) error {
 		return fmt.Errorf("no dead firing matches %s", payload.Quote(cmp.Or(selection.ID, selection.Firing)))
 	}
-	return withChange(cmd, flags, change{(*client.Client).Retry, "Retrying", "dead firing", noneDead})
+	return withChange(cmd, flags, change{payload.OpRetry, "Retrying", "dead firing", noneDead})
 }
 
 func runCommand() *cobra.Command {

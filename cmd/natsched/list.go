@@ -32,7 +32,7 @@ func (l *rowLimit) of(s *session) (rows, page int) {
 }
 
 func bindState(cmd *cobra.Command, state *payload.State) {
-	cmd.Flags().StringVar((*string)(state), "state", "", "only this `state`: pending, held, retrying, paused, or dead for dead firings")
+	cmd.Flags().StringVar((*string)(state), "state", "", "only this `state`: pending, running, held, retrying, paused, or dead for dead firings")
 	completeWords(cmd, "state", payload.States()...)
 }
 
@@ -64,7 +64,7 @@ func listCommand() *cobra.Command {
 		if err := query.Validate(); err != nil {
 			return err
 		}
-		table := s.table("ID", "TARGET", "STATE", "NEXT", "RUNS", "SCHEDULE")
+		table := s.table("ID", "TARGET", "STATE", "NEXT", "RUNS", "SCHEDULE", "KEY", "PRIORITY", "TAGS")
 		if query.State == payload.StateDead {
 			table = s.table("ID", "TARGET", "DUE", "FIRING", "LAST ERROR")
 		}
@@ -78,7 +78,10 @@ func listCommand() *cobra.Command {
 				break
 			}
 			due := show.Time(job.Next.Time, filter.zone.location)
-			cells := []string{job.ID, job.Target, string(job.State), due, strconv.FormatInt(job.Runs, 10), describeSchedule(job.Spec)}
+			cells := []string{
+				job.ID, job.Target, string(job.State), due, strconv.FormatInt(job.Runs, 10), describeSchedule(job.Spec),
+				job.Key, unlessZero(job.Priority), job.Get(payload.FieldTags),
+			}
 			if query.State == payload.StateDead {
 				cells = []string{job.ID, job.Target, due, job.Firing, job.LastError}
 			}

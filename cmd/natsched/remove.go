@@ -17,9 +17,11 @@ func removeCommand() *cobra.Command {
 		Use:     "rm [ID...]",
 		Aliases: []string{"remove"},
 		Short:   "Remove jobs",
-		Long: `Remove jobs by id, by due time, or all of them. No firing of a removed job starts
-afterwards. Unless the jobs are named by id, rm shows how many there are and asks first.`,
+		Long: `Remove jobs by id, by due time, or all of them. Afterwards only the firings that had
+already been sent may start, and --interrupt cancels those too. Unless the jobs are
+named by id, rm shows how many there are and asks first.`,
 		Example: `  natsched rm order-7
+  natsched rm order-7 --interrupt
   natsched rm --from now --to +1h --target 'orders.>'
   natsched rm --all --state dead --yes`,
 	}
@@ -28,6 +30,7 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 	bindState(cmd, &flags.state)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only count what would be removed")
+	interrupt := cmd.Flags().Bool("interrupt", false, "also cancel the handlers and callbacks that are running for these jobs")
 
 	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
 		selections, err := flags.read(ids)
@@ -37,6 +40,9 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 		noun, verb, remove := "job", "Removed", s.client.Remove
 		if selections[0].State == payload.StateDead {
 			noun = "dead firing"
+		}
+		if *interrupt {
+			remove = s.client.Interrupt
 		}
 		switch {
 		case *dryRun:
@@ -73,9 +79,9 @@ afterwards. Unless the jobs are named by id, rm shows how many there are and ask
 			total.InFlight += removed.InFlight
 		}
 		if total.Removed > 0 || failures == nil {
-			text := verb + " " + show.Count(total.Removed, noun)
-			if total.InFlight > 0 {
-				text += "; " + show.Count(total.InFlight, "firing") + " had already been sent"
+			text := verb + " " + show.Count(total.Removed, noun) + alreadySent(total.InFlight)
+			if *interrupt && total.InFlight > 0 {
+				text += " and will be interrupted"
 			}
 			if total.Waiting > 0 {
 				text += "; any that match of " + show.Count(total.Waiting, "waiting submission") + " will be dropped"

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -19,18 +22,25 @@ func bindRunner(cmd *cobra.Command, runner *payload.Runner) {
 
 func registerCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "register SUBJECT",
-		Short: "Require subscribers of a subject to confirm firings",
+		Use:   "register TARGET",
+		Short: "Require a subject's subscribers to confirm, and set a target's limits",
 		Long: `Register a runner: firings on the subject, wildcards allowed, are retried until a
 subscriber replies. It lasts until unregistered. Of a runner that exists, only the
-settings given are changed.`,
-		Example:           "  natsched register 'mail.>' --ack 1m --rate 50",
+settings given are changed.
+
+The target may also be a callback's host, such as https://example.com, to limit the
+calls to it. A host's window is 64 by default.`,
+		Example: `  natsched register 'mail.>' --ack 1m --rate 50
+  natsched register 'billing.>' --max-per-key 2 --rate-per-key 5
+  natsched register https://example.com --rate 10`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var wanted payload.Runner
 	bindRunner(cmd, &wanted)
-	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate")
+	cmd.Flags().IntVar(&wanted.MaxPerKey, "max-per-key", 0, "highest `number` of firings of one key under way at once (default 1)")
+	cmd.Flags().Float64Var(&wanted.RatePerKey, "rate-per-key", 0, "highest `number` of firings of one key a second (default: no limit)")
+	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate, max-per-key, rate-per-key")
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
 		wanted.Target = args[0]
 		var reset []payload.Field
@@ -38,7 +48,7 @@ settings given are changed.`,
 			reset = append(reset, payload.Field(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")))
 		}
 		// So a zero, such as --rate 0, resets its setting too.
-		for _, name := range []payload.Field{payload.FieldAck, payload.FieldMaxInFlight, payload.FieldRate} {
+		for _, name := range []payload.Field{payload.FieldAck, payload.FieldMaxInFlight, payload.FieldRate, payload.FieldMaxPerKey, payload.FieldRatePerKey} {
 			if cmd.Flags().Changed(flagName(name)) {
 				reset = append(reset, name)
 			}
@@ -53,7 +63,7 @@ settings given are changed.`,
 
 func unregisterCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "unregister SUBJECT",
+		Use:               "unregister TARGET",
 		Short:             "Remove a runner, and forget that its subjects have confirmed",
 		Example:           "  natsched unregister 'mail.>'",
 		Args:              takes(1, 1),
@@ -71,7 +81,7 @@ func unregisterCommand() *cobra.Command {
 func runnersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "runners",
-		Short:             "List the subjects that must confirm",
+		Short:             "List the runners, with their workers and backlog",
 		Example:           "  natsched runners",
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -86,21 +96,42 @@ func runnersCommand() *cobra.Command {
 }
 
 func (p *printer) runners(runners ...payload.Runner) error {
-	table := p.table("SUBJECT", "ACK", "MAX IN FLIGHT", "RATE", "SOURCE")
+	table := p.table("TARGET", "WORKERS", "FREE", "IN FLIGHT", "BACKLOG", "OLDEST DUE", "HELD", "ACK", "RATE", "PER KEY", "SOURCE")
 	for _, runner := range runners {
-		rate := ""
-		if runner.Rate != 0 {
-			rate = strconv.FormatFloat(runner.Rate, 'f', -1, 64) + "/s"
+		// Subscribers that send no heartbeat cannot be counted, which is not to say that there are none.
+		var workers, free, held string
+		if runner.Announced || runner.Workers > 0 {
+			workers, free = strconv.Itoa(runner.Workers), strconv.Itoa(runner.Free)
 		}
-		source := "registered"
-		if runner.Stream != "" {
-			source = "learned from stream " + runner.Stream
-		} else if runner.Learned {
-			source = "learned from a reply"
+		if runner.Held {
+			held = "yes"
 		}
-		if err := p.row(table, runner, runner.Target, runner.Ack.String(), strconv.Itoa(runner.MaxInFlight), rate, source); err != nil {
+		perKey := strconv.Itoa(cmp.Or(runner.MaxPerKey, 1))
+		if runner.RatePerKey != 0 {
+			perKey += ", " + describeRate(runner.RatePerKey)
+		}
+		err := p.row(table, runner, runner.Target, workers, free, fmt.Sprintf("%d/%d", runner.InFlight, runner.MaxInFlight), strconv.Itoa(runner.Backlog),
+			show.Time(runner.OldestDue.Time, nil), held, runner.Ack.String(), describeRate(runner.Rate), perKey, describeSource(runner))
+		if err != nil {
 			return err
 		}
 	}
 	return p.endTable(table, "No runners.")
+}
+
+func describeRate(rate float64) string {
+	if rate == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(rate, 'f', -1, 64) + "/s"
+}
+
+func describeSource(runner payload.Runner) string {
+	switch {
+	case runner.Stream != "":
+		return "learned from stream " + runner.Stream
+	case runner.Learned:
+		return "learned from a reply"
+	}
+	return "registered"
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -13,21 +15,54 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
+// progressWait is how long stats waits for a first answer before it asks in the patient way.
+const progressWait = 2 * time.Second
+
 func statsCommand() *cobra.Command {
-	return withStats((*client.Client).Stats, &cobra.Command{
-		Use:     "stats",
-		Short:   "Show a tenant's state and counts",
-		Example: "  natsched stats --tenant shop",
+	cmd := &cobra.Command{
+		Use:               "stats",
+		Short:             "Show a tenant's state and counts",
+		Example:           "  natsched stats --tenant shop",
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	return withSession(cmd, func(ctx context.Context, s *session, _ []string) error {
+		if err := s.whyUnavailable(ctx); err != nil {
+			return err
+		}
+		stats, err := s.client.Stats(ctx)
+		if err != nil {
+			return err
+		}
+		return s.stats(stats)
 	})
 }
 
+// whyUnavailable is the scheduler's own reason for having no stats yet, such as how far it has
+// rebuilt its index. The client would wait that out, as it does a failover, and show nothing.
+func (s *session) whyUnavailable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, progressWait)
+	defer cancel()
+	var refusal payload.ErrorReply
+	if reply, err := s.nc.RequestWithContext(ctx, payload.Subject(s.tenant, payload.OpStats), nil); err == nil &&
+		json.Unmarshal(reply.Data, &refusal) == nil && refusal.Error != nil && refusal.Error.Code == payload.CodeUnavailable {
+		return refusal.Error
+	}
+	return nil
+}
+
 func standbyCommand() *cobra.Command {
-	return withStats((*client.Client).Standby, &cobra.Command{
-		Use:     "standby",
-		Short:   "Have a tenant accept jobs and fire none",
-		Long:    "Have a tenant accept jobs and fire none, on every instance and over restarts, until 'natsched start'.",
-		Example: "  natsched standby --tenant shop",
-	})
+	cmd := &cobra.Command{
+		Use:   "standby [TARGET]",
+		Short: "Stop the firings of a tenant, or of some targets",
+		Long: `Have a tenant accept jobs and fire none, on every instance and over restarts, until
+'natsched start'. With a target, only the jobs that match wait, those added later
+included. It is a subject, wildcards allowed, a callback's URL, or its host.`,
+		Example: `  natsched standby --tenant shop
+  natsched standby 'mail.>'
+  natsched standby https://example.com`,
+	}
+	return withHold(cmd, (*client.Client).Standby, (*client.Client).StandbyTarget)
 }
 
 func startCommand() *cobra.Command {
@@ -38,47 +73,66 @@ func startCommand() *cobra.Command {
 		}
 		return stats, err
 	}
-	return withStats(start, &cobra.Command{
-		Use:     "start",
-		Short:   "End a tenant's standby",
-		Long:    "End a tenant's standby, so that its jobs fire again. To run the scheduler itself, use 'natsched serve'.",
-		Example: "  natsched start --tenant shop",
-	})
+	cmd := &cobra.Command{
+		Use:   "start [TARGET]",
+		Short: "End the standby of a tenant, or of a target",
+		Long: `End a tenant's standby, so that its jobs fire again. A target's standby is apart
+from that, and ends when the target is named. To run the scheduler itself, use
+'natsched serve'.`,
+		Example: `  natsched start --tenant shop
+  natsched start 'mail.>'`,
+	}
+	return withHold(cmd, start, (*client.Client).StartTarget)
 }
 
-// withStats makes cmd a verb whose operation answers with the tenant's stats.
-func withStats(operation func(*client.Client, context.Context) (payload.Stats, error), cmd *cobra.Command) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = takes(0, 0), cobra.NoFileCompletions
-	return withSession(cmd, func(ctx context.Context, s *session, _ []string) error {
-		stats, err := operation(s.client, ctx)
+// withHold makes cmd a verb that acts on the whole tenant, unless it is given a target.
+func withHold(cmd *cobra.Command,
+	onTenant func(*client.Client, context.Context) (payload.Stats, error),
+	onTarget func(*client.Client, context.Context, string) (payload.Stats, error),
+) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = takes(0, 1), cobra.NoFileCompletions
+	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
+		var stats payload.Stats
+		if len(args) == 0 {
+			stats, err = onTenant(s.client, ctx)
+		} else {
+			stats, err = onTarget(s.client, ctx, args[0])
+		}
 		if err != nil {
 			return err
 		}
-		if s.json {
-			return show.JSON(cmd.OutOrStdout(), stats)
-		}
-		size := humanize.IBytes(uint64(stats.Bytes))
-		if stats.Full {
-			size += " (full: new jobs are refused)"
-		}
-		table := s.table()
-		table.Field("tenant", stats.Tenant)
-		table.Field("state", string(stats.State))
-		table.Field("leader", stats.Leader)
-		table.Field("jobs", strconv.Itoa(stats.Jobs))
-		table.Field("held", strconv.Itoa(stats.Held))
-		table.Field("retrying", strconv.Itoa(stats.Retrying))
-		table.Field("paused", strconv.Itoa(stats.Paused))
-		table.Field("in flight", strconv.Itoa(stats.InFlight))
-		table.Field("dead firings", strconv.Itoa(stats.Dead))
-		table.Field("delivered", fmt.Sprintf("%d confirmed, %d unconfirmed", stats.Confirmed, stats.Unconfirmed))
-		table.Field("next", show.Time(stats.Next.Time, nil))
-		table.Field("lateness", fmt.Sprintf("p50 %.1f ms, p99 %.1f ms", stats.LatenessP50, stats.LatenessP99))
-		table.Field("live size", size)
-		table.Field("journal size", humanize.IBytes(uint64(stats.JournalBytes)))
-		if stats.Fault != "" {
-			table.Field("fault", stats.Fault)
-		}
-		return table.Flush()
+		return s.stats(stats)
 	})
+}
+
+func (p *printer) stats(stats payload.Stats) error {
+	if p.json {
+		return show.JSON(p.cmd.OutOrStdout(), stats)
+	}
+	size := humanize.IBytes(uint64(stats.Bytes))
+	if stats.Full {
+		size += " (full: new jobs are refused)"
+	}
+	table := p.table()
+	table.Field("tenant", stats.Tenant)
+	table.Field("state", string(stats.State))
+	for _, target := range stats.HeldTargets {
+		table.Field("in standby", target)
+	}
+	table.Field("leader", stats.Leader)
+	table.Field("jobs", strconv.Itoa(stats.Jobs))
+	table.Field("held", strconv.Itoa(stats.Held))
+	table.Field("retrying", strconv.Itoa(stats.Retrying))
+	table.Field("paused", strconv.Itoa(stats.Paused))
+	table.Field("in flight", strconv.Itoa(stats.InFlight))
+	table.Field("dead firings", strconv.Itoa(stats.Dead))
+	table.Field("delivered", fmt.Sprintf("%d confirmed, %d unconfirmed", stats.Confirmed, stats.Unconfirmed))
+	table.Field("next", show.Time(stats.Next.Time, nil))
+	table.Field("lateness", fmt.Sprintf("p50 %.1f ms, p99 %.1f ms", stats.LatenessP50, stats.LatenessP99))
+	table.Field("live size", size)
+	table.Field("journal size", humanize.IBytes(uint64(stats.JournalBytes)))
+	if stats.Fault != "" {
+		table.Field("fault", stats.Fault)
+	}
+	return table.Flush()
 }
