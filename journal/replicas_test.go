@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -19,7 +20,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	. "github.com/natsched/natsched/broker/expect"
-	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const testStream = "KV_natsched-jobs-test"
@@ -129,8 +129,11 @@ func (c *cluster) spoil(node int, subject string, seq int) {
 	path := filepath.Join(c.options[node].StoreDir, "jetstream", "$G", "streams", testStream, "msgs", "1.blk")
 	block := Must(os.ReadFile(path))
 	record := len(block) / bytes.Count(block, []byte(subject))
-	block[(seq-1)*record+3] ^= 0x40
-	Check(os.WriteFile(path, block, 0o600))
+	at := (seq-1)*record + 3
+	// Writing the whole file would empty it for a moment, under a node that may be reading it.
+	file := Must(os.OpenFile(path, os.O_WRONLY, 0))
+	Must(file.WriteAt([]byte{block[at] ^ 0x40}, int64(at)))
+	Check(file.Close())
 }
 
 // memoryWitness outlasts the cluster's restarts.
@@ -169,23 +172,30 @@ func TestReplicasThatDisagreeAreFoundAndMended(t *testing.T) {
 	j := c.open()
 	appendAll(t, j, "<1>", "<2>", "<3>", "<4>")
 	Eventually(t, "the replicas agree", func() bool { return j.CheckReplicas(c.soon()) == nil })
+	// A node that wrote the commits may not have them on disk yet, and keeps them in its cache for as
+	// long as it is asked for them. One that has only read them loses that cache to a collection.
+	c.stop()
+	c.start()
+	j = c.open()
+	Eventually(t, "the replicas are back", func() bool { return j.CheckReplicas(c.soon()) == nil })
 	c.spoil(0, j.base.subject, 2)
 	c.spoil(1, j.base.subject, 3)
 	Eventually(t, "the replicas are found to disagree", func() bool {
-		err := j.CheckReplicas(c.soon())
-		if err == nil {
-			// A server reads the disk again only once its cache has lain unused for 10 s.
-			sleep.For(t.Context(), 12*time.Second)
-		}
-		return strings.Contains(fmt.Sprint(err), "end at commits [1 2 4]")
+		runtime.GC()
+		return strings.Contains(fmt.Sprint(j.CheckReplicas(c.soon())), "end at commits [1 2 4]")
 	})
 
 	c.lead(2)
 	for _, replicas := range []int{1, 3} {
 		cfg := j.base.info.Load().Config
 		cfg.Replicas = replicas
+		// Scaling goes on after the answer, and each further update would set it back.
+		Eventually(t, "the update is accepted", func() bool {
+			_, err := c.js.UpdateStream(c.soon(), cfg)
+			return err == nil
+		})
 		Eventually(t, "the stream is scaled", func() bool {
-			stream, err := c.js.UpdateStream(c.soon(), cfg)
+			stream, err := c.js.Stream(c.soon(), testStream)
 			return err == nil && len(stream.CachedInfo().Cluster.Replicas) == replicas-1
 		})
 	}
