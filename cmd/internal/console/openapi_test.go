@@ -76,6 +76,11 @@ func propertiesOf(schema *openapi3.Schema) openapi3.Schemas {
 func undescribed(schema *openapi3.Schema, value any) (names []string) {
 	switch value := value.(type) {
 	case []any:
+		for _, choice := range schema.OneOf {
+			if choice.Value.Items != nil {
+				schema = choice.Value
+			}
+		}
 		for _, item := range value {
 			names = append(names, undescribed(schema.Items.Value, item)...)
 		}
