@@ -48,26 +48,32 @@ func TestOnRealProcesses(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	t.Run("every kind of fault", func(t *testing.T) {
-		t.Parallel()
-		report, printed := runOrFail(t, Config{Natsched: natsched, Kinds: Kinds(), Faults: len(Kinds()), Preload: 500})
-		if !report.Passed() {
-			t.Error("a promise was broken")
-		}
-		for _, kind := range Kinds() {
-			if len(report.Resumed[kind]) != 1 || !strings.Contains(printed, string(kind)) {
-				t.Errorf("%s was measured %d times", kind, len(report.Resumed[kind]))
+	// The two halves run side by side, which keeps the test short.
+	for name, kinds := range map[string][]Kind{
+		"leaders and nodes": slices.DeleteFunc(Kinds(), Kind.hitsWorker),
+		"workers":           {KillWorker, FreezeWorker},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			report, printed := runOrFail(t, Config{Natsched: natsched, Kinds: kinds, Faults: len(kinds), Preload: 500})
+			if !report.Passed() {
+				t.Error("a promise was broken")
 			}
-		}
-		if min(report.Added, report.Replaced, report.Removed, report.Stored, report.Handled, report.MergedTicks) == 0 {
-			t.Error("part of the load never ran")
-		}
-		if report.MergedTicks >= report.Ticks {
-			t.Error("the default misfire policy should merge the ticks of a gap as long as a lease")
-		}
-	})
+			for _, kind := range kinds {
+				if len(report.Resumed[kind]) != 1 || !strings.Contains(printed, string(kind)) {
+					t.Errorf("%s was measured %d times", kind, len(report.Resumed[kind]))
+				}
+			}
+			if min(report.Added, report.Replaced, report.Removed, report.Stored, report.Handled, report.MergedTicks) == 0 {
+				t.Error("part of the load never ran")
+			}
+			if slices.Contains(kinds, KillLeader) && report.MergedTicks >= report.Ticks {
+				t.Error("the default misfire policy should merge the ticks of a gap as long as a lease")
+			}
+		})
+	}
 
-	// The run above has the same fault. Here the old leader's late write is let in.
+	// A run above has the same fault. Here the old leader's late write is let in.
 	t.Run("without the fence", func(t *testing.T) {
 		t.Parallel()
 		report, _ := runOrFail(t, Config{Natsched: natsched, Kinds: []Kind{CutLeader}, Faults: 5, tamper: func(chunk []byte) {
