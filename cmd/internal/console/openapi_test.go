@@ -76,6 +76,11 @@ func propertiesOf(schema *openapi3.Schema) openapi3.Schemas {
 func undescribed(schema *openapi3.Schema, value any) (names []string) {
 	switch value := value.(type) {
 	case []any:
+		for _, choice := range schema.OneOf {
+			if choice.Value.Items != nil {
+				schema = choice.Value
+			}
+		}
 		for _, item := range value {
 			names = append(names, undescribed(schema.Items.Value, item)...)
 		}
@@ -150,7 +155,8 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	}
 	s.receive("heard", "")
 	try("POST", "add", `{"id":"a","target":"heard","cron":"0 0 1 1 *","zone":"Asia/Tokyo","headers":{"A":"b"},"payload":"aGk="}`, 200, `"created"`)
-	try("POST", "batch", `{"jobs":[{"id":"b","target":"b","period":"1h","repeat":3,"misfire":"skip","grace":"1m","jitter":"1s"}]}`, 200, `"created"`)
+	try("POST", "batch", `{"jobs":[{"id":"b","target":"b","period":"1h","repeat":3,"misfire":"skip","grace":"1m","jitter":"1s",`+
+		`"key":"k","priority":-3,"tags":["x","y"],"backoff":["1d","3d"]}]}`, 200, `"created"`)
 	try("POST", "jobs", someJob, 201)
 	try("PUT", "jobs/c", someJob, 201)
 	try("PUT", "jobs/c", someJob, 200, `"replaced"`)
@@ -158,7 +164,7 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "update", `{"id":"c","target":"moved"}`, 200, "moved")
 	try("GET", "jobs/a", "", 200, `"A":["b"]`)
 	try("GET", "jobs/absent", "", 404)
-	try("POST", "get", `{"id":"b"}`, 200, `"repeat":3`)
+	try("POST", "get", `{"id":"b"}`, 200, `"repeat":3`, `"backoff":"1d,3d","key":"k","priority":-3,"tags":["x","y"]`)
 	try("POST", "payload", `{"id":"a"}`, 200, "hi")
 	try("GET", "jobs?limit=1", "", 200, `"total":4`, "cursor")
 	try("POST", "list", `{"state":"dead"}`, 200, "out of stock")
@@ -166,8 +172,11 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "preview", `{"cron":"@daily","after":"2030-01-01T00:00:00Z","count":1}`, 200, "2030-01-02")
 	try("POST", "pause", `{"id":"b"}`, 200, `"changed":1`)
 	try("POST", "resume", `{"all":true}`, 200, `"changed":1`)
-	try("POST", "register", `{"target":"work.>","rate":2.5}`, 200, "max_in_flight")
-	try("GET", "runners", "", 200, "2.5")
+	try("POST", "register", `{"target":"work.>","rate":2.5,"max_per_key":2,"rate_per_key":0.5}`, 200, "max_in_flight", `"max_per_key":2`)
+	try("POST", "standby", `{"target":""}`, 400, "is empty")
+	try("POST", "standby", `{"target":"work.>"}`, 200, `"started"`, "held_targets")
+	try("GET", "runners", "", 200, `"held":true`)
+	try("POST", "start", `{"target":"work.>"}`, 200)
 	try("POST", "runners", "", 200, "2.5")
 	try("POST", "unregister", `{"target":"work.>"}`, 200)
 	try("POST", "run", `{"id":"a"}`, 200)
@@ -180,7 +189,7 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 		t.Fatal(err)
 	}
 	try("POST", "retry", `{"all":true,"state":"dead"}`, 200, `"changed":1`)
-	try("DELETE", "jobs/c", "", 200, `"removed":1`)
+	try("DELETE", "jobs/c?interrupt=true", "", 200, `"removed":1`)
 	try("POST", "remove", `{"id":"b","dry_run":true}`, 200, `"removed":1`)
 	try("DELETE", "jobs?all=true", "", 200)
 	try("POST", "import", `{"jobs":`+string(exported.Jobs)+`}`, 200, `"imported":5`)
