@@ -128,8 +128,10 @@ func (a *agenda) placeChanged() {
 }
 
 func (a *agenda) placeAgain(h index.Handle) {
-	a.Changing(h)
-	a.place(h)
+	// A shift may have moved it ahead of the cursor while it was being sent.
+	if a.Changing(h); a.jobs.SlotOf(h).Before(a.cursor) {
+		a.place(h)
+	}
 }
 
 // place decides where an entry that is behind the cursor waits.
