@@ -59,6 +59,7 @@ paths:
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/target"
         - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/tag"
         - $ref: "#/components/parameters/search"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
@@ -80,7 +81,7 @@ paths:
     delete:
       operationId: removeJobs
       summary: Remove a selection of jobs
-      description: Give exactly one of at, from with to, and all.
+      description: Give exactly one of at, from with to, and all, or else a tag.
       parameters:
         - $ref: "#/components/parameters/at"
         - $ref: "#/components/parameters/from"
@@ -88,6 +89,8 @@ paths:
         - $ref: "#/components/parameters/all"
         - $ref: "#/components/parameters/target"
         - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/tag"
+        - $ref: "#/components/parameters/atMost"
         - $ref: "#/components/parameters/dryRun"
         - $ref: "#/components/parameters/interrupt"
       responses:
@@ -253,6 +256,24 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/shift:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: shift
+      summary: Move the next firing of each job in a selection
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Shift"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/why:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: why
+      summary: Say what a job waits for or why it is gone, and tell its story
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Ref"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/retry:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
@@ -329,6 +350,8 @@ paths:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/target"
+        - $ref: "#/components/parameters/tag"
+        - $ref: "#/components/parameters/outcome"
         - $ref: "#/components/parameters/newestFirst"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/cursor"
@@ -407,7 +430,7 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Added"}}}
     Refusal:
       description: |
-        400 invalid_…, 401 unauthorized, 403 forbidden, 404 not_found, 405 method_not_allowed, 409 exists,
+        400 invalid_…, 401 unauthorized, 403 forbidden, 404 not_found, 405 method_not_allowed, 409 exists or conflict,
         413 too_large, 429 overloaded, 503 unavailable, 504 outcome_unknown, 507 full.
         Only after outcome_unknown may something have changed.
       content: {application/json: {schema: {$ref: "#/components/schemas/ErrorReply"}}}
@@ -421,6 +444,9 @@ components:
     all: {name: all, in: query, schema: {type: boolean}}
     target: {name: target, in: query, schema: {$ref: "#/components/schemas/Pattern"}}
     state: {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+    tag: {name: tag, in: query, schema: {type: string}}
+    outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
+    atMost: {name: at_most, in: query, schema: {$ref: "#/components/schemas/AtMost"}}
     search: {name: search, in: query, schema: {type: string}, description: Text that the id must hold.}
     limit: {name: limit, in: query, schema: {$ref: "#/components/schemas/Limit"}}
     cursor: {name: cursor, in: query, schema: {$ref: "#/components/schemas/Cursor"}}
@@ -440,6 +466,8 @@ components:
     State: {type: string, enum: [pending, running, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
     Dialect: {type: string, enum: [unix, quartz]}
     Limit: {type: integer, minimum: 1, description: "Entries on a page: 100 by default, and at most 1000."}
+    AtMost: {type: integer, minimum: 0, description: "If more match, nothing changes, and the error conflict has their count."}
+    Outcome: {type: string, enum: [delivered, replayed, skipped, dead]}
     Cursor: {type: string, description: "Leads to the next page, and is absent on the last."}
     Headers:
       type: object
@@ -476,8 +504,9 @@ components:
         key: {type: string, description: "Under one runner, firings with one key go one at a time and in order."}
         priority: {type: integer, minimum: -9, maximum: 9, description: Of a runner's due firings the higher goes first.}
         tags: {type: array, maxItems: 8, items: {type: string}, description: Each has up to 128 bytes and no comma. They are kept sorted.}
+        paused: {type: boolean, description: The job is added paused.}
         method: {type: string, enum: [GET, POST, PUT, PATCH, DELETE, HEAD]}
-        if_exists: {type: string, enum: [replace, keep, fail]}
+        if_exists: {type: string, enum: [replace, keep, fail, once], description: "With once, the add is also a duplicate if the id ended or was removed within history."}
         headers: {$ref: "#/components/schemas/Headers"}
         payload: {type: string, format: byte}
     Update:
@@ -486,6 +515,7 @@ components:
       example: {id: order-7, delay: 1h, headers: null}
       properties:
         id: {type: string}
+        revision: {type: integer, minimum: 1, description: "If the job's differs, nothing changes: the error is conflict."}
       additionalProperties: {nullable: true}
     Standing:
       type: object
@@ -493,6 +523,7 @@ components:
         state: {$ref: "#/components/schemas/State"}
         next: {$ref: "#/components/schemas/Time"}
         runs: {type: integer}
+        revision: {type: integer, description: "Differs after every replacement, update and shift."}
         firing: {type: string, description: "The id of a firing that stands alone, such as a dead one."}
         failures: {type: integer}
         last_error: {type: string}
@@ -516,6 +547,7 @@ components:
         missed: {type: integer}
         first_try: {$ref: "#/components/schemas/Time"}
         resume: {$ref: "#/components/schemas/Time"}
+        unshifted: {$ref: "#/components/schemas/Time"}
         replayed: {type: boolean}
         to_stream: {type: boolean}
     PreviewQuery:
@@ -532,6 +564,36 @@ components:
           properties:
             dry_run: {type: boolean, description: Only count.}
             interrupt: {type: boolean, description: Also cancel the handlers and callbacks that are running.}
+    Shift:
+      allOf:
+        - {$ref: "#/components/schemas/Selection"}
+        - type: object
+          required: [by]
+          properties:
+            by: {type: string, example: -30m, description: "A duration, which may be negative."}
+            dry_run: {type: boolean, description: Only count.}
+    Why:
+      type: object
+      required: [id, reason, summary, story]
+      properties:
+        id: {type: string}
+        reason: {type: string, enum: [time, paused, standby, subscriber, key, rate, window, turn, retry, snoozed, running, done, removed, dead, rejected]}
+        summary: {type: string, description: The reason in a sentence.}
+        until: {$ref: "#/components/schemas/Time"}
+        story: {type: array, items: {$ref: "#/components/schemas/Happening"}, description: "The latest 100, oldest first."}
+        longer: {type: boolean, description: Earlier happenings are left out.}
+    Happening:
+      type: object
+      required: [time, kind, text]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        kind: {type: string, enum: [added, changed, shifted, paused, resumed, run, held, failed, snoozed, retried, removed, rejected, delivered, replayed, skipped, dead]}
+        text: {type: string}
+        due: {$ref: "#/components/schemas/Time"}
+        firing: {type: string}
+        attempt: {type: integer}
+        error: {type: string}
+        confirmed: {type: boolean}
     Hold:
       type: object
       description: Without a target it concerns the whole tenant. An empty target is refused.
@@ -540,7 +602,7 @@ components:
     RunnerTarget: {type: string, description: "A subject, with or without wildcards, or a callback's host such as https://example.com."}
     Selection:
       type: object
-      description: Exactly one of id, firing, at, from with to, and all; target and state narrow it.
+      description: Exactly one of id, firing, at, from with to, and all, or else a tag. Target, state and tag narrow it.
       properties:
         id: {type: string}
         firing: {type: string}
@@ -550,6 +612,8 @@ components:
         all: {type: boolean}
         target: {$ref: "#/components/schemas/Pattern"}
         state: {$ref: "#/components/schemas/State"}
+        tag: {type: string}
+        at_most: {$ref: "#/components/schemas/AtMost"}
     Ref:
       type: object
       description: A job by its id, or a firing that stands alone by its own.
@@ -590,6 +654,7 @@ components:
         to: {$ref: "#/components/schemas/Time"}
         target: {$ref: "#/components/schemas/Pattern"}
         state: {$ref: "#/components/schemas/State"}
+        tag: {type: string}
         search: {type: string}
         limit: {$ref: "#/components/schemas/Limit"}
         cursor: {$ref: "#/components/schemas/Cursor"}
@@ -677,6 +742,8 @@ components:
         from: {$ref: "#/components/schemas/Time"}
         to: {$ref: "#/components/schemas/Time"}
         target: {$ref: "#/components/schemas/Pattern"}
+        tag: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
         newest_first: {type: boolean}
         limit: {$ref: "#/components/schemas/Limit"}
         cursor: {$ref: "#/components/schemas/Cursor"}
@@ -691,7 +758,7 @@ components:
         due: {$ref: "#/components/schemas/Time"}
         sent: {$ref: "#/components/schemas/Time"}
         attempts: {type: integer}
-        outcome: {type: string, enum: [delivered, replayed, skipped, dead]}
+        outcome: {$ref: "#/components/schemas/Outcome"}
         confirmed: {type: boolean, description: False for a delivered firing that went out to silence.}
         error: {type: string}
     HistoryPage:
@@ -709,6 +776,8 @@ components:
         to: {$ref: "#/components/schemas/Time"}
         id: {type: string}
         target: {$ref: "#/components/schemas/Pattern"}
+        tag: {type: string}
+        at_most: {$ref: "#/components/schemas/AtMost"}
         unconfirmed: {type: boolean, description: Only those that nobody has confirmed.}
         dry_run: {type: boolean}
     Replayed:
@@ -799,3 +868,4 @@ components:
       properties:
         code: {type: string}
         message: {type: string}
+        count: {type: integer, description: "So many match, where that is more than at_most."}

@@ -53,7 +53,7 @@ func (q query) body() []byte {
 		switch name {
 		case "at", "from", "to":
 			value = offsetWithoutPlus.ReplaceAllString(value, "$1+$2")
-		case "limit", "all", "dry_run", "interrupt", "newest_first":
+		case "limit", "at_most", "all", "dry_run", "interrupt", "newest_first":
 			if bare := []byte(strings.ToLower(value)); json.Valid(bare) && string(bare) != "null" {
 				members[name] = bare
 				continue
