@@ -28,7 +28,7 @@ func TestHandlerSteersItsRetries(t *testing.T) {
 		attempts = append(attempts, fmt.Sprint(f.Attempt, f.Last))
 		return results[len(attempts)-1]
 	}, client.WorkerConfig{}))
-	add(t, b.Client, client.Spec{Target: "dunning", Attempts: 4, Backoffs: []time.Duration{day, 3 * day}})
+	add(t, b.Client, client.Spec{Target: "dunning", Immediate: true, Attempts: 4, Backoffs: []time.Duration{day, 3 * day}})
 	b.Advance(30 * day)
 	Check(worker.Drain(t.Context()))
 	got.want(t, 0, time.Hour, time.Hour, 3*time.Hour, 3*time.Hour+3*day, 3*time.Hour+6*day)
@@ -36,10 +36,10 @@ func TestHandlerSteersItsRetries(t *testing.T) {
 	Equal(t, "dead", Must(b.Client.Stats(t.Context())).Dead, 1)
 }
 
-func TestDelayUntilATimeThatHasCome(t *testing.T) {
+func TestDelayUntilATimeThatHasPassed(t *testing.T) {
 	b := brokertest.Start(t)
 	got := work(t, b, b.Client, "soon", nil)
-	for _, delay := range []time.Duration{-day, 0, time.Minute} {
+	for _, delay := range []time.Duration{-day, -1, time.Minute} {
 		add(t, b.Client, client.Spec{Target: "soon", Delay: delay})
 	}
 	b.Advance(day)
@@ -92,7 +92,7 @@ func TestKindCarriesValuesAndBuriesWhatItCannotDecode(t *testing.T) {
 			return nil
 		}, client.WorkerConfig{}))
 		Must(charges.Add(ctx, b.Client, charge{5}, client.Spec{Delay: time.Hour}))
-		add(t, b.Client, client.Spec{Target: "charge", Payload: []byte("junk")})
+		add(t, b.Client, client.Spec{Target: "charge", Immediate: true, Payload: []byte("junk")})
 		for _, spec := range []client.Spec{{Target: "refund"}, {Payload: []byte("x")}} {
 			if _, err := charges.Add(ctx, b.Client, charge{}, spec); !errors.Is(err, client.ErrInvalid) {
 				t.Errorf("adding %+v: %v", spec, err)
@@ -134,7 +134,7 @@ func TestMiddlewareSeesEveryAddAndEveryFiring(t *testing.T) {
 		return nil
 	}, client.WorkerConfig{Middleware: []client.Middleware{passing("outer"), passing("inner")}}))
 
-	spec, pipeline := client.Spec{Target: "traced", Headers: client.Header{"Path": {"caller"}}}, Must(c.Pipeline(client.PipelineConfig{}))
+	spec, pipeline := client.Spec{Target: "traced", Immediate: true, Headers: client.Header{"Path": {"caller"}}}, Must(c.Pipeline(client.PipelineConfig{}))
 	defer pipeline.Close()
 	Must(c.Add(ctx, spec))
 	Must(c.Batch(ctx, []client.Spec{spec}))

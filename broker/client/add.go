@@ -15,10 +15,10 @@ import (
 )
 
 // Add schedules a job, and returns once it is in the journal. A job with a negative
-// Delay, or with no timing, is due now, so time.Until(t) is a Delay for any t.
+// Delay is due now, so time.Until(t) is a Delay for a t that has passed too.
 //
-// The status is "duplicate" only if spec has a RequestID. Otherwise an add whose
-// first reply was lost reports what that reply would have.
+// The status is "duplicate" only if spec has a RequestID, or IfExists is "once".
+// Otherwise an add whose first reply was lost reports what that reply would have.
 func (c *Client) Add(ctx context.Context, spec Spec) (Added, error) {
 	if err := c.prepare(ctx, &spec); err != nil {
 		return Added{}, err
@@ -106,8 +106,8 @@ func (c *Client) prepare(ctx context.Context, spec *Spec) error {
 			return err
 		}
 	}
-	// time.Until gives zero or less for a time that has come. With Cron a delay is a shift, and with Period zero means none.
-	if spec.Cron == "" && spec.At.IsZero() && (spec.Delay < 0 || spec.Delay == 0 && spec.Period == 0) {
+	// time.Until is negative for a time that has passed. Zero may be a field that was forgotten, and with Cron a delay shifts each tick.
+	if spec.Delay < 0 && spec.Cron == "" && spec.At.IsZero() {
 		spec.Delay, spec.Immediate = 0, true
 	}
 	return checkSpec(spec)

@@ -94,7 +94,7 @@ func TestFiringsAreHeldForAnAbsentWorkerWhoeverElseSubscribes(t *testing.T) {
 	b, ctx, g := brokertest.Start(t, brokertest.WithRealClock()), t.Context(), newGate()
 	bystander := Must(b.Conn.SubscribeSync(">"))
 	Check(Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{Ack: 100 * time.Millisecond})).Drain(ctx))
-	Must(b.Client.Add(ctx, client.Spec{ID: "a", Target: "work", Attempts: 1}))
+	Must(b.Client.Add(ctx, client.Spec{ID: "a", Target: "work", Immediate: true, Attempts: 1}))
 	// The job has one attempt, so a third probe shows that silence uses none.
 	for probes := 0; probes < 3; {
 		if Must(bystander.NextMsg(Patience)).Subject == "work" {
@@ -129,7 +129,7 @@ func TestKeysGoInOrderAndOneAtATimeOverTwoWorkers(t *testing.T) {
 	var specs []client.Spec
 	for i := range byte(keys * each) {
 		key := fmt.Sprint("customer-", i%keys)
-		specs, want[key] = append(specs, client.Spec{Target: "work", Key: key, Payload: []byte{i}}), append(want[key], i)
+		specs, want[key] = append(specs, client.Spec{Target: "work", Immediate: true, Key: key, Payload: []byte{i}}), append(want[key], i)
 	}
 	Must(b.Client.Batch(ctx, specs))
 	b.Advance(0)

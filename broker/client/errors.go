@@ -15,6 +15,7 @@ var (
 	ErrInvalid        = payload.ErrInvalid
 	ErrNotFound       = payload.ErrNotFound
 	ErrExists         = payload.ErrExists
+	ErrConflict       = payload.ErrConflict
 	ErrForbidden      = payload.ErrForbidden
 	ErrTooLarge       = payload.ErrTooLarge
 	ErrFull           = payload.ErrFull

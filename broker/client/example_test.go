@@ -104,7 +104,7 @@ func ExampleKind() {
 		close(charged)
 		return nil
 	}, client.WorkerConfig{Middleware: []client.Middleware{logged}}))
-	Must(charges.Add(ctx, c, Charge{Cents: 500}, client.Spec{Key: "customer-42"}))
+	Must(charges.Add(ctx, c, Charge{Cents: 500}, client.Spec{Immediate: true, Key: "customer-42"}))
 	<-charged
 	Check(worker.Drain(ctx))
 	// Output:

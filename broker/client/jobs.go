@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -45,6 +46,7 @@ func (c *Client) Payload(ctx context.Context, ref payload.Ref) ([]byte, error) {
 }
 
 // Update changes some fields of a job. Only a change of timing moves its next firing.
+// With a Revision that is no longer the job's, the error matches [ErrConflict].
 func (c *Client) Update(ctx context.Context, update payload.Update) (Job, error) {
 	if err := update.Validate(); err != nil {
 		return Job{}, err
@@ -81,26 +83,60 @@ func (c *Client) remove(ctx context.Context, removal payload.Removal) (Removed, 
 }
 
 // Pause keeps the selected jobs from firing, and says how many it changed.
-func (c *Client) Pause(ctx context.Context, selection payload.Selection) (int, error) {
+func (c *Client) Pause(ctx context.Context, selection Selection) (int, error) {
+	return counted(c.PauseDetailed(ctx, selection))
+}
+
+// PauseDetailed is [Client.Pause] that also says how many firings of those jobs had been sent already.
+func (c *Client) PauseDetailed(ctx context.Context, selection Selection) (payload.Changed, error) {
 	return c.change(ctx, payload.OpPause, selection)
 }
 
 // Resume lets paused jobs fire again, and says how many it changed.
-func (c *Client) Resume(ctx context.Context, selection payload.Selection) (int, error) {
-	return c.change(ctx, payload.OpResume, selection)
+func (c *Client) Resume(ctx context.Context, selection Selection) (int, error) {
+	return counted(c.change(ctx, payload.OpResume, selection))
 }
 
 // Retry sends the selected dead firings again, and says how many there were.
-func (c *Client) Retry(ctx context.Context, selection payload.Selection) (int, error) {
-	return c.change(ctx, payload.OpRetry, selection)
+func (c *Client) Retry(ctx context.Context, selection Selection) (int, error) {
+	return counted(c.change(ctx, payload.OpRetry, selection))
 }
 
-func (c *Client) change(ctx context.Context, op payload.Op, selection payload.Selection) (int, error) {
+func (c *Client) change(ctx context.Context, op payload.Op, selection Selection) (payload.Changed, error) {
 	if err := selection.Validate(); err != nil {
+		return payload.Changed{}, err
+	}
+	return ask[payload.Changed](ctx, c, op, selection)
+}
+
+func counted(reply payload.Changed, err error) (int, error) { return reply.Changed, err }
+
+// Shift moves the next firing of each selected job, earlier if by is negative, and says
+// how many it moved. It moves all of them or none. Later firings keep their schedule.
+func (c *Client) Shift(ctx context.Context, selection Selection, by time.Duration) (int, error) {
+	return c.shift(ctx, payload.Shift{Selection: selection, By: payload.Offset(by)})
+}
+
+// CheckShift is a dry run of [Client.Shift].
+func (c *Client) CheckShift(ctx context.Context, selection Selection, by time.Duration) (int, error) {
+	return c.shift(ctx, payload.Shift{Selection: selection, By: payload.Offset(by), DryRun: true})
+}
+
+func (c *Client) shift(ctx context.Context, shift payload.Shift) (int, error) {
+	if err := shift.Validate(); err != nil {
 		return 0, err
 	}
-	reply, err := ask[payload.Changed](ctx, c, op, selection)
-	return reply.Changed, err
+	return counted(ask[payload.Changed](ctx, c, payload.OpShift, shift))
+}
+
+// Why says what a job waits for, and tells its story. It also answers for a job
+// that is gone, for as long as the tenant keeps history.
+func (c *Client) Why(ctx context.Context, id string) (payload.Why, error) {
+	ref := payload.Ref{ID: id}
+	if err := ref.Validate(); err != nil {
+		return payload.Why{}, err
+	}
+	return ask[payload.Why](ctx, c, payload.OpWhy, ref)
 }
 
 // Run fires a job now. A one-shot job is then done; a recurring one keeps its schedule.

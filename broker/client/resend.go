@@ -32,7 +32,7 @@ const (
 func effectOf(op payload.Op) effect {
 	switch op {
 	case payload.OpGet, payload.OpPayload, payload.OpList, payload.OpTimeline, payload.OpPreview,
-		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats:
+		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy:
 		return reads
 	case payload.OpRegister, payload.OpStandby, payload.OpStart:
 		return sets

@@ -30,17 +30,17 @@ func TestWorkSnoozesKeepsStderrAndIsInterrupted(t *testing.T) {
 	runner := Must(c.Runners(ctx))[0]
 	Equal(t, "limits for each key", []float64{float64(runner.MaxPerKey), runner.RatePerKey}, []float64{2, 500})
 
-	Must(c.Add(ctx, client.Spec{ID: "early", Target: "bill", Attempts: 1, Key: "acme", Tags: []string{"a", "b"}, Zone: "Asia/Tokyo"}))
+	Must(c.Add(ctx, client.Spec{ID: "early", Target: "bill", Immediate: true, Attempts: 1, Key: "acme", Tags: []string{"a", "b"}, Zone: "Asia/Tokyo"}))
 	worker.await("early try 1 last true [acme] [a,b] Asia/Tokyo")
 	Equal(t, "attempts", s.awaitHistory("early", payload.OutcomeDelivered).Attempts, 1)
 
-	Must(c.Add(ctx, client.Spec{ID: "noisy", Target: "bill", Attempts: 2, Backoff: payload.MaxBackoff}))
+	Must(c.Add(ctx, client.Spec{ID: "noisy", Target: "bill", Immediate: true, Attempts: 2, Backoff: payload.MaxBackoff}))
 	dead := Must(c.Lookup(ctx, payload.Ref{Firing: s.awaitHistory("noisy", payload.OutcomeDead).Firing}))
 	if !strings.Contains(dead.LastError, "code 3: …") || !strings.Contains(dead.LastError, "2000 card declined") {
 		t.Errorf("the error is %q", dead.LastError)
 	}
 
-	Must(c.Add(ctx, client.Spec{ID: "long", Target: "bill"}))
+	Must(c.Add(ctx, client.Spec{ID: "long", Target: "bill", Immediate: true}))
 	worker.await("trapped")
 	Must(c.Interrupt(ctx, payload.ByID("long")))
 	worker.await("got SIGTERM")

@@ -71,7 +71,7 @@ func run(ctx context.Context, nc *nats.Conn, out io.Writer) error {
 
 	for _, p := range []Payment{{Card: "good"}, {Card: "busy"}, {Card: "new", NotBefore: time.Now().Add(500 * time.Millisecond)}, {Card: "expired"}} {
 		// The key keeps one customer's charges from running together, on any worker.
-		if _, err := payments.Add(ctx, c, p, client.Spec{ID: "charge-" + p.Card, Key: "customer-42"}); err != nil {
+		if _, err := payments.Add(ctx, c, p, client.Spec{ID: "charge-" + p.Card, Immediate: true, Key: "customer-42"}); err != nil {
 			return err
 		}
 		select {
