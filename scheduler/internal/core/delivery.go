@@ -211,6 +211,13 @@ func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 	if f.wasHeld {
 		s.Flags |= record.FlagWasHeld
 	}
+	if s.Due != f.Due && o.Verdict != NoSubscriber && o.Verdict != Unsent {
+		// It was shifted too late, and keeps the id under which it has arrived.
+		if s.Due = f.Due; s.Unshifted == s.Due {
+			s.Unshifted = 0
+		}
+		d.log.setState(h, s)
+	}
 	switch o.Verdict {
 	case Delivered:
 		w := d.recorder.advance(d.log.commands(), h, s, cmp.Or(s.FirstTry, f.Sent))

@@ -65,10 +65,11 @@ func (v *shifting) visit(h index.Handle) {
 	if s.ChangedAt() >= v.Serial {
 		return
 	}
-	// A firing that has left is not the next any more. A probe has most likely found nobody.
-	if f := v.flights.current(h, &s); f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall()) && !f.Probe {
-		v.reply.InFlight++
-		return
+	// A firing that has left is not the next any more. A probe has most likely found nobody, and moves back if it has not.
+	if f := v.flights.current(h, &s); f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall()) {
+		if v.reply.InFlight++; !f.Probe {
+			return
+		}
 	}
 	if v.reply.Changed++; dry {
 		return

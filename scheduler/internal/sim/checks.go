@@ -74,7 +74,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 	case j.Is(record.FlagPaused) && j.Resume == 0 && m.clients.resuming[t] == 0:
 		failf("early: %v was sent while paused", j)
 	}
-	a.job, j.attempt = j, a
+	a.job, j.attempt, j.sentDue = j, a, f.Due
 	return a
 }
 
@@ -115,7 +115,11 @@ type removal struct {
 	commit uint64 // This was the journal's last.
 }
 
-func (r *removal) covers(j *job) bool { return selects(r.Selection, j) }
+func (r *removal) covers(j *job) bool {
+	dead := r.Selection
+	dead.State = payload.StateDead
+	return selects(r.Selection, j) || r.Tag != "" && r.State == "" && selects(dead, j)
+}
 
 func selects(sel payload.Selection, j *job) bool {
 	return (sel.ID == "" || sel.ID == j.declared.id) && covers(record.SpanOfSelection(sel), j)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -28,12 +29,13 @@ func (d *declaration) String() string { return fmt.Sprintf("declaration %d of %s
 // job is a job or a firing that stands alone, as the journal has it. A replacement changes it in place.
 type job struct {
 	record.State
-	key, target   string
-	declared      *declaration
-	recurs, skips bool
+	key, target, tags string
+	declared          *declaration
+	recurs, skips     bool
 
 	createdIn, recordIn, changedIn uint64
 	attempt                        *attempt // This is under way.
+	sentDue                        int64    // This is the due time of the latest attempt.
 }
 
 func (j *job) String() string {
@@ -157,7 +159,7 @@ func covers(span record.Span, j *job) bool {
 	if j.Is(record.FlagKept) && span.State != "" {
 		return false
 	}
-	return span.Covers(j.Due, j.target, "") && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
+	return span.Covers(j.Due, j.target, j.tags) && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
 }
 
 func (m *model) put(rec *record.Job, commit uint64) error {
@@ -181,6 +183,7 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 		m.jobs[j.key] = j
 	}
 	j.State, j.declared, j.target, j.recordIn, j.changedIn = *s, d, spec.Target, commit, commit
+	j.tags = strings.Join(spec.Tags, ",")
 	j.recurs, j.skips = spec.Period > 0 || spec.Cron != "", spec.Misfire == payload.MisfireSkip
 	m.logf("commit %d stores %v", commit, j)
 	return nil
@@ -198,6 +201,7 @@ func (m *model) copy(rec *record.Job, commit uint64) {
 func (m *model) setState(j *job, s *record.State, commit uint64) {
 	switch {
 	case s.Revised > j.Revised && s.Runs == j.Runs: // It has been shifted, and no shift can do so twice.
+	case s.Due == j.sentDue && s.Runs == j.Runs: // The shift came too late for a firing that had left.
 	case s.Runs == j.Runs && s.Due == j.Due, s.Runs == j.Runs && s.Resume != 0:
 	case s.Due < j.Due && s.Runs == j.Runs:
 		if !j.recurs {

@@ -15,6 +15,9 @@ func (c *clients) anySelection(state payload.State) payload.Selection {
 	if sel.State = state; sel.All || c.oneIn(3) {
 		sel.Target = pick(c.world, "work.*", pick(c.world, targets...))
 	}
+	if c.oneIn(5) {
+		sel.All, sel.Tag = false, pick(c.world, "t1", "t2")
+	}
 	return sel
 }
 
@@ -41,6 +44,7 @@ func (c *clients) newOrder(id string) order {
 	o.ID, o.Target, o.Attempts, o.Backoff = id, pick(c.world, targets...), pick(c.world, 1, 3), pick(c.world, 20*ms, 200*ms)
 	o.Jitter, o.IfExists = pick(c.world, 0, 0, 100*ms), pick(c.world, "", "", "", "", "", "", payload.IfExistsKeep, payload.IfExistsFail)
 	o.Key, o.Priority = pick(c.world, "", "", "k1", "k2"), pick(c.world, 0, 0, -1, 5)
+	o.Tags = pick(c.world, nil, nil, []string{"t1"}, []string{"t1", "t2"})
 	if o.Attempts == 1 {
 		o.Backoff = 0
 	}
