@@ -101,6 +101,7 @@ func (w *Worker) beat(ctx context.Context) {
 	answer, err := w.c.sendHeartbeat(ctx, heartbeat)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.noteThaw(time.Now())
 	switch w.unanswered = err; {
 	case err == nil:
 		w.announced, w.shared, w.placesKnown = true, answer.Shared, heartbeat.Places
@@ -142,6 +143,7 @@ func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*as
 	room := int(w.c.nc.MaxPayload()) / 4
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.noteThaw(time.Now())
 	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places()}
 	interval := payload.HeartbeatInterval
 	for id, a := range w.inHand {

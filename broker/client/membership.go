@@ -3,8 +3,11 @@ package client
 import (
 	"context"
 	"fmt"
+"time"
 
 	"github.com/nats-io/nats.go"
+
+"github.com/natsched/natsched/payload"
 )
 
 // membership is a worker's place in its queue group. NATS picks a member at
@@ -13,6 +16,7 @@ type membership struct {
 	current *nats.Subscription // This is nil while the worker is out of the group.
 	// subs also has those that are draining, since messages still arrive on them.
 	subs       map[*nats.Subscription]struct{}
+	stale      *nats.Subscription // What arrives on this was sent while the process stood still.
 	subscribed bool // The server has accepted the first subscription.
 	withdrawn  bool // The worker has left for good.
 }
@@ -51,6 +55,16 @@ func (w *Worker) leave() {
 	if w.current != nil {
 		_ = w.current.Drain() // It fails only if the subscription has ended already.
 		w.current = nil
+	}
+}
+
+// noteThaw is for a process that has stood still for so long that the scheduler has given its firings to others.
+// Those that piled up meanwhile must not start, since they may be done or removed.
+func (w *Worker) noteThaw(now time.Time) {
+	if w.current != nil && w.mayDecline() && now.Sub(w.nextBeat) > payload.WorkerTimeout-payload.HeartbeatInterval {
+		w.stale, w.nextBeat = w.current, now
+		w.leave()
+		w.returnQueue()
 	}
 }
 

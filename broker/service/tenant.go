@@ -11,6 +11,7 @@ import (
 	"github.com/natsched/natsched/broker/internal/gateway"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/lock"
+	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
@@ -19,7 +20,7 @@ const (
 
 	// Stopping waits this long for deliveries, and less if a successor is waiting.
 	loneGrace     = 10 * time.Second
-	handOverGrace = 500 * time.Millisecond
+	handOverGrace = payload.HeartbeatInterval + 200*time.Millisecond // By then every busy worker knows that the leader is changing.
 )
 
 // tenant follows a journal, and leads it whenever it holds the lease.

@@ -35,6 +35,7 @@ type call struct {
 	args           []string
 	stdout, stderr Buffer
 	interrupt      func()
+	process        *os.Process // This is nil unless it was spawned.
 	done           chan struct{}
 	code           int
 }

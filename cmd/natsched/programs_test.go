@@ -24,6 +24,7 @@ func spawn(t *testing.T, args ...string) *call {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
+	c.process = cmd.Process
 	go func() {
 		defer close(c.done)
 		_ = cmd.Wait()

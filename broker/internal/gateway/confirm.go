@@ -187,6 +187,10 @@ func (p *publisher) timeOut(a *attempt, now time.Time) {
 		p.endUnconfirmed(a)
 	case a.firing.Unattended && !a.answered && a.holder == nil:
 		p.end(a, scheduler.NoSubscriber, "")
+	case a.suspect && !a.mayBeCause:
+		// A frozen worker stays subscribed for minutes, and must not use up the attempts of jobs that it never ran.
+		p.roster.lost(a, now)
+		p.end(a, scheduler.Unsent, "")
 	case a.suspect:
 		p.roster.lost(a, now)
 		p.failOver(a, "a worker has stopped sending heartbeats, and no other has this firing")

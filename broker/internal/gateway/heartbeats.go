@@ -31,6 +31,9 @@ func (h *requestHandler) takeHeartbeat(r micro.Request) {
 		return
 	}
 	h.news.Post(news{heartbeat: &beat, answer: func(reply payload.HeartbeatReply, err error) {
+		if h.stopping.Load() && len(beat.Holds) > 0 {
+			err = errLeaderChanging // The worker then tries often, so the successor soon hears what it has.
+		}
 		if body, _ := json.Marshal(reply); err != nil {
 			h.refuse(r, err)
 		} else if r.Reply() != "" {
@@ -160,6 +163,7 @@ func (p *publisher) dismiss(w *worker) {
 			delete(p.awaited, token)
 		case a.holder == nil && !a.answered && !w.Leaving && a.firing.Attended && a.id != "" && payload.Covers(w.Subject, a.firing.Target):
 			a.suspectFrom(p.now)
+			a.mayBeCause = true
 			p.keep(&a)
 		}
 	}

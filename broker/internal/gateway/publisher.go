@@ -44,6 +44,8 @@ type attempt struct {
 	id       string  // This is the firing's, if workers may speak of it.
 	holder   *worker // It has said that it has the firing.
 	suspect  bool    // It may have gone to a worker that is dead, so a heartbeat must claim it soon.
+	// mayBeCause says that it was sent before that worker fell silent.
+	mayBeCause bool
 
 	members []*scheduler.Firing // This is the atomic batch that the firing commits, itself included.
 }

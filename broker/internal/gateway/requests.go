@@ -30,6 +30,8 @@ const (
 	maxSearches   = 2
 )
 
+var errLeaderChanging = payload.Errorf(payload.CodeUnavailable, "the tenant's leader is changing: try again")
+
 // Identity is how an instance shows itself to the NATS services API.
 type Identity struct{ Instance, Version string }
 
@@ -54,6 +56,8 @@ type requestHandler struct {
 	news    *mailbox.Box[news]
 	service micro.Service
 	prefix  string
+	// stopping refuses all but heartbeats, which bring the results of the last firings.
+	stopping atomic.Bool
 
 	waiting                                 *mailbox.Box[request]
 	count, bytes                            atomic.Int64
@@ -123,6 +127,8 @@ func (h *requestHandler) receive(r micro.Request) {
 		h.Intake.noteSubmission() // The intake's stream answers.
 	case h.opOf(r) == payload.OpHeartbeat:
 		h.takeHeartbeat(r)
+	case h.stopping.Load():
+		h.refuse(r, errLeaderChanging)
 	case h.opOf(r) == payload.OpStats && h.Scheduler.Progress() != "":
 		// Other requests wait for the replay. This one is how an operator asks why.
 		h.refuse(r, payload.Errorf(payload.CodeUnavailable, "%s", cmp.Or(h.Scheduler.Progress(), "starting")))
@@ -155,7 +161,8 @@ func (h *requestHandler) serve(term, stop context.Context) {
 		case <-term.Done():
 			return
 		case <-stop.Done():
-			h.stopReceiving()
+			h.stopping.Store(true)
+			h.awaitReceived()
 			stopped = true
 		case <-h.waiting.Ready():
 		}
@@ -166,8 +173,8 @@ func (h *requestHandler) serve(term, stop context.Context) {
 	}
 }
 
-func (h *requestHandler) stopReceiving() {
-	_ = h.service.Stop() // It fails only on a closed connection, which receives nothing.
+// awaitReceived returns once what has been sent so far has been through receive.
+func (h *requestHandler) awaitReceived() {
 	received := make(chan struct{})
 	if h.Requests.FlushTimeout(250*time.Millisecond) == nil && h.Requests.Barrier(func() { close(received) }) == nil {
 		select {
@@ -179,11 +186,10 @@ func (h *requestHandler) stopReceiving() {
 
 // close answers what is left at the end of a term.
 func (h *requestHandler) close() {
-	if !h.service.Stopped() {
-		h.stopReceiving()
-	}
+	_ = h.service.Stop() // It fails only on a closed connection, which receives nothing.
+	h.awaitReceived()
 	for _, r := range h.waiting.Take(nil) {
-		h.refuse(r, payload.Errorf(payload.CodeUnavailable, "the tenant's leader is changing: try again"))
+		h.refuse(r, errLeaderChanging)
 	}
 	h.operations.Wait()
 	_ = h.Requests.FlushTimeout(250 * time.Millisecond) // Without NATS there is nobody to answer.

@@ -270,7 +270,7 @@ func (c *Core) maySend() bool {
 }
 
 func (c *Core) releaseIdleWaiters() {
-	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.count() > 0 || c.sweeper.active() || c.late.active() {
+	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() {
 		return
 	}
 	counts := c.flights.lanes.Counts()

@@ -22,6 +22,16 @@ type flights struct {
 
 func (fs *flights) count() int { return len(fs.byJob) + len(fs.orphans) }
 
+// awaitsReceivers leaves out the probes for workers that have gone, which an onlooker keeps in flight for their whole time.
+func (fs *flights) awaitsReceivers() bool {
+	for _, f := range fs.byJob {
+		if !f.Unattended || !f.ticket.Lane.Held() {
+			return true
+		}
+	}
+	return len(fs.orphans) > 0
+}
+
 // of gives a job's firing, or nil. It may be of an earlier incarnation.
 func (fs *flights) of(h index.Handle) *Firing { return fs.byJob[h] }
 
