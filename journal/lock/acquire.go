@@ -41,13 +41,14 @@ func (l *Locker) Try(ctx context.Context, scope, key string) (*Lease, error) {
 }
 
 // Wait takes the lock as soon as it is released or has expired, riding out
-// NATS outages. Waiters are not served in order. If ctx ends first, the error
+// NATS outages. Waiters are served in order of arrival. If ctx ends first, the error
 // matches ctx.Err() and, if the lock was last seen held, [ErrHeld].
 func (l *Locker) Wait(ctx context.Context, scope, key string) (*Lease, error) {
 	return l.contend(scope, key).run(ctx)
 }
 
-// Campaign is [Locker.Wait] for leadership: its lease survives a NATS outage.
+// Campaign is [Locker.Wait] for leadership: its lease survives a NATS outage,
+// and candidates do not queue.
 //
 // While renewals are overdue, Held is false but the context lives on. Held
 // turns true again, with the same token, if nobody took the lock meanwhile. So
@@ -71,6 +72,8 @@ type contender struct {
 	held    *HeldError // the holder at the last look, if there was one
 	watched uint64     // the revision at that look
 	poll    time.Duration
+	place   place
+	offer   *offer // The next step takes this up.
 }
 
 func (l *Locker) contend(scope, key string) *contender {
@@ -83,11 +86,13 @@ func (l *Locker) contend(scope, key string) *contender {
 }
 
 func (c *contender) run(ctx context.Context) (*Lease, error) {
+	defer c.place.leave()
 	var failure error
 	for lastGood := time.Now(); ctx.Err() == nil; {
 		lease, pause, err := c.step(ctx)
 		switch {
 		case lease != nil:
+			c.place.close()
 			return lease, nil
 		case errors.Is(err, ErrHeld):
 			return nil, err
@@ -96,9 +101,9 @@ func (c *contender) run(ctx context.Context) (*Lease, error) {
 		case hopeless(err), errors.Is(err, nats.ErrPermissionViolation), c.once && time.Since(lastGood) > patience:
 			return nil, fmt.Errorf("take %v: %w", c.name, err)
 		case ctx.Err() == nil:
-			failure, pause = err, retryPause
+			failure, pause, c.poll = err, retryPause, lastPoll
 		}
-		sleep.For(ctx, pause)
+		c.offer = c.place.await(ctx, min(c.nextPoll(), pause), pause)
 	}
 	err := fmt.Errorf("take %v: %w", c.name, ctx.Err())
 	if c.held != nil {
@@ -111,22 +116,47 @@ func (c *contender) run(ctx context.Context) (*Lease, error) {
 }
 
 // step looks at the lock once and takes it if it may. With neither a lease nor
-// an error, it returns the time until the next look.
+// an error, it returns the longest time until the next look.
 func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
+	if c.offer != nil {
+		return c.accept(ctx, c.offer)
+	}
 	e, err := c.locker.bucket.read(ctx, c.name)
 	if err != nil {
 		return nil, 0, err
 	}
 	if !c.ours(e) {
 		if remaining := c.locker.seen.remaining(c.name, e); remaining > 0 {
-			return nil, min(c.nextPoll(), remaining), c.noteHolder(e)
+			if !c.once && !c.campaign {
+				c.place.join(c.locker.bucket, c.name, e)
+			}
+			return nil, min(queuedPoll-rand.N(queuedPoll/4), e.holder.TTL/4, remaining), c.noteHolder(e)
 		}
 		c.held = nil
 		if c.opts.Defer != nil && !sleep.For(ctx, c.opts.Defer()) {
 			return nil, 0, ctx.Err()
 		}
 	}
-	lease, err := c.take(ctx, e.revision)
+	if c.record.Queue = ""; !c.campaign && c.locker.bucket.mayQueue(c.name) {
+		c.record.Queue = c.record.ID
+	}
+	return lookAgainOnConflict(c.take(ctx, e.revision, nil))
+}
+
+// accept takes the lock from a holder that has released it, and the queue with it.
+func (c *contender) accept(ctx context.Context, o *offer) (*Lease, time.Duration, error) {
+	c.record.Queue = c.place.queue
+	lease, err := c.take(ctx, o.revision, o.tickets)
+	// A holder that gets no answer reads the lock.
+	if err == nil {
+		_ = o.Respond([]byte(accepted))
+	} else if errors.Is(err, errConflict) {
+		_ = o.Respond([]byte(outdated))
+	}
+	return lookAgainOnConflict(lease, err)
+}
+
+func lookAgainOnConflict(lease *Lease, err error) (*Lease, time.Duration, error) {
 	if errors.Is(err, errConflict) {
 		return nil, firstPoll, nil
 	}
@@ -136,7 +166,7 @@ func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
 // ours reports whether e may be overwritten without waiting: it is our own
 // write whose acknowledgement was lost, or a dead predecessor's.
 func (c *contender) ours(e entry) bool {
-	return e.holder == c.record ||
+	return e.holder.ID == c.record.ID ||
 		c.opts.Reclaim && e.holder.Owner == c.record.Owner && e.holder.Locker != c.record.Locker
 }
 
@@ -157,16 +187,24 @@ func (c *contender) nextPoll() time.Duration {
 	return c.poll - rand.N(c.poll/4) // out of step, or the same waiter would always win
 }
 
-func (c *contender) take(ctx context.Context, revision uint64) (*Lease, error) {
+func (c *contender) take(ctx context.Context, revision uint64, waiting []string) (_ *Lease, err error) {
+	var q *queue
+	if c.record.Queue != "" {
+		// Waiters may ask as soon as they can read the record.
+		if q, err = openQueue(c.locker.bucket.js.Conn(), queueSubject(c.name, c.record.Queue), waiting); err != nil {
+			return nil, err
+		}
+	}
 	sent := time.Now()
 	// Abandoning the write would leave the lock held by nobody for a TTL.
 	token, err := c.locker.bucket.claim(context.WithoutCancel(ctx), c.name, c.record, revision)
+	if err == nil && time.Since(sent) >= trusted(c.record.TTL) {
+		err = fmt.Errorf("the answer came too late for a TTL of %v: %w", c.record.TTL, nats.ErrTimeout)
+	}
 	if err != nil {
+		q.close()
 		return nil, err
 	}
-	if time.Since(sent) >= trusted(c.record.TTL) {
-		return nil, fmt.Errorf("the answer came too late for a TTL of %v: %w", c.record.TTL, nats.ErrTimeout)
-	}
 	c.locker.seen.forget(c.name)
-	return startLease(c, token, sent), nil
+	return startLease(c, token, sent, q), nil
 }

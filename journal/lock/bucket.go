@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,6 +29,8 @@ type record struct {
 	TTL    time.Duration `json:"ttl_ns"`
 	// Token is zero in the write that acquires, whose revision becomes the token.
 	Token uint64 `json:"token,omitempty"`
+	// Queue names the queue that the holder keeps, if it keeps one. It passes from holder to holder.
+	Queue string `json:"queue,omitempty"`
 }
 
 // entry is the state of a lock at one revision.
@@ -50,6 +53,8 @@ type bucket struct {
 	readTimeout, writeTimeout time.Duration
 	// markerTTL is how long the marker of a release stays; zero means for ever.
 	markerTTL time.Duration
+
+	unqueued sync.Map // The keys are the scopes whose queues permissions forbid.
 }
 
 func (b *bucket) read(ctx context.Context, n name) (entry, error) {

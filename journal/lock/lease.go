@@ -34,6 +34,7 @@ type Lease struct {
 	record   record // as renewals write it
 	token    uint64
 	campaign bool
+	queue    *queue // This is nil if the lease keeps none.
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -49,9 +50,9 @@ type Lease struct {
 	releaseErr error
 }
 
-func startLease(c *contender, token uint64, sent time.Time) *Lease {
+func startLease(c *contender, token uint64, sent time.Time, q *queue) *Lease {
 	l := &Lease{
-		bucket: c.locker.bucket, name: c.name, record: c.record, token: token, campaign: c.campaign,
+		bucket: c.locker.bucket, name: c.name, record: c.record, token: token, campaign: c.campaign, queue: q,
 		start: sent, revision: token, stopped: make(chan struct{}),
 	}
 	l.record.Token = token
@@ -78,7 +79,11 @@ func (l *Lease) Held() bool { return l.left() > 0 && l.ctx.Err() == nil }
 
 func (l *Lease) left() time.Duration { return time.Duration(l.until.Load()) - time.Since(l.start) }
 
-func (l *Lease) lose() { l.cancel(ErrLost) }
+func (l *Lease) lose() {
+	if l.cancel(ErrLost); errors.Is(context.Cause(l.ctx), ErrLost) {
+		l.queue.close()
+	}
+}
 
 // lapse ends a lease that has run out, unless it is one that may come back.
 func (l *Lease) lapse() {
@@ -137,7 +142,7 @@ func (l *Lease) settle(ctx context.Context, failure error) error {
 		return errTaken
 	case err != nil:
 		return err
-	case e.revision > l.revision && e.holder == l.record: // a renewal landed unacknowledged
+	case e.revision > l.revision && e.holder.ID == l.record.ID: // a renewal landed unacknowledged
 		l.revision, l.doubts = e.revision, 0
 	case e.revision > l.revision, l.doubts >= maxDoubts:
 		return errTaken
@@ -145,7 +150,8 @@ func (l *Lease) settle(ctx context.Context, failure error) error {
 	return nil
 }
 
-// Release ends the lease and frees the lock, unless someone else has it by now.
+// Release ends the lease and passes the lock to the first waiter or frees it,
+// unless someone else has it by now.
 //
 // It returns an error that matches [ErrLost] if the lease was lost first. Any
 // other error means that NATS did not confirm, and the lock will expire. It
@@ -157,6 +163,7 @@ func (l *Lease) Release(ctx context.Context) error {
 		l.lapse()
 		l.cancel(nil)
 		<-l.stopped
+		defer l.queue.close()
 
 		limit := min(max(l.record.TTL, 4*l.bucket.writeTimeout), patience)
 		lost := errors.Is(context.Cause(l.ctx), ErrLost)
@@ -181,7 +188,10 @@ func (l *Lease) Release(ctx context.Context) error {
 func (l *Lease) free(ctx context.Context) error {
 	mayHaveLanded := false
 	for pause := time.Duration(0); ; pause = retryPause {
-		failure := l.bucket.free(ctx, l.name, l.revision)
+		failure := l.queue.handOver(ctx, l.revision)
+		if errors.Is(failure, errNobodyWaits) {
+			failure = l.bucket.free(ctx, l.name, l.revision)
+		}
 		if failure == nil {
 			return nil
 		}

@@ -5,7 +5,8 @@
 // contender overwrites a holder once it has itself watched one revision stand
 // for the holder's TTL, and a holder trusts a renewal for a little less than
 // that, counted from before it was sent. So clocks need not agree on the time,
-// only roughly on its rate.
+// only roughly on its rate. A holder that has released may also invite a waiter
+// to overwrite it at once.
 package lock
 
 import (

@@ -55,6 +55,7 @@ var scenarios = []scenario{
 	{"payloads", false, false, measurePayloads},
 	{"trickle", false, false, measureTrickle},
 	{"cycles", false, false, measureCycles},
+	{"lock", false, false, measureLock},
 }
 
 // Scenarios names what can be measured.
