@@ -36,7 +36,7 @@ linters:
             - {pkg: github.com/natsched/natsched/journal, desc: the scheduler declares the Journal that it needs}
             - {pkg: github.com/natsched/natsched/broker, desc: the scheduler declares the Sender that it needs}
         pure:
-          files: ["**/scheduler/internal/{record,timing,index,dispatch,core}/*.go", "!$test"]
+          files: ["**/scheduler/internal/{record,calendar,timing,index,dispatch,core}/*.go", "!$test"]
           deny:
             - {pkg: "os$", desc: the core has no I/O}
             - {pkg: net, desc: the core has no I/O}
@@ -53,6 +53,7 @@ linters:
           files: ["**/scheduler/internal/{timing,draft,index}/*.go", "!$test"]
           list-mode: lax
           allow:
+            - github.com/natsched/natsched/scheduler/internal/calendar
             - github.com/natsched/natsched/scheduler/internal/cron
             - github.com/natsched/natsched/scheduler/internal/record
             - github.com/natsched/natsched/scheduler/internal/timing
@@ -95,7 +96,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: scheduler/internal/(record|timing|index|dispatch|core|sim)/
+        path-except: scheduler/internal/(record|calendar|timing|index|dispatch|core|sim)/
 
 formatters:
   enable:

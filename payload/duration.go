@@ -44,7 +44,7 @@ func unitNamed(name string) time.Duration {
 	return 0
 }
 
-// ParseDuration reads durations such as 250ms, 90s, 1h30m, 7d or "5 minutes",
+// ParseDuration reads durations such as 250ms, 90s, 1h30m, 7d, "5 minutes", PT5M or 00:05:00,
 // from zero to [MaxAhead]. An error's text follows the value: `"5" has no unit…`.
 func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.TrimSpace(text)
@@ -55,6 +55,10 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, errNotDuration
 	case rest[0] == '-':
 		return 0, errNegative
+	}
+	rest, err := asUnits(rest)
+	if err != nil {
+		return 0, err
 	}
 	isNumeric := func(r rune) bool { return r == '.' || '0' <= r && r <= '9' }
 	var total time.Duration

@@ -123,6 +123,9 @@ func timeField(name Field, header string, at func(*Spec) *time.Time) field {
 	return field{
 		name: name, header: header,
 		set: func(s *Spec, text string) error {
+			if name == FieldAt && s.Zone == "" && !s.Every.IsZero() {
+				s.Zone = zoneNamedIn(text) // An interval keeps the local time of its start.
+			}
 			zone, err := s.namedZone()
 			if err != nil {
 				return err

@@ -22,6 +22,9 @@ const (
 	FieldBackToBack Field = "back_to_back"
 	FieldCron       Field = "cron"
 	FieldDialect    Field = "dialect"
+	FieldEvery      Field = "every"
+	FieldCalendar   Field = "calendar"
+	FieldOffDay     Field = "off_day"
 	FieldUntil      Field = "until"
 	FieldLimit      Field = "limit"
 	FieldSpacing    Field = "spacing"
@@ -69,18 +72,21 @@ type field struct {
 	check  func(*Spec) error // It checks a value that was set in Go, and may normalise it.
 }
 
-// The zone comes before the times, which are read in it.
+// The zone and the interval come before the times, whose reading depends on them.
 var fields = [...]field{
 	textField(FieldID, "Sched-Id", func(s *Spec) *string { return &s.ID }, nil),
 	textField(FieldTarget, "Sched-Target", func(s *Spec) *string { return &s.Target }, nil),
 	textField(FieldZone, "Sched-Zone", func(s *Spec) *string { return &s.Zone }, tidyZone),
+	everyField(),
 	delayField(),
 	timeField(FieldAt, "Sched-At", func(s *Spec) *time.Time { return &s.At }),
 	durationField(FieldPeriod, "Sched-Period", time.Millisecond, func(s *Spec) *time.Duration { return &s.Period }),
 	repeatField(),
 	boolField(FieldBackToBack, "Sched-Back-To-Back", func(s *Spec) *bool { return &s.BackToBack }),
 	textField(FieldCron, "Sched-Cron", func(s *Spec) *string { return &s.Cron }, tidyCron),
-	keywordField(FieldDialect, "Sched-Dialect", func(s *Spec) *Dialect { return &s.Dialect }, DialectUnix, DialectQuartz),
+	keywordField(FieldDialect, "Sched-Dialect", func(s *Spec) *Dialect { return &s.Dialect }, DialectUnix, DialectSpring, DialectQuartz),
+	textField(FieldCalendar, "Sched-Calendar", func(s *Spec) *string { return &s.Calendar }, tidyCalendar),
+	keywordField(FieldOffDay, "Sched-Off-Day", func(s *Spec) *OffDay { return &s.OffDay }, OffDaySkip, OffDayNext, OffDayPrevious),
 	timeField(FieldUntil, "Sched-Until", func(s *Spec) *time.Time { return &s.Until }),
 	countField(FieldLimit, "Sched-Limit", func(s *Spec) *int { return &s.Limit }),
 	keywordField(FieldSpacing, "Sched-Spacing", func(s *Spec) *Spacing { return &s.Spacing }, SpacingRate, SpacingDelay),

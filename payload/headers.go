@@ -84,7 +84,7 @@ func (s *Spec) RequestHeader() Header {
 func (s *Spec) ReadRequest(header Header, body []byte) error {
 	*s = Spec{Payload: body}
 	var given givenFields
-	var redelivered bool
+	var redelivered, firedByServer bool
 	for name, values := range header {
 		var err error
 		switch {
@@ -95,6 +95,10 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 			err = given.addOurs(name, values)
 		case hasPrefixFold(name, amqPrefix):
 			err = given.addActiveMQ(name, values)
+		case isServerTrace(name):
+			firedByServer = true
+		case hasPrefixFold(name, serverSchedule):
+			err = given.addServerSchedule(name, values)
 		case strings.EqualFold(name, HeaderMsgID):
 			s.RequestID = strings.TrimSpace(values[0])
 		default:
@@ -106,6 +110,10 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 		if err != nil {
 			return err
 		}
+	}
+	if firedByServer {
+		// The server adds these to what its schedules fire.
+		maps.DeleteFunc(s.Headers, func(name string, _ []string) bool { return name == "Nats-TTL" || name == "Nats-Rollup" })
 	}
 	if redelivered {
 		s.RequestID = ""
@@ -120,6 +128,9 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 			return err
 		}
 	}
+	if given.serverEntry {
+		s.readAsServer()
+	}
 	if given.activeMQPeriod && s.Repeat == nil {
 		s.Repeat = new(0)
 	}
@@ -133,6 +144,7 @@ type givenFields struct {
 	text                           [len(fields)]string
 	set                            [len(fields)]bool
 	activeMQPeriod, activeMQRepeat bool
+	serverEntry                    bool
 }
 
 func (g *givenFields) addOurs(header string, values []string) error {
@@ -189,6 +201,8 @@ func forwarded(h Header) (Header, error) {
 	for name, values := range h {
 		isOrder := func(prefix string) bool { return hasPrefixFold(name, prefix) }
 		switch {
+		case isServerTrace(name):
+			dropped = append(dropped, name)
 		case strings.EqualFold(name, "KV-Operation") || slices.ContainsFunc(serverOrders[:], isOrder):
 			return nil, Errorf(CodeInvalidRequest, "header %s would make the NATS server act on the delivered message: leave it out", Quote(name))
 		case hasPrefixFold(name, "Nats-") || hasPrefixFold(name, "Sched-Fired-") || len(values) == 0:

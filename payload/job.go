@@ -81,6 +81,7 @@ type Position struct {
 	FirstTry  Time  `json:"first_try,omitzero"`   // when a failing firing was first sent
 	Resume    Time  `json:"resume,omitzero"`      // the scheduled due time, during a manual run
 	Unshifted Time  `json:"unshifted,omitzero"`   // the due time that the schedule gave a firing which has been shifted
+	Tick      Time  `json:"tick,omitzero"`        // the due time before a calendar moved or dropped it
 	Replayed  bool  `json:"replayed,omitempty"`
 	ToStream  bool  `json:"to_stream,omitempty"` // the target was seen to be a stream's
 }

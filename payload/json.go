@@ -26,6 +26,9 @@ func Decode(body []byte, request any) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(request); err != nil {
+		if whole, changed := withIntegers(body); changed {
+			return Decode(whole, request)
+		}
 		return explainJSON(err, body, request)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
@@ -148,6 +151,9 @@ func (o object) takeSpec() (spec Spec, err error) {
 		if value[0] == '{' || value[0] == '[' {
 			return spec, Invalid(fields[i].name, "is a JSON object or list: give one value")
 		}
+		if fields[i].bare {
+			value = asInteger(value)
+		}
 		if err := fields[i].read(&spec, scalarText(value)); err != nil {
 			return spec, err
 		}
@@ -157,12 +163,8 @@ func (o object) takeSpec() (spec Spec, err error) {
 			return spec, err
 		}
 	}
-	if value, ok := o.take(FieldPayload); ok {
-		if value[0] != '"' || json.Unmarshal(value, &spec.Payload) != nil {
-			return spec, Invalid(FieldPayload, `is not base64 text: encode it, so that hi becomes "aGk="`)
-		}
-	}
-	return spec, nil
+	spec.Payload, err = o.takePayload()
+	return spec, err
 }
 
 // decodeWithSpec reads an object that holds a Spec's fields beside those of rest.

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 )
@@ -88,30 +89,32 @@ func (q PreviewQuery) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON refuses unknown fields, and reads "after" in the query's zone.
 func (q *PreviewQuery) UnmarshalJSON(data []byte) error {
 	var rest struct {
-		After string `json:"after"`
-		Count int    `json:"count"`
+		After json.RawMessage `json:"after"`
+		Count int             `json:"count"`
 	}
 	if err := decodeWithSpec(data, &q.Spec, &rest, Decode); err != nil {
 		return err
 	}
 	q.Count = rest.Count
-	if rest.After == "" {
+	after := scalarText(rest.After)
+	if after == "" {
 		return nil
 	}
 	zone, err := q.namedZone()
 	if err != nil {
 		return err
 	}
-	if q.After.Time, err = ParseTime(rest.After, zone); err != nil {
-		return Invalid("after", "%s %v", Quote(rest.After), err)
+	if q.After.Time, err = ParseTime(after, zone); err != nil {
+		return Invalid("after", "%s %v", Quote(after), err)
 	}
 	return nil
 }
 
 // Preview answers a preview: fewer times than asked for where the schedule ends.
 type Preview struct {
-	Next    []Time  `json:"next"`
-	Dialect Dialect `json:"dialect,omitempty"`
+	Next        []Time  `json:"next"`
+	Dialect     Dialect `json:"dialect,omitempty"`
+	Description string  `json:"description"` // the schedule in a plain sentence
 }
 
 // HistoryQuery asks for finished firings, in the order in which they finished.

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"strings"
 	"time"
 	"unicode"
@@ -8,7 +9,7 @@ import (
 )
 
 // Spec declares a job. It needs a Target and one of Delay, Immediate, At,
-// Period and Cron.
+// Period and Cron. Every needs At.
 type Spec struct {
 	ID     string // empty means a new UUIDv7
 	Target string // a literal subject, or an http(s) URL
@@ -20,8 +21,11 @@ type Spec struct {
 	Repeat     *int          // firings after the first; nil means Forever if there is a Period
 	BackToBack bool          // allows Repeat with no Period, as ActiveMQ does
 	Cron       string
-	Zone       string        // IANA name; empty means UTC
-	Dialect    Dialect       // empty means told from the entry
+	Every      Interval      // days or months from At, at the same local time
+	Calendar   string        // the name of a calendar, in whose time off nothing is due
+	OffDay     OffDay        // empty means OffDaySkip, or OffDayNext for a job that fires once
+	Zone       string        // IANA name or offset; empty means UTC
+	Dialect    Dialect       // needed where the dialects read the entry differently
 	Until      time.Time     // no firing is due after this
 	Limit      int           // most firings in all; zero means no limit
 	Spacing    Spacing       // empty means SpacingRate
@@ -68,11 +72,21 @@ const (
 // Dialect says how a cron entry is read.
 type Dialect string
 
-// In Unix entries Sunday is 0 or 7; in Quartz entries it is 1.
+// Sunday is 0 or 7, but 1 to Quartz. Of two day fields, Unix needs either to match and Spring both.
 const (
 	DialectUnix   Dialect = "unix"
+	DialectSpring Dialect = "spring"
 	DialectQuartz Dialect = "quartz"
 )
+
+// ParseDialect reads a dialect's name in any letter case. The empty name is none.
+func ParseDialect(name string) (Dialect, error) {
+	s := Spec{Dialect: Dialect(name)}
+	if err := fieldNamed(FieldDialect).check(&s); err != nil {
+		return "", Invalid(FieldDialect, "%s %v", Quote(name), err)
+	}
+	return s.Dialect, nil
+}
 
 // Spacing says what a period counts from.
 type Spacing string
@@ -138,6 +152,9 @@ func (s *Spec) ValidateSchedule() error {
 			}
 		}
 	}
+	if err := cmp.Or(s.unwrapEntry(), s.checkInterval()); err != nil {
+		return err
+	}
 	repeats := s.Repeat != nil && *s.Repeat != 0
 	endless := s.Repeat == nil || *s.Repeat < 0
 	switch {
@@ -153,6 +170,8 @@ func (s *Spec) ValidateSchedule() error {
 		return Invalid(FieldRepeat, "must be a number from 0 when cron and period are both given, since each tick starts a burst: give one, or drop the period")
 	case s.Spacing == SpacingDelay && s.Period == 0:
 		return Invalid(FieldSpacing, `"delay" needs a period: give one, or leave the spacing out`)
+	case s.OffDay != "" && s.Calendar == "":
+		return Invalid(FieldOffDay, "applies to a calendar, and there is none: name one, or leave it out")
 	case s.Dialect != "" && s.Cron == "":
 		return Invalid(FieldDialect, "applies to a cron entry, and there is none: leave it out")
 	}
@@ -165,7 +184,7 @@ func (s *Spec) CheckOptions() error { return s.checkOptionsAmong(s) }
 
 // checkOptionsAmong looks only at the options that given sets.
 func (s *Spec) checkOptionsAmong(given *Spec) error {
-	oneShot := s.Period == 0 && s.Cron == "" && s.Repeat == nil
+	oneShot := s.Period == 0 && s.Cron == "" && s.Repeat == nil && s.Every.IsZero()
 	switch {
 	case given.Grace != 0 && s.Misfire != MisfireSkip:
 		return Invalid(FieldGrace, `applies only with misfire "skip": give that too, or leave the grace out`)
@@ -180,7 +199,7 @@ func (s *Spec) checkOptionsAmong(given *Spec) error {
 	case given.Get(FieldBackoff) != "" && s.Attempts == 1:
 		return Invalid(FieldBackoff, "is the wait before a retry, and one attempt allows none: allow more attempts, or leave the backoff out")
 	}
-	return nil
+	return CheckZone(given.Zone)
 }
 
 // CheckID refuses what cannot be a job's id.

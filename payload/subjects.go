@@ -40,6 +40,13 @@ const (
 	OpStart      Op = "start"      // Hold → Stats
 )
 
+// The operations on calendars.
+const (
+	OpSetCalendar    Op = "set_calendar"    // Calendar → Calendar
+	OpRemoveCalendar Op = "remove_calendar" // CalendarRef → Calendar
+	OpCalendars      Op = "calendars"       // nothing → Calendars
+)
+
 // OpHeartbeat is how workers announce themselves: Heartbeat → HeartbeatReply. It is only for NATS, and so is not among [Ops].
 const OpHeartbeat Op = "heartbeat"
 
@@ -48,7 +55,7 @@ func Ops() []Op {
 	return []Op{
 		OpAdd, OpSubmit, OpBatch, OpGet, OpPayload, OpList, OpTimeline, OpUpdate, OpRemove, OpPause, OpResume, OpRetry,
 		OpRun, OpPreview, OpRegister, OpUnregister, OpRunners, OpHistory, OpReplay, OpExport, OpImport, OpStats, OpStandby, OpStart,
-		OpShift, OpWhy,
+		OpShift, OpWhy, OpSetCalendar, OpRemoveCalendar, OpCalendars,
 	}
 }
 

@@ -3,7 +3,6 @@ package payload
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -14,13 +13,13 @@ var (
 	errTooOld   = errors.New("is before 1970: give a later time")
 )
 
-// ParseTime reads an RFC 3339 time, with T or a space, in any letter case.
+// ParseTime reads RFC 3339, RFC 1123, Unix time in seconds or milliseconds, and what common languages print.
 // One without an offset is read in zone, and refused if zone is nil or its
 // clocks skip or repeat that time. An error's text follows the value.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		t, err = parseAsTyped(text, zone)
+		t, err = parseAsWritten(text, zone)
 	}
 	if err == nil && t.Unix() < 0 {
 		err = errTooOld
@@ -28,30 +27,6 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 		err = errTooLate
 	}
 	return t.UTC(), err
-}
-
-var typedClock = strings.NewReplacer(" ", "", "UTC", "Z", "GMT", "Z")
-
-func parseAsTyped(text string, zone *time.Location) (time.Time, error) {
-	date, clock, _ := strings.Cut(strings.Join(strings.Fields(strings.ToUpper(text)), " "), " ")
-	if clock != "" && !strings.Contains(date, "T") {
-		date += "T"
-	}
-	text = typedClock.Replace(date + clock)
-	for _, layout := range [...]string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		for _, offset := range [...]string{"Z07:00", "Z0700", "Z07"} {
-			if t, err := time.Parse(layout+offset, text); err == nil {
-				return t, nil
-			}
-		}
-		if wall, err := time.Parse(layout, text); err == nil {
-			return inZone(wall, zone)
-		}
-	}
-	if wall, err := time.Parse(time.DateOnly, text); err == nil {
-		return inZone(wall, zone)
-	}
-	return time.Time{}, errNotTime
 }
 
 // inZone finds the one instant at which zone's clocks show wall.

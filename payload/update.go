@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -55,6 +56,9 @@ func (u *Update) UnmarshalJSON(data []byte) error {
 	}
 	// A zero, such as a jitter of 0s, clears its field as null does.
 	for name := range members {
+		if name == string(fieldPayloadText) || name == string(fieldPayloadJSON) {
+			name = string(FieldPayload)
+		}
 		if !u.sets(Field(name)) {
 			u.Clear = append(u.Clear, Field(name))
 		}
@@ -94,6 +98,10 @@ func (u *Update) Validate() error {
 
 // Apply returns old with the changes made. It has yet to pass [Spec.Validate].
 func (u *Update) Apply(old Spec) (Spec, error) {
+	u, err := u.unwrapped(old)
+	if err != nil {
+		return old, err
+	}
 	next := old
 	// A new start takes the place of the old one. Nor should the delay of a job's
 	// first firing go on to shift every tick of a cron entry that it gains.
@@ -111,6 +119,8 @@ func (u *Update) Apply(old Spec) (Spec, error) {
 			next.Payload = nil
 		case FieldCron:
 			next.Cron, next.Dialect = "", ""
+		case FieldCalendar:
+			next.Calendar, next.OffDay = "", ""
 		default:
 			fieldNamed(name).clear(&next)
 		}
@@ -129,6 +139,25 @@ func (u *Update) Apply(old Spec) (Spec, error) {
 		next.Payload = u.Set.Payload
 	}
 	return next, next.unredact(old)
+}
+
+// unwrapped is the update with an entry such as "@every 5m" turned into the fields that it stands for.
+func (u *Update) unwrapped(old Spec) (*Update, error) {
+	if u.Set.Cron == "" {
+		return u, nil
+	}
+	plain := *u
+	if !zonePrefix.MatchString(plain.Set.Cron) && !slices.Contains(u.Clear, FieldZone) {
+		plain.Set.Zone = cmp.Or(plain.Set.Zone, old.Zone)
+	}
+	if err := cmp.Or(tidyCron(&plain.Set), tidyZone(&plain.Set), plain.Set.unwrapEntry()); err != nil {
+		return u, AsError(err, invalidPrefix+Code(FieldCron))
+	}
+	// Only an entry of six fields takes on the job's dialect.
+	if len(strings.Fields(plain.Set.Cron)) != 6 {
+		plain.Clear = append(slices.Clone(u.Clear), FieldCron)
+	}
+	return &plain, nil
 }
 
 // CheckOptions refuses an option which the update sets, and which would do nothing in the valid job that results.

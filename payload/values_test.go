@@ -30,7 +30,7 @@ func TestDurationsAsTyped(t *testing.T) {
 		"months":         {"1M", "6 M", "1M2d", "1M 12h"},
 		"negative":       {"-1s", " -5m"},
 		"100 years":      {"36526d", "36525d1ms", "9223372036854775807ms", strings.Repeat("9", 400) + "s"},
-		"not a duration": {"", "s", "soon", "1y", "1 month", "1,5h", "1.2.3s", "1e3s", "PT5M", "00:05:00", "1h-5m", "5 minutes ago", ".s"},
+		"not a duration": {"", "s", "soon", "1y", "1 month", "1,5h", "1.2.3s", "1e3s", "1h-5m", "5 minutes ago", ".s"},
 	} {
 		for _, text := range texts {
 			if got, err := ParseDuration(text); err == nil || !strings.Contains(err.Error(), mention) {
@@ -63,7 +63,7 @@ func TestTimesAsTyped(t *testing.T) {
 		}
 	}
 	for mention, texts := range map[string][]string{
-		"not a time":      {"", "tomorrow", "1798761600", "01/02/2027 09:30", "2027-02-30T00:00:00Z", "2027-01-31 9:30 PM", "2027-01-31 09:30 EST", "2027-01-31T09:30:00 01:00"},
+		"not a time":      {"", "tomorrow", "2027-02-30T00:00:00Z", "2027-01-31 9:30 PM", "2027-01-31T09:30:00 01:00"},
 		"before 1970":     {"1969-12-31T23:59:59Z", "0001-01-01T00:00:00Z"},
 		"does not happen": {"2027-03-28 02:30"},
 		"happens twice":   {"2027-10-31 02:30"},

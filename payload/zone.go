@@ -1,8 +1,10 @@
 package payload
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -40,7 +42,7 @@ var loadedZones = struct {
 
 // LoadZone returns the IANA time zone with the given name, which may have any
 // letter case and spaces around it. The empty name means UTC. The zone's String
-// is the name as IANA spells it. Names whose meaning depends on the host, such
+// is the name as IANA spells it. A fixed offset, such as +05:30 or UTC+2, will do too. Names whose meaning depends on the host, such
 // as "Local", are refused.
 //
 // Zones are cached, and LoadZone is safe for concurrent use.
@@ -63,11 +65,11 @@ func LoadZone(name string) (*time.Location, error) {
 		return nil, fmt.Errorf("time zone %q depends on the host: use an IANA name such as Europe/Berlin or UTC", name)
 	}
 	if !zoneNameShape.MatchString(canonical) {
-		return nil, unknownZoneError(name)
+		return fixedZone(name)
 	}
 	zone, err := time.LoadLocation(canonical)
 	if err != nil {
-		return nil, unknownZoneError(name)
+		return fixedZone(name)
 	}
 	loadedZones.Lock()
 	defer loadedZones.Unlock()
@@ -95,7 +97,37 @@ func canonicalZoneName(name string) string {
 	})
 }
 
+var offsetShape = regexp.MustCompile(`^(?:UTC?|GMT)?([+-])(1[0-8]|0?\d)(?::?([0-5]\d))?$`)
+
+// fixedZone reads an offset east of Greenwich, and names it like +05:30.
+func fixedZone(name string) (*time.Location, error) {
+	plain := strings.ToUpper(strings.ReplaceAll(name, " ", ""))
+	if plain == "Z" {
+		return time.UTC, nil
+	}
+	parts := offsetShape.FindStringSubmatch(plain)
+	if parts == nil {
+		return nil, unknownZoneError(name)
+	}
+	// The pattern allows only digits.
+	hours, _ := strconv.Atoi(parts[1] + parts[2])
+	minutes, _ := strconv.Atoi(parts[1] + cmp.Or(parts[3], "0"))
+	offset := hours*3600 + minutes*60
+	return time.FixedZone(time.Unix(0, 0).In(time.FixedZone("", offset)).Format("-07:00"), offset), nil
+}
+
+// CheckZone refuses the names that IANA keeps for a fixed offset, and that people use for a place with summer time.
+// [LoadZone] takes them, since stored jobs may have them.
+func CheckZone(name string) error {
+	if choice, ok := misleadingZones[strings.ToUpper(strings.TrimSpace(name))]; ok {
+		return Invalid(FieldZone, "%s could mean a place with summer time or a fixed offset: give %s", Quote(name), choice)
+	}
+	return nil
+}
+
+var misleadingZones = map[string]string{"EST": "America/New_York or -05:00", "MST": "America/Denver or -07:00"}
+
 func unknownZoneError(name string) error {
 	return fmt.Errorf("time zone %.*q is unknown: use an IANA name such as Europe/Berlin, America/New_York or UTC, "+
-		"not an offset or abbreviation", maxZoneNameBytes, name)
+		"or an offset such as +05:30; an abbreviation could mean several zones", maxZoneNameBytes, name)
 }

@@ -61,7 +61,7 @@ func TestLoadZoneRefusals(t *testing.T) {
 	for cause, names := range map[string][]string{
 		"depends on the host": {"Local", "local", "localtime", "posixrules", "posix/Europe/Berlin", "right/UTC", "Factory"},
 		"is unknown": {
-			"Mars/Olympus", "Berlin", "Europe", "PST", "+02:00", "UTC+2", "zone.tab", "leapseconds",
+			"Mars/Olympus", "Berlin", "Europe", "PST", "+25:00", "zone.tab", "leapseconds",
 			"Europe//Berlin", "./UTC", "../UTC", "/UTC", "Europe/Berlin/",
 		},
 	} {

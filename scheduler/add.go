@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -93,9 +94,24 @@ func (s *Scheduler) checkOnce(ctx context.Context, drafts []Draft, invalid error
 }
 
 // CheckSchedule refuses what adding a valid spec at now would refuse for its schedule. It needs no scheduler.
-func CheckSchedule(spec *payload.Spec, now time.Time) error { return timing.CheckSchedule(spec, now) }
+func CheckSchedule(spec *payload.Spec, now time.Time) error {
+	return timing.CheckSchedule(*spec, "", now)
+}
 
-// Preview gives the due times of a schedule that is declared at q.After, or else at now.
+// CheckSubmission is [CheckSchedule], but lets the tenant's dialect settle an entry, if its scheduler answers a preview.
+func CheckSubmission(ctx context.Context, spec *payload.Spec, now time.Time, preview func(context.Context, payload.PreviewQuery) (payload.Preview, error)) error {
+	err := CheckSchedule(spec, now)
+	if !errors.Is(err, payload.Invalid(payload.FieldDialect, "")) {
+		return err
+	}
+	answer, failure := preview(ctx, payload.PreviewQuery{Spec: payload.Spec{Cron: spec.Cron}})
+	if failure != nil {
+		return err
+	}
+	return timing.CheckSchedule(*spec, answer.Dialect, now)
+}
+
+// Preview gives the due times of a schedule that is declared at q.After, or else at now. It knows no tenant.
 func Preview(q payload.PreviewQuery, now time.Time) (payload.Preview, error) {
-	return timing.Preview(q, now)
+	return timing.Preview(q, "", nil, now)
 }

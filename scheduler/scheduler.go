@@ -53,14 +53,15 @@ type Journal interface {
 // Config sets up a Scheduler. Only Journal is required.
 type Config struct {
 	Journal      Journal
-	Name         string        // begins each firing's id; empty means the default tenant
-	MaxBytes     int64         // budget for live jobs; zero means DefaultMaxBytes
-	MaxJobs      int           // zero means DefaultMaxJobs
-	KeepFired    time.Duration // how long history lasts; zero means DefaultKeepFired, negative none
-	MaxMessage   int           // largest delivery or reply; zero means 1 MiB
-	CacheBytes   int           // payloads held ahead of time, for each million jobs; zero means 64 MiB
-	IndexDir     string        // holds the index of a large tenant; empty means that every job stays in memory
-	ExactBackoff bool          // keeps retries from being spread out, for tests
+	Name         string          // begins each firing's id; empty means the default tenant
+	MaxBytes     int64           // budget for live jobs; zero means DefaultMaxBytes
+	MaxJobs      int             // zero means DefaultMaxJobs
+	KeepFired    time.Duration   // how long history lasts; zero means DefaultKeepFired, negative none
+	MaxMessage   int             // largest delivery or reply; zero means 1 MiB
+	CacheBytes   int             // payloads held ahead of time, for each million jobs; zero means 64 MiB
+	IndexDir     string          // holds the index of a large tenant; empty means that every job stays in memory
+	ExactBackoff bool            // keeps retries from being spread out, for tests
+	Dialect      payload.Dialect // settles cron entries that the dialects read differently; empty refuses them
 
 	// Admit may refuse a valid job, and says whether a stream captures its target.
 	Admit    func(*payload.Spec) (toStream bool, err error)
@@ -134,7 +135,7 @@ func New(cfg Config) (*Scheduler, error) {
 	}
 	s.replica = replica.New(replica.Config{Journal: cfg.Journal, Store: s.cfg.store, Limits: s.cfg.indexLimits, Now: s.cfg.Now, Logger: s.cfg.Logger})
 	s.drafts = draft.Maker{
-		Limits: func() (int, int) { return s.maxMessage(), cfg.Journal.MaxBody() }, Admit: s.cfg.Admit,
+		Limits: func() (int, int) { return s.maxMessage(), cfg.Journal.MaxBody() }, Admit: s.cfg.Admit, Dialect: cfg.Dialect,
 		NewID: func() string { return uuid.Must(uuid.NewV7()).String() },
 	}
 	s.queries = query.Reader{

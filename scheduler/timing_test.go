@@ -39,7 +39,7 @@ func TestWhenJobsFire(t *testing.T) {
 		"back-to-back bursts":  {payload.Spec{Cron: "*/15 * * * * *", Repeat: new(1), BackToBack: true}, seconds(15, 15, 30, 30)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			preview := Must(timing.Preview(payload.PreviewQuery{Spec: c.spec, Count: len(c.want)}, epoch))
+			preview := Must(timing.Preview(payload.PreviewQuery{Spec: c.spec, Count: len(c.want)}, "", nil, epoch))
 			Equal(t, "preview", Each(preview.Next, func(next payload.Time) time.Duration { return next.Sub(epoch) }), c.want)
 			withRig(t, func(r *rig) {
 				r.add(c.spec)
@@ -58,7 +58,7 @@ func TestWhenJobsFire(t *testing.T) {
 
 func TestPreviewAfterATime(t *testing.T) {
 	next := func(spec payload.Spec) []payload.Time {
-		return Must(timing.Preview(payload.PreviewQuery{Spec: spec, After: after(20 * sec), Count: 2}, epoch)).Next
+		return Must(timing.Preview(payload.PreviewQuery{Spec: spec, After: after(20 * sec), Count: 2}, "", nil, epoch)).Next
 	}
 	want := []payload.Time{after(30 * sec), after(40 * sec)}
 	Equal(t, "cron", next(payload.Spec{Cron: everyTenSeconds}), want)
@@ -66,7 +66,7 @@ func TestPreviewAfterATime(t *testing.T) {
 	Equal(t, "its end", next(payload.Spec{At: epoch, Period: 10 * sec, Repeat: new(3)}), want[:1])
 	Equal(t, "a past time", next(payload.Spec{At: epoch}), nil)
 	Equal(t, "30 February", next(payload.Spec{Cron: "0 0 30 2 *"}), nil)
-	Equal(t, "too many", code(timing.Preview(payload.PreviewQuery{Spec: payload.Spec{Period: sec}, Count: 1001}, epoch)), "invalid_count")
+	Equal(t, "too many", code(timing.Preview(payload.PreviewQuery{Spec: payload.Spec{Period: sec}, Count: 1001}, "", nil, epoch)), "invalid_count")
 }
 
 func TestGridSurvivesRestart(t *testing.T) {

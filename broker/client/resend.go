@@ -32,9 +32,9 @@ const (
 func effectOf(op payload.Op) effect {
 	switch op {
 	case payload.OpGet, payload.OpPayload, payload.OpList, payload.OpTimeline, payload.OpPreview,
-		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy:
+		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy, payload.OpCalendars:
 		return reads
-	case payload.OpRegister, payload.OpStandby, payload.OpStart:
+	case payload.OpRegister, payload.OpSetCalendar, payload.OpStandby, payload.OpStart:
 		return sets
 	case payload.OpAdd, payload.OpBatch, payload.OpSubmit:
 		return deduplicated

@@ -25,6 +25,8 @@ type Config struct {
 	MaxJobs        int      // zero means 200 million
 	CallbackHosts  []string // HOST or HOST:PORT; with none, callbacks are refused
 	CallbackSecret string   // signs callbacks, in the Standard Webhooks way
+	// Dialect is that of cron entries which the dialects read differently. Empty means that each job must say.
+	Dialect payload.Dialect
 
 	KeepFired time.Duration // how long history lasts; zero means 24 h, negative none
 	// ExactBackoff keeps retries from being spread out by up to a tenth. It is for tests.
@@ -66,6 +68,7 @@ type Tenant struct {
 	MaxJobs        int
 	CallbackHosts  []string
 	CallbackSecret string
+	Dialect        payload.Dialect
 }
 
 // Observer measures a Service. It is called on the hot path, so it must be quick.
@@ -148,5 +151,10 @@ func (t Tenant) withDefaults(c *Config) (Tenant, error) {
 	if t.MaxBytes < 0 || t.MaxJobs < 0 {
 		return t, fmt.Errorf("tenant %s has a negative budget (%d bytes, %d jobs): give zero for the default, or more", t.Name, t.MaxBytes, t.MaxJobs)
 	}
+	dialect, err := payload.ParseDialect(string(cmp.Or(t.Dialect, c.Dialect)))
+	if err != nil {
+		return t, fmt.Errorf("tenant %s: %w", t.Name, err)
+	}
+	t.Dialect = dialect
 	return t, nil
 }

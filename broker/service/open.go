@@ -107,7 +107,7 @@ func (t *tenant) open(ctx context.Context) error {
 		return err
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
-		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
+		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, Dialect: t.cfg.Dialect, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
 		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(t.Name, took, bytes) },
 	})

@@ -76,7 +76,7 @@ unless that is a terminal; '' gives an empty payload.`,
 			}
 		}
 		if *submit {
-			if err := scheduler.CheckSchedule(&spec, time.Now()); err != nil {
+			if err := scheduler.CheckSubmission(ctx, &spec, time.Now(), s.client.Preview); err != nil {
 				return err
 			}
 			submitted, err := s.client.Submit(ctx, spec)
@@ -107,25 +107,28 @@ func describeAdded(added payload.Added, spec payload.Spec) string {
 	return text
 }
 
+const binaryUsage = "accept a base64 payload that does not decode to text"
+
 func batchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "batch [FILE]",
 		Short: "Schedule several jobs, all or none",
 		Long: `Schedule the jobs in a file or on standard input: all of them, or none.
 
-Each line is a JSON object with the fields of add, and a payload in base64. One
-object of the form {"jobs":[...]} works too. The batch must fit in one NATS
-message; for more, use import.`,
-		Example: `  echo '{"target":"mail.send","delay":"1h","payload":"aGk="}' | natsched batch`,
+Each line is a JSON object with the fields of add, and payload_text, payload_json
+or a payload in base64. A JSON array or {"jobs":[...]} works too.
+The batch must fit in one NATS message; for more, use import.`,
+		Example: `  echo '{"target":"mail.send","delay":"1h","payload_text":"hi"}' | natsched batch`,
 		Args:    takes(0, 1),
 	}
+	binary := cmd.Flags().Bool("binary", false, binaryUsage)
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
 		input, err := s.open(ctx, args)
 		if err != nil {
 			return err
 		}
 		defer input.Close()
-		batch, err := jobfile.ReadBatch(input, s.nc.MaxPayload())
+		batch, err := jobfile.ReadBatch(input, s.nc.MaxPayload(), *binary)
 		if err != nil {
 			return err
 		}

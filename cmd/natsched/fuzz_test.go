@@ -14,7 +14,7 @@ func FuzzFlagValues(f *testing.F) {
 	}
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, text string) {
-		if at, err := readTime("at", text, time.UTC, now); err == nil && text != "" {
+		if at, err := readTime(nextCommand(), "at", text, time.UTC, now); err == nil && text != "" {
 			if _, err := payload.ParseTime(at.String(), nil); err != nil {
 				t.Errorf("%q is read as %s, which the scheduler refuses: %v", text, at, err)
 			}

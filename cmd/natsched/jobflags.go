@@ -15,14 +15,17 @@ import (
 var fieldUsage = map[payload.Field]string{
 	payload.FieldID:         "the job's id, any `text` (default: a new UUID)",
 	payload.FieldTarget:     "`subject` or http(s) URL that gets the job",
-	payload.FieldZone:       "IANA time zone `name` for the cron entry (default UTC), and for times without an offset",
+	payload.FieldZone:       "time zone `name`, offset or Local, for the cron entry, interval and calendar (default UTC), and for times without an offset",
 	payload.FieldDelay:      "fire after this `duration`, such as 90s or 7d; with --cron, shift every tick",
-	payload.FieldAt:         "fire at this `time`, such as 2027-01-31T09:30:00Z or +1h; with --cron, start then",
+	payload.FieldAt:         "fire at this `time`, such as 2027-01-31T09:30:00Z, +1h or 'tomorrow 9am'; with --cron or --every, start then",
 	payload.FieldPeriod:     "`duration` between firings",
 	payload.FieldRepeat:     "`number` of firings after the first, or forever (the default with --period)",
 	payload.FieldBackToBack: "allow --repeat without --period",
 	payload.FieldCron:       "cron `entry` of five, six or seven fields",
-	payload.FieldDialect:    "`name` of the cron dialect: unix or quartz (default: told from the entry)",
+	payload.FieldDialect:    "`name` of the cron dialect: unix, spring or quartz; needed where they read the entry differently",
+	payload.FieldEvery:      "`interval` of days, weeks, months or years from --at, at the same local time",
+	payload.FieldCalendar:   "`name` of a calendar, in whose time off nothing is due",
+	payload.FieldOffDay:     "`action` for a due time in time off: skip (default), next (default for a job that fires once) or previous",
 	payload.FieldUntil:      "no firing is due after this `time`",
 	payload.FieldLimit:      "highest `number` of firings in all",
 	payload.FieldSpacing:    "`mode` of the period: rate, a fixed grid (default), or delay, from the end of each delivery",
@@ -41,7 +44,8 @@ var fieldUsage = map[payload.Field]string{
 
 var fieldWords = map[payload.Field][]string{
 	payload.FieldRepeat:   {"forever"},
-	payload.FieldDialect:  {string(payload.DialectUnix), string(payload.DialectQuartz)},
+	payload.FieldDialect:  {string(payload.DialectUnix), string(payload.DialectSpring), string(payload.DialectQuartz)},
+	payload.FieldOffDay:   {string(payload.OffDaySkip), string(payload.OffDayNext), string(payload.OffDayPrevious)},
 	payload.FieldSpacing:  {string(payload.SpacingRate), string(payload.SpacingDelay)},
 	payload.FieldMisfire:  {string(payload.MisfireOnce), string(payload.MisfireAll), string(payload.MisfireSkip)},
 	payload.FieldMethod:   {"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"},
@@ -75,15 +79,9 @@ func (f jobFlags) read(spec *payload.Spec) error {
 		if !flag.Changed {
 			continue
 		}
-		text := flag.Value.String()
-		if field == payload.FieldAt || field == payload.FieldUntil {
-			t, err := relativeTime(flag.Name, text, now)
-			if err != nil {
-				return err
-			}
-			if !t.IsZero() {
-				text = payload.FormatTime(t)
-			}
+		text, err := f.plain(field, flag.Value.String(), spec, now)
+		if err != nil {
+			return err
 		}
 		if err := spec.Set(field, text); err != nil {
 			return err
@@ -92,8 +90,27 @@ func (f jobFlags) read(spec *payload.Spec) error {
 	return nil
 }
 
+// plain turns what only the command line takes into what a header would hold.
+func (f jobFlags) plain(field payload.Field, text string, spec *payload.Spec, now time.Time) (string, error) {
+	switch field {
+	case payload.FieldZone:
+		return resolveLocal(text)
+	case payload.FieldDelay:
+		// A script that works out a delay may find that it is already late.
+		late, isNegative := strings.CutPrefix(strings.TrimSpace(text), "-")
+		if _, err := payload.ParseDuration(late); isNegative && err == nil && spec.Cron == "" && !f.cmd.Flags().Changed("cron") {
+			return "0", nil
+		}
+	case payload.FieldAt, payload.FieldUntil:
+		if t, err := typedTime(f.cmd, flagName(field), text, zoneOf(*spec), now); err != nil || !t.IsZero() {
+			return payload.FormatTime(t), err
+		}
+	}
+	return text, nil
+}
+
 func checkTiming(spec payload.Spec) error {
-	if !spec.HasDelay() && spec.At.IsZero() && spec.Period == 0 && spec.Cron == "" {
+	if !spec.HasDelay() && spec.At.IsZero() && spec.Period == 0 && spec.Cron == "" && spec.Every.IsZero() {
 		return errors.New("no timing is given: add --delay, --at, --period or --cron")
 	}
 	return nil

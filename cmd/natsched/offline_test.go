@@ -32,14 +32,14 @@ func TestTimeFlags(t *testing.T) {
 		" NOW ": 0, "+1h": time.Hour, "-2d": -48 * time.Hour, "now - 90 Min": -90 * time.Minute, "+0": 0,
 		"2027-01-31 14:00": time.Hour, "2027-01-31T12:00:00-01:00": time.Hour,
 	} {
-		if got, err := readTime("from", text, berlin, now); err != nil || got.Sub(now) != want {
+		if got, err := readTime(nextCommand(), "from", text, berlin, now); err != nil || got.Sub(now) != want {
 			t.Errorf("%q: got %v, %v, want %v from now", text, got, err, want)
 		}
 	}
 	for text, want := range map[string]string{
 		"1h": "put + before it", "+5": "no unit", "+1M": "minutes or months", "nowhere": "not a time", "2027-01-31 14:00": "no offset",
 	} {
-		if _, err := readTime("from", text, nil, now); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := readTime(nextCommand(), "from", text, nil, now); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}

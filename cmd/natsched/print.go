@@ -119,6 +119,9 @@ func describeSchedule(spec payload.Spec) string {
 	if spec.Cron != "" {
 		parts = append(parts, strings.TrimSpace(spec.Cron+" "+spec.Zone))
 	}
+	if !spec.Every.IsZero() {
+		parts = append(parts, strings.TrimSpace("every "+spec.Every.String()+" "+spec.Zone))
+	}
 	if spec.Period != 0 {
 		parts = append(parts, "every "+payload.FormatDuration(spec.Period))
 	}

@@ -30,6 +30,7 @@ func rootCommand() *cobra.Command {
 	root.SetUsageTemplate(usageTemplate(root))
 	addGroup(root, "Jobs", addCommand(), batchCommand(), listCommand(), getCommand(), updateCommand(), removeCommand(),
 		pauseCommand(), resumeCommand(), runCommand(), nextCommand())
+	addGroup(root, "Calendars", setCalendarCommand(), calendarsCommand(), removeCalendarCommand())
 	addGroup(root, "Firings", workCommand(), watchCommand(), historyCommand(), retryCommand(), replayCommand(),
 		registerCommand(), unregisterCommand(), runnersCommand())
 	addGroup(root, "Operation", serveCommand(), statsCommand(), standbyCommand(), startCommand(),

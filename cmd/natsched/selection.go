@@ -44,7 +44,7 @@ func (f *selectionFlags) read(ids []string) (selections []payload.Selection, err
 	if base.From, base.To, err = f.span(); err != nil {
 		return nil, err
 	}
-	if base.At, err = readTime("at", f.at, f.zone.location, time.Now()); err != nil {
+	if base.At, err = readTime(f.cmd, "at", f.at, f.zone.location, time.Now()); err != nil {
 		return nil, err
 	}
 	ways := 0

@@ -35,6 +35,7 @@ type serveFlags struct {
 	maxJobs        config.Count
 	keepFired      duration
 	standby        bool
+	dialect        string
 	callbackHosts  []string
 	callbackSecret string
 
@@ -57,6 +58,7 @@ func (f *serveFlags) bind(cmd *cobra.Command) {
 	flags.Var(&f.maxBytes, "max-bytes", "each tenant's budget for live jobs, by stored size")
 	flags.Var(&f.maxJobs, "max-jobs", "each tenant's budget for live jobs, by count")
 	flags.Var(&f.keepFired, "keep-fired", "how long history and replay reach back; 0 keeps nothing")
+	flags.StringVar(&f.dialect, "dialect", "", "`name` of the dialect for cron entries that unix, spring and quartz read differently (default: refuse them)")
 	flags.BoolVar(&f.standby, "standby", false, "accept jobs, and fire none from this instance")
 	flags.StringSliceVar(&f.callbackHosts, "allow-callback", nil, "`HOST[:PORT]` that HTTP callbacks may reach (repeatable)")
 	flags.StringVar(&f.callbackSecret, "callback-secret", "", "Standard Webhooks `secret` (whsec_...) that signs callbacks")
@@ -67,6 +69,7 @@ func (f *serveFlags) bind(cmd *cobra.Command) {
 	flags.StringVar(&f.logLevel, "log-level", "info", "lowest `level` that is logged: debug, info, warn or error")
 	fromVariable(cmd, "callback-secret", "NATSCHED_CALLBACK_SECRET")
 	fromVariable(cmd, "http-token", "NATSCHED_HTTP_TOKEN")
+	completeWords(cmd, "dialect", fieldWords[payload.FieldDialect]...)
 	completeWords(cmd, "http", "off")
 	completeWords(cmd, "log-format", logFormats...)
 	completeWords(cmd, "log-level", logLevels...)
@@ -108,6 +111,9 @@ func (f *serveFlags) configs(log *slog.Logger) (svc service.Config, web console.
 		CallbackHosts: f.callbackHosts, CallbackSecret: strings.TrimSpace(f.callbackSecret),
 		Standby: f.standby, Version: buildVersion(), Logger: log,
 	}
+	if svc.Dialect, err = payload.ParseDialect(f.dialect); err != nil {
+		return svc, web, fmt.Errorf("--%w", err)
+	}
 	if f.keepFired == 0 {
 		svc.KeepFired = -1 // the service reads zero as its default
 	}
@@ -133,7 +139,7 @@ func (f *serveFlags) configs(log *slog.Logger) (svc service.Config, web console.
 	for _, t := range tenants {
 		svc.Tenants = append(svc.Tenants, service.Tenant{
 			Name: t.Name, Targets: t.Targets, CallbackHosts: t.CallbackHosts, CallbackSecret: t.CallbackSecret,
-			MaxBytes: int64(t.MaxBytes), MaxJobs: int(t.MaxJobs),
+			MaxBytes: int64(t.MaxBytes), MaxJobs: int(t.MaxJobs), Dialect: t.Dialect,
 		})
 		if t.HTTPToken != "" {
 			web.TenantTokens[t.Name] = t.HTTPToken

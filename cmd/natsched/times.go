@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -10,10 +11,13 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// relativeTime reads "now", "+1h", "-2h" and "now+1h". It returns the zero time
+// relativeTime reads "now", "+1h", "-2h", "now+1h" and "in 2 hours". It returns the zero time
 // for text of any other kind.
 func relativeTime(flag, text string, now time.Time) (time.Time, error) {
 	now = now.Truncate(time.Millisecond)
+	if rest, ok := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "in "); ok {
+		text = "+" + rest
+	}
 	rest, named := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "now")
 	if named && rest == "" {
 		return now, nil
@@ -43,10 +47,10 @@ func (z *zoneFlag) bind(cmd *cobra.Command) {
 }
 
 func (z *zoneFlag) Set(name string) (err error) {
-	if strings.TrimSpace(name) != "" {
+	if name, err = resolveLocal(name); err == nil && strings.TrimSpace(name) != "" {
 		z.location, err = payload.LoadZone(name)
 	}
-	return err
+	return cmp.Or(err, payload.CheckZone(name))
 }
 
 func (z *zoneFlag) String() string {
@@ -59,11 +63,11 @@ func (z *zoneFlag) String() string {
 func (*zoneFlag) Type() string { return "name" }
 
 // readTime returns the zero time for a flag that was not given.
-func readTime(flag, text string, zone *time.Location, now time.Time) (payload.Time, error) {
+func readTime(cmd *cobra.Command, flag, text string, zone *time.Location, now time.Time) (payload.Time, error) {
 	if text == "" {
 		return payload.Time{}, nil
 	}
-	t, err := relativeTime(flag, text, now)
+	t, err := typedTime(cmd, flag, text, zone, now)
 	if err != nil || !t.IsZero() {
 		return payload.TimeOf(t), err
 	}
@@ -75,11 +79,13 @@ func readTime(flag, text string, zone *time.Location, now time.Time) (payload.Ti
 
 // filterFlags narrow jobs or firings by due time and target.
 type filterFlags struct {
+	cmd              *cobra.Command
 	from, to, target string
 	zone             zoneFlag
 }
 
 func (f *filterFlags) bind(cmd *cobra.Command) {
+	f.cmd = cmd
 	cmd.Flags().StringVar(&f.from, "from", "", "earliest due `time`: 2027-01-31T09:30:00Z, now, +1h or -2h")
 	cmd.Flags().StringVar(&f.to, "to", "", "latest due `time`, itself included")
 	cmd.Flags().StringVar(&f.target, "target", "", "only this `subject`, wildcards allowed, or this URL")
@@ -88,9 +94,9 @@ func (f *filterFlags) bind(cmd *cobra.Command) {
 
 func (f *filterFlags) span() (from, to payload.Time, err error) {
 	now := time.Now()
-	if from, err = readTime("from", f.from, f.zone.location, now); err != nil {
+	if from, err = readTime(f.cmd, "from", f.from, f.zone.location, now); err != nil {
 		return from, to, err
 	}
-	to, err = readTime("to", f.to, f.zone.location, now)
+	to, err = readTime(f.cmd, "to", f.to, f.zone.location, now)
 	return from, to, err
 }

@@ -15,7 +15,8 @@ func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write all jobs as JSON Lines",
-		Long: `Write every job and dead firing, with its progress, to a file or standard output.
+		Long: `Write every calendar, job and dead firing, with its progress, to a file or
+standard output.
 
 The lines hold payloads and callbacks' credentials, so a file is readable only by
 its owner. An existing file is replaced only once the export is complete.`,
@@ -54,13 +55,14 @@ func importCommand() *cobra.Command {
 		Long: `Store the jobs in a file of JSON Lines, or on standard input, with their progress.
 
 Every line is checked before any is stored. A line without "next" is scheduled
-as a new job.`,
+as a new job. A JSON array or {"jobs":[...]} works too.`,
 		Example: `  natsched import jobs.jsonl
   natsched export --tenant shop | natsched import --tenant shop --server nats://new-host:4222`,
 		Args: takes(0, 1),
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "only check the lines")
 	ifExists := cmd.Flags().String("if-exists", "", fieldUsage[payload.FieldIfExists])
+	binary := cmd.Flags().Bool("binary", false, binaryUsage+", on a line without \"next\"")
 	completeWords(cmd, "if-exists", fieldWords[payload.FieldIfExists]...)
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
@@ -75,7 +77,7 @@ as a new job.`,
 			return err
 		}
 		defer input.Close()
-		importer := jobfile.Importer{Client: s.client, Progress: show.NewProgress(cmd.ErrOrStderr()), IfExists: defaults.IfExists}
+		importer := jobfile.Importer{Client: s.client, Progress: show.NewProgress(cmd.ErrOrStderr()), IfExists: defaults.IfExists, Binary: *binary}
 		var stored, read int
 		verb := "Imported"
 		if *dryRun {

@@ -106,9 +106,13 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 	case payload.OpReplay:
 		return query(ctx, h.searchSlots, body, asJSON, s.Replay)
 	case payload.OpPreview:
-		return query(ctx, nil, body, asJSON, func(_ context.Context, q payload.PreviewQuery) (payload.Preview, error) {
-			return scheduler.Preview(q, s.Now())
-		})
+		return query(ctx, nil, body, asJSON, s.Preview)
+	case payload.OpSetCalendar:
+		return mutation(ctx, body, asJSON, s.SetCalendar)
+	case payload.OpRemoveCalendar:
+		return mutation(ctx, body, asJSON, s.RemoveCalendar)
+	case payload.OpCalendars:
+		return query(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Calendars, error) { return s.Calendars(ctx) })
 	}
 	return failed(payload.Errorf(payload.CodeInvalidRequest, "unknown operation %s: use one of %q", payload.Quote(string(op)), payload.Ops()))
 }

@@ -27,6 +27,7 @@ type Tenant struct {
 	MaxBytes       Bytes
 	MaxJobs        Count
 	HTTPToken      string
+	Dialect        payload.Dialect
 }
 
 // Load returns the tenants in a YAML file, in its order. An error gives the
@@ -111,10 +112,15 @@ func parseTenant(name, settings *yaml.Node) (Tenant, error) {
 			return readValue(key, value, t.MaxBytes.Set)
 		case "max_jobs":
 			return readValue(key, value, t.MaxJobs.Set)
+		case "dialect":
+			return readValue(key, value, func(name string) (err error) {
+				t.Dialect, err = payload.ParseDialect(name)
+				return err
+			})
 		case "http_token":
 			return readValue(key, value, func(token string) error { t.HTTPToken = token; return nil })
 		}
-		return at(key, "unknown key %s: a tenant takes targets, callback_hosts, callback_secret, max_bytes, max_jobs and http_token",
+		return at(key, "unknown key %s: a tenant takes targets, callback_hosts, callback_secret, max_bytes, max_jobs, dialect and http_token",
 			payload.Quote(key.Value))
 	})
 	return t, err

@@ -2,7 +2,6 @@ package jobfile
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +17,9 @@ type Batch struct {
 	lines []int
 }
 
-// ReadBatch reads a job from each line, or the batch operation's own
-// {"jobs":[…]}. messageBytes is the size of the largest NATS message.
-func ReadBatch(r io.Reader, messageBytes int64) (Batch, error) {
+// ReadBatch reads a job from each line, a JSON array or {"jobs":[…]}. messageBytes is the size
+// of the largest NATS message, and binary allows a base64 payload that is not text.
+func ReadBatch(r io.Reader, messageBytes int64, binary bool) (Batch, error) {
 	var batch Batch
 	limit := 4 * messageBytes // white space is not sent
 	text, err := io.ReadAll(io.LimitReader(withoutByteOrderMark(r), limit+1))
@@ -30,19 +29,17 @@ func ReadBatch(r io.Reader, messageBytes int64) (Batch, error) {
 	if int64(len(text)) > limit {
 		return batch, fmt.Errorf("a batch must fit in one NATS message of %s: split it, or use import", humanize.IBytes(uint64(messageBytes)))
 	}
-	var whole struct{ Jobs json.RawMessage }
-	if json.Unmarshal(text, &whole) == nil && whole.Jobs != nil {
-		var request payload.Batch
-		err = payload.Decode(text, &request)
-		batch.Jobs = request.Jobs
-	} else {
-		err = eachLine(bytes.NewReader(text), func(number int, line []byte) error {
-			var job payload.Spec
-			err := decodeLine(number, line, &job)
-			batch.Jobs, batch.lines = append(batch.Jobs, job), append(batch.lines, number)
+	err = eachJob(bytes.NewReader(text), func(number int, line []byte) error {
+		var job payload.Spec
+		if err := decodeLine(number, line, &job); err != nil {
 			return err
-		})
-	}
+		}
+		if err := checkText(line, job.Payload); err != nil && !binary {
+			return onLine(number, err)
+		}
+		batch.Jobs, batch.lines = append(batch.Jobs, job), append(batch.lines, number)
+		return nil
+	})
 	if err == nil && len(batch.Jobs) == 0 {
 		err = errors.New("the batch holds no job: put one JSON object on each line")
 	}

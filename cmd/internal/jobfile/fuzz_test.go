@@ -12,13 +12,13 @@ func FuzzReadBatch(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		batch, err := ReadBatch(bytes.NewReader(text), 1<<20)
+		batch, err := ReadBatch(bytes.NewReader(text), 1<<20, true)
 		if err != nil {
 			return
 		}
 		// What Windows does to a file changes nothing.
 		if bytes.HasPrefix(text, []byte("{")) {
-			saved, err := ReadBatch(bytes.NewReader(append([]byte("\uFEFF"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...)), 1<<20)
+			saved, err := ReadBatch(bytes.NewReader(append([]byte("\uFEFF"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...)), 1<<20, true)
 			if utf8.Valid(text) && (err != nil || len(saved.Jobs) != len(batch.Jobs)) {
 				t.Errorf("%q has %d jobs, and as Windows saves it %d, %v", text, len(batch.Jobs), len(saved.Jobs), err)
 			}

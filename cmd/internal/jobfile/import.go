@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
@@ -24,14 +25,24 @@ type Importer struct {
 	Progress *show.Progress
 	// IfExists applies to the lines that do not say.
 	IfExists payload.IfExists
+	// Binary allows a base64 payload that is not text on a line that no export wrote.
+	Binary bool
 }
 
 // Check has the scheduler try every line without storing any, and counts the jobs.
 func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 	seen := seenIDs{}
-	checked := 0
-	err := m.eachChunk(r, func(jobs []payload.Exported, lines []int) error {
+	checked, toCome := 0, map[string]bool{}
+	note := func(c payload.Calendar) error {
+		toCome[c.Name] = true
+		_, err := m.keepsCalendar(ctx, c)
+		return err
+	}
+	err := m.eachChunk(r, note, func(jobs []payload.Exported, lines []int) error {
 		for i, job := range jobs {
+			if toCome[job.Calendar] {
+				jobs[i].Calendar, jobs[i].OffDay = "", "" // The scheduler does not have it yet.
+			}
 			if err := seen.add(job, lines[i]); err != nil {
 				return onLine(lines[i], err)
 			}
@@ -65,7 +76,8 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, e
 	}
 
 	sent := 0
-	err = m.eachChunk(again, func(jobs []payload.Exported, lines []int) error {
+	set := func(c payload.Calendar) error { return m.setCalendar(ctx, c) }
+	err = m.eachChunk(again, set, func(jobs []payload.Exported, lines []int) error {
 		count, err := m.Client.Import(ctx, jobs)
 		stored += count
 		if err != nil {
@@ -79,14 +91,45 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, e
 	return stored, total, err
 }
 
-func (m Importer) eachChunk(r io.Reader, visit func(jobs []payload.Exported, lines []int) error) error {
+// setCalendar treats a calendar whose name is taken as IfExists says.
+func (m Importer) setCalendar(ctx context.Context, c payload.Calendar) error {
+	if exists, err := m.keepsCalendar(ctx, c); exists || err != nil {
+		return err
+	}
+	_, err := m.Client.SetCalendar(ctx, c)
+	return err
+}
+
+func (m Importer) keepsCalendar(ctx context.Context, c payload.Calendar) (bool, error) {
+	if cmp.Or(m.IfExists, payload.IfExistsReplace) == payload.IfExistsReplace {
+		return false, nil
+	}
+	all, err := m.Client.Calendars(ctx)
+	exists := slices.ContainsFunc(all, func(other payload.Calendar) bool { return other.Name == c.Name })
+	if exists && m.IfExists == payload.IfExistsFail {
+		err = payload.Errorf(payload.CodeExists, "a calendar with the name %s exists: let --if-exists be replace or keep", payload.Quote(c.Name))
+	}
+	return exists, err
+}
+
+func (m Importer) eachChunk(r io.Reader, visitCalendar func(payload.Calendar) error, visit func(jobs []payload.Exported, lines []int) error) error {
 	var jobs []payload.Exported
 	var lines []int
 	size := 0
-	err := eachLine(r, func(number int, text []byte) error {
+	err := eachJob(r, func(number int, text []byte) error {
+		if calendar, err := readCalendar(number, text); err != nil {
+			return err
+		} else if calendar != nil {
+			return visitCalendar(*calendar)
+		}
 		var job payload.Exported
 		if err := decodeLine(number, text, &job); err != nil {
 			return err
+		}
+		if !m.Binary && job.Next.IsZero() {
+			if err := checkText(text, job.Payload); err != nil {
+				return onLine(number, err)
+			}
 		}
 		job.IfExists = cmp.Or(job.IfExists, m.IfExists)
 		if err := job.Validate(); err != nil {

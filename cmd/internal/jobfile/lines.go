@@ -22,24 +22,39 @@ func withoutByteOrderMark(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// eachLine visits the lines that are not blank, numbered as an editor does. The
-// text is valid only during the call.
-func eachLine(r io.Reader, visit func(number int, text []byte) error) error {
+// eachJob visits the jobs of a file, with the line on which each starts, numbered as an editor does.
+// The text is valid only during the call. JSON Lines are streamed, and any other JSON is read whole.
+func eachJob(r io.Reader, visit func(line int, text []byte) error) error {
 	scanner := bufio.NewScanner(withoutByteOrderMark(r))
 	scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
-	number := 1
+	var whole *document
+	number, isFirst := 1, true
 	for ; scanner.Scan(); number++ {
-		if text := bytes.TrimSpace(scanner.Bytes()); len(text) > 0 && scanner.Err() == nil {
+		text := bytes.TrimSpace(scanner.Bytes())
+		if isFirst && documentStart.Match(text) {
+			whole = &document{visit: visit, line: number}
+		}
+		switch isFirst = isFirst && len(text) == 0; {
+		case whole != nil && len(whole.text) > maxLineBytes:
+			return errTooLong
+		case whole != nil:
+			whole.text = append(append(whole.text, text...), '\n')
+		case len(text) > 0 && scanner.Err() == nil:
 			if err := visit(number, text); err != nil {
 				return err
 			}
 		}
 	}
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return onLine(number, errors.New("it is over the limit of 96 MiB: put each job on a line of its own"))
+	switch err := scanner.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return onLine(number, errTooLong)
+	case err != nil || whole == nil:
+		return err
 	}
-	return scanner.Err()
+	return whole.read()
 }
+
+var errTooLong = errors.New("the JSON is over the limit of 96 MiB: put each job on a line of its own")
 
 func decodeLine(number int, text []byte, job any) error {
 	if text[0] != '{' || text[len(text)-1] != '}' {

@@ -158,6 +158,10 @@ func (a *agenda) place(h index.Handle) {
 		a.log.hurry()
 		return
 	}
+	if s.Due <= a.now && a.firing() && p.Rules.InTimeOff(&s) {
+		a.recorder.leaveTimeOff(h)
+		return
+	}
 	if tooLate <= a.now && a.firing() {
 		a.recorder.skip(h)
 		return

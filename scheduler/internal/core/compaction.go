@@ -237,8 +237,11 @@ func (c *compactor) raiseFloor(always bool) bool {
 	settings := c.jobs.Settings
 	settings.Floors = c.floorsWith(floor)
 	settings.Amended = slices.DeleteFunc(slices.Clone(settings.Amended), func(s record.Stretch) bool { return uint64(s.Through) < c.firstKept })
-	if len(c.log.commands().Settings(settings))+record.StateMargin > c.MaxCommit {
+	if max(len(c.log.commands().Settings(settings)), len(c.jobs.AppendCalendars(nil)))+record.StateMargin > c.MaxCommit {
 		return false
+	}
+	if len(c.jobs.Calendars) > 0 {
+		c.log.write(c.jobs.AppendCalendars(c.log.commands()))
 	}
 	for t := range c.jobs.Learned.All {
 		c.log.write(c.log.commands().Learned(t.Subject, t.Stream))

@@ -35,6 +35,7 @@ type Core struct {
 	kept         *keptFirings
 	late         *lateReplies
 	runners      *runners
+	calendars    *calendars
 	delivery     *delivery
 	adder        *adder
 	updater      *updater
@@ -87,6 +88,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget, reviveFrom: index.FirstSlot}
 	c.runners = &runners{step: s, jobs: jobs, log: c.log, lanes: lanes, flights: c.flights, kept: c.kept}
 	c.runners.applyRules()
+	c.calendars = &calendars{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, from: index.FirstSlot}
 	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, pager: c.pager, recorder: recorder, runners: c.runners}
 	c.delivery = &delivery{
 		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
@@ -214,6 +216,9 @@ func (c *Core) work() time.Duration {
 	if !c.checkpointer.holdsBack() {
 		c.sweeper.advance()
 	}
+	if !c.checkpointer.holdsBack() && !c.sweeper.active() && !c.Stopping {
+		c.calendars.advance()
+	}
 	c.updater.read()
 	c.late.tend()
 	if !c.sweeper.active() {
@@ -270,7 +275,8 @@ func (c *Core) maySend() bool {
 }
 
 func (c *Core) releaseIdleWaiters() {
-	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() {
+	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() ||
+		c.calendars.refitting() && !c.Room.Short() {
 		return
 	}
 	counts := c.flights.lanes.Counts()

@@ -32,6 +32,7 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 	}
 	v = verdict{old: a.jobs.Find(d.Job.Key), state: d.Job.State}
 	v.ID, v.Status, v.Dialect = d.ID, payload.StatusReplaced, d.Rules.Dialect()
+	afresh := !d.Restores
 	switch digest := d.Job.State.Digest; {
 	case d.IfExists == payload.IfExistsOnce && (v.old != 0 || d.Seen):
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusDuplicate)
@@ -50,13 +51,30 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
 	case !d.Restores && a.keepsTiming(v.old, d):
-		v.state = a.carriedOver(v.old, d)
+		v.state, afresh = a.carriedOver(v.old, d), false
 		err = d.Rules.RefuseIfSpent(&v.state)
 	default:
 		err = cmp.Or(d.Unfit, a.replace(&v, d))
 	}
+	if err == nil && !v.state.Is(record.FlagAlone) {
+		err = a.fitCalendar(v.old, d.Rules, &v.state, afresh)
+	}
 	v.Next = payload.UnixMilli(v.state.Due)
 	return v, err
+}
+
+// fitCalendar takes a due time out of time off: a first one, or one that the job had before.
+func (a *adder) fitCalendar(old index.Handle, r *timing.Rules, s *record.State, afresh bool) error {
+	r = r.With(a.jobs.Calendars)
+	switch err := r.CheckCalendar(); {
+	case err != nil:
+		return err
+	case afresh:
+		return r.Begin(s, a.now)
+	case a.flights.of(old) == nil:
+		r.Refit(s, a.now)
+	}
+	return nil
 }
 
 func (a *adder) asAdded(h index.Handle, id string, status payload.Status) payload.Added {
@@ -71,23 +89,22 @@ func (a *adder) asAdded(h index.Handle, id string, status payload.Status) payloa
 func (a *adder) isBeingSent(h index.Handle, d *draft.Draft) bool {
 	s := a.jobs.StateOf(h)
 	f := a.flights.current(h, &s)
-	return f != nil && !f.Probe && !d.Rules.Recurs() && record.StartOf(d.Job.Body).At() == f.Due &&
+	return f != nil && !f.Probe && !d.Rules.Recurs() && record.StartOf(d.Job.Body).At() == cmp.Or(s.Tick, f.Due) &&
 		f.profile.Encoded == string(d.Job.Profile) && bytes.Equal(f.body, d.Job.Body) && bytes.Equal(f.latestBody, d.Job.Body)
 }
 
 // keepsTiming reports whether a draft declares a recurring job again with the same due times.
 func (a *adder) keepsTiming(h index.Handle, d *draft.Draft) bool {
 	old, r := a.jobs.RulesOf(h), d.Rules
-	if !old.Recurs() || !r.Recurs() || !a.jobs.At(h).Is(record.FlagProgress) || old.Period != r.Period || old.Spec.Cron != r.Spec.Cron {
+	if !old.Recurs() || !r.Recurs() || !a.jobs.At(h).Is(record.FlagProgress) || old.Period != r.Period || !old.SameTicks(r) {
 		return false
 	}
 	oldStart, newStart := a.jobs.Progress[h].Start, record.StartOf(d.Job.Body)
-	if r.Cron == nil {
+	if !r.HasTicks() {
 		return oldStart == newStart
 	}
 	// A cron entry's start has no more say once it has passed.
-	return old.Shift == r.Shift && old.Dialect() == r.Dialect() && cmp.Or(old.Spec.Zone, "UTC") == cmp.Or(r.Spec.Zone, "UTC") &&
-		max(oldStart.At(), a.now) == max(newStart.At(), a.now)
+	return max(oldStart.At(), a.now) == max(newStart.At(), a.now)
 }
 
 // carriedOver is a job's state under a new declaration that leaves its timing alone.
@@ -110,7 +127,7 @@ func (a *adder) replace(v *verdict, d *draft.Draft) error {
 		if s.Sent = old.Sent; v.retimes {
 			v.passed, s.Sent = a.overdue(v.old, &old), a.sentBy(v.old, &old)
 		}
-		if r.Cron != nil {
+		if r.HasTicks() {
 			s.Due = r.Bounded(r.UnsentTick(s, s.Due))
 		} else if r.Recurs() && s.Due <= min(s.Sent.Latest(), a.now) {
 			// The start reaches back to what may have been sent, so the job goes on from now.

@@ -65,8 +65,8 @@ func (d *delivery) drain(q *dispatch.Queue) {
 		body, rules, s := d.bodies.get(h), d.jobs.RulesOf(h), d.jobs.StateOf(h)
 		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Retry: s.Failures > 0, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
 		switch dies := d.recorder.dies(h, &s); {
-		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now:
-			// It has waited too long, or the clock has stepped back.
+		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now || rules.InTimeOff(&s):
+			// It has waited too long, the clock has stepped back, or its calendar has changed.
 			d.agenda.placeAgain(h)
 		case !dies && !d.lanes.Admit(q, need, d.Steady):
 			if ln.Held() {

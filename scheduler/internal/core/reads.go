@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"context"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
@@ -68,6 +69,7 @@ type SegmentRead struct {
 type Revise struct {
 	At     record.Location
 	Update *payload.Update
+	Now    time.Time
 }
 
 // Revised answers a [Revise]. It has at most one of the two errors.
@@ -104,7 +106,7 @@ func (r *Revise) Perform(ctx context.Context, from Sources) (Input, error) {
 	var in Revised
 	var old payload.Spec
 	if old, in.ReadErr = record.ReadDeclaration(ctx, from.Journal, r.At); in.ReadErr == nil {
-		in.Revision, in.Refusal = from.Drafts.Revise(old, r.Update)
+		in.Revision, in.Refusal = from.Drafts.Revise(old, r.Update, r.Now)
 	}
 	return in, in.ReadErr
 }

@@ -32,7 +32,8 @@ func (r *recorder) advance(w record.Writer, h index.Handle, s *record.State, sen
 		moved.Sent.Add(s.Scheduled().Due)
 		moved.Unshifted = 0
 	}
-	moved.Due, moved.Step, moved.Runs, moved.Resume = next.Due, next.Step, s.Runs+1, 0
+	next.MoveTo(&moved)
+	moved.Runs, moved.Resume = s.Runs+1, 0
 	if moved.Due <= r.now {
 		moved.Flags |= s.Flags & record.FlagWasHeld // The firings that it has yet to catch up on were held too.
 	}
@@ -145,12 +146,26 @@ func (r *recorder) skip(h index.Handle) {
 	r.log.emit(payload.Event{Kind: payload.EventSkipped, ID: line.JobID, Target: p.Shown, Due: payload.UnixMilli(line.Due), Count: next.Passed})
 }
 
+// leaveTimeOff moves a firing that has come due in time off. If the job has no other, it ends.
+func (r *recorder) leaveTimeOff(h index.Handle) {
+	s, p := r.jobs.StateOf(h), r.jobs.ProfileOf(r.jobs.At(h))
+	if p.Rules.Refit(&s, r.now) {
+		r.log.setState(h, &s)
+		return
+	}
+	line := r.jobs.LineFor(h, &s, payload.OutcomeSkipped)
+	line.LastError = "it fell in the time off of calendar " + p.Rules.Spec.Calendar
+	r.log.write(r.log.dropping(r.log.commands(), h).Finished(&line))
+	r.log.emit(payload.Event{Kind: payload.EventSkipped, ID: line.JobID, Target: p.Shown, Due: payload.UnixMilli(line.Due), Count: 1, Error: line.LastError})
+}
+
 func (r *recorder) skipping(h index.Handle, s record.State, next timing.Successor) record.Writer {
 	if next.Due == record.Never {
 		return r.log.dropping(r.log.commands(), h)
 	}
 	s.ForgetFailures()
-	s.Due, s.Step, s.Missed, s.RunningAt, s.Unshifted = next.Due, next.Step, s.Missed+next.Passed, r.now, 0
+	next.MoveTo(&s)
+	s.Missed, s.RunningAt, s.Unshifted = s.Missed+next.Passed, r.now, 0
 	return r.log.commands().StateChange(r.jobs.Key(h), &s)
 }
 

@@ -73,6 +73,12 @@ func (c *Core) serve(request Request) bool {
 		r.Reply, err = c.runners.unregister(r.Target)
 	case *Runners:
 		r.Reply = c.runners.list()
+	case *SetCalendar:
+		r.Reply, err = c.calendars.set(r.Calendar)
+	case *RemoveCalendar:
+		r.Reply, err = c.calendars.remove(r.Name)
+	case *Calendars:
+		c.calendars.list(r)
 	case *Stats:
 		r.Reply, err = c.viewer.stats(), c.viewer.awaitNextDue()
 	case *Position:

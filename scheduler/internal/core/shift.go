@@ -84,6 +84,12 @@ func (v *shifting) visit(h index.Handle) {
 	default:
 		s.Due, s.Flags = moved(s.Due), s.Flags&^record.FlagWasHeld
 	}
+	if rules := v.jobs.RulesOf(h); rules.Spec.Calendar != "" {
+		if !rules.Recurs() {
+			s.Tick = 0 // The job is now meant for its new time.
+		}
+		rules.Refit(&s, v.now)
+	}
 	v.log.setState(h, &s)
 }
 

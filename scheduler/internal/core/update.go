@@ -47,7 +47,7 @@ func (u *updater) read() {
 	} else if at := u.jobs.At(h).Record; at.Commit > u.log.durable {
 		u.log.hurry()
 	} else {
-		u.reading, u.out.Reads = at, append(u.out.Reads, &Revise{at, &u.request.Update})
+		u.reading, u.out.Reads = at, append(u.out.Reads, &Revise{at, &u.request.Update, u.Wall})
 	}
 }
 
@@ -88,6 +88,9 @@ func (u *updater) apply(h index.Handle, r *draft.Revision) error {
 			return err
 		}
 	}
+	if err := u.adder.fitCalendar(h, d.Rules, &s, moves); err != nil {
+		return err
+	}
 	if r.New.Period == 0 && !d.Rules.Recurs() {
 		s.Step = 0 // It has become a one-shot job.
 	}
@@ -119,6 +122,8 @@ func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (start 
 	switch {
 	case spec.Cron != "":
 		return *spec, differ(payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt)
+	case !spec.Every.IsZero():
+		return *spec, differ(payload.FieldEvery, payload.FieldZone, payload.FieldAt)
 	case u.Set.HasDelay(), !spec.At.IsZero() && differ(payload.FieldAt):
 		// A new start. Even the same delay is one, since it counts from now.
 		return *spec, true
@@ -131,7 +136,7 @@ func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (start 
 	// The start is spent or cleared, so a period counts from now.
 	start = *spec
 	start.Delay, start.Immediate, start.At = 0, false, time.Time{}
-	return start, differ(payload.FieldCron, payload.FieldPeriod) || !started && differ(payload.FieldDelay, payload.FieldAt)
+	return start, differ(payload.FieldCron, payload.FieldEvery, payload.FieldPeriod) || !started && differ(payload.FieldDelay, payload.FieldAt)
 }
 
 // retime gives the job a new incarnation, so that the end of a firing under way leaves it alone.
@@ -144,7 +149,7 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 	if old.Recurs() {
 		s.Sent = u.adder.sentBy(h, s)
 	}
-	if rules.Cron != nil {
+	if rules.HasTicks() {
 		if due = rules.UnsentTick(s, due); due == record.Never {
 			return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
 		}
@@ -154,7 +159,7 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 			s.Step++
 		}
 	}
-	if rules.Cron != nil || old.Cron != nil {
+	if rules.HasTicks() || old.HasTicks() {
 		s.Step = 0
 	}
 	s.ForgetFailures()

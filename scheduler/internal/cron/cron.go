@@ -2,8 +2,8 @@
 // in a time zone.
 //
 // Five fields are Unix: minute, hour, day of month, month and day of week, with
-// Sunday as 0 or 7. Six put seconds first, as Spring does. Seven fields, or six
-// with a "?", are Quartz, where Sunday is 1 and the seventh field is the year.
+// Sunday as 0 or 7. Seven are Quartz, with seconds first, the year last and Sunday as 1.
+// Six may be in any dialect: [Readings] says whether that matters.
 //
 // When clocks change, an entry with a fixed hour and minute still ticks once:
 // at the end of a gap, or in the first pass of a repeated hour. An entry whose
@@ -19,13 +19,17 @@ import (
 )
 
 // Dialect says how an entry numbers weekdays and combines its two day fields.
-// The empty Dialect has Parse tell it from the entry.
+// The empty Dialect means Quartz for an entry with a "?" or a year that Quartz
+// accepts, and otherwise Unix. Stored jobs rely on that.
 type Dialect string
 
 const (
 	// Unix is crontab's five fields, or six with seconds first. Sunday is 0 or
 	// 7, and when both day fields are restricted either may match.
 	Unix Dialect = "unix"
+	// Spring is six fields with seconds first. The week runs from Monday as 1 to
+	// Sunday as 7 or 0, and both day fields must match.
+	Spring Dialect = "spring"
 	// Quartz is six fields with seconds first, and an optional year. Sunday is
 	// 1, and one of the day fields is "?".
 	Quartz Dialect = "quartz"
@@ -43,6 +47,12 @@ type Entry struct {
 	zone     *time.Location
 	dialect  Dialect
 	realTime bool
+
+	// These are the entry as it was written.
+	words          []string // Seconds come first.
+	matches        [year + 1]match
+	withoutSeconds bool
+	either         bool // A day need match only one of the day fields.
 }
 
 // Dialect returns the dialect the entry was read in; it is never empty.
@@ -70,7 +80,7 @@ func Parse(expr string, dialect Dialect, zone *time.Location) (*Entry, error) {
 	if entry := shared.get(key); entry != nil {
 		return entry, nil
 	}
-	entry, err := parse(expr, dialect)
+	entry, err := parse(strings.Clone(expr), dialect)
 	if err != nil {
 		return nil, err
 	}

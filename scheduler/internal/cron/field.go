@@ -103,7 +103,7 @@ func (f field) translate(term string, alone bool) (string, error) {
 	case strings.Contains(term, "?"):
 		return "", errors.New(`"?" can only be a whole day-of-month or day-of-week field: use "*" for every value`)
 	case isDay && len(term) > 1 && !strings.ContainsAny(term, "*-/"):
-		term = strings.TrimSuffix(term, "C") // with no Quartz calendar, 5C is 5
+		term = strings.TrimSuffix(term, "C") // The job's calendar moves the day.
 	}
 
 	span, stepText, stepped := strings.Cut(term, "/")
@@ -117,7 +117,9 @@ func (f field) translate(term string, alone bool) (string, error) {
 			return "", err
 		}
 	}
-	if f.position == dayOfWeek {
+	if f.position == dayOfWeek && f.dialect == Spring {
+		from, to = springWeek(span, from, to)
+	} else if f.position == dayOfWeek {
 		from, to = from-f.low, to-f.low
 		if openEnded := stepped && !strings.Contains(span, "-"); from == 7 && (to != 7 || openEnded) {
 			from = 0 // a run that starts on Sunday starts the week
@@ -136,6 +138,22 @@ func (f field) translate(term string, alone bool) (string, error) {
 		segment += fmt.Sprintf(",%d-%d/%d", resume, to, step)
 	}
 	return segment, nil
+}
+
+// springWeek corrects a span of weekdays, since Spring's week starts on Monday and its SUN is 7 unless it starts a range.
+func springWeek(span string, from, to int) (int, int) {
+	first, last, isRange := strings.Cut(span, "-")
+	switch {
+	case span == "*":
+		return 1, 7
+	case !isRange && (from == 7 || strings.HasPrefix(first, "SUN")):
+		return 0, 0
+	case !isRange:
+		return from, to
+	case strings.HasPrefix(last, "SUN"):
+		to = 7
+	}
+	return from % 7, to
 }
 
 // span reads the part of a term before any slash.

@@ -1,6 +1,7 @@
 package cron
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -24,6 +25,7 @@ var (
 	// No field starts or ends with a comma, or is a lone dash, so these spaces
 	// cannot be the ones between fields.
 	innerSpaces = strings.NewReplacer(" , ", ",", ", ", ",", " ,", ",", " - ", "-")
+	hashed      = regexp.MustCompile(`^[Hh]($|[(/,])`)
 	letters     = regexp.MustCompile(`[A-Z]{2,}`)
 )
 
@@ -37,17 +39,25 @@ func parse(expr string, dialect Dialect) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dialect == "" {
-		dialect = Unix
-		if len(words) == 7 || len(words) == 6 && slices.Contains(words, "?") {
-			dialect = Quartz
+	candidates := []Dialect{dialect}
+	switch {
+	case dialect != "":
+	case len(words) == 7:
+		candidates = []Dialect{Quartz}
+	case len(words) == 6 && slices.Contains(words, "?"):
+		candidates = []Dialect{Quartz, Spring, Unix}
+	default:
+		candidates = []Dialect{Unix}
+	}
+	var first error
+	for _, candidate := range candidates {
+		entry, err := compile(words, candidate)
+		if err == nil {
+			return entry, nil
 		}
+		first = cmp.Or(first, err)
 	}
-	entry, err := compile(words, dialect)
-	if err != nil {
-		return nil, explain(err, words, dialect)
-	}
-	return entry, nil
+	return nil, explain(first, words, candidates[0])
 }
 
 func readDialect(dialect Dialect) (Dialect, error) {
@@ -56,10 +66,12 @@ func readDialect(dialect Dialect) (Dialect, error) {
 		return "", nil
 	case Unix:
 		return Unix, nil
+	case Spring:
+		return Spring, nil
 	case Quartz:
 		return Quartz, nil
 	}
-	return "", fmt.Errorf("dialect %.40q is unknown: use unix or quartz, or leave it out", dialect)
+	return "", fmt.Errorf("dialect %.40q is unknown: use unix, spring or quartz, or leave it out", dialect)
 }
 
 // split returns the entry's fields as they were typed, with a macro written out.
@@ -69,8 +81,8 @@ func split(expr string, dialect Dialect) ([]string, error) {
 		return nil, errors.New(`the entry is empty: give five to seven fields, such as "0 9 * * MON-FRI"`)
 	}
 	first := strings.ToLower(words[0])
-	if strings.HasPrefix(first, "cron_tz=") || strings.HasPrefix(first, "tz=") {
-		return nil, fmt.Errorf("%q is not a cron field: remove it and give the zone in Sched-Zone", words[0])
+	if i := slices.IndexFunc(words, hashed.MatchString); i >= 0 {
+		return nil, fmt.Errorf("%q is Jenkins' way to spread jobs out: give a fixed value, and spread them with Sched-Jitter", words[i])
 	}
 	if !strings.HasPrefix(first, "@") {
 		return words, nil
@@ -80,12 +92,6 @@ func split(expr string, dialect Dialect) ([]string, error) {
 	case first == "@reboot":
 		return nil, fmt.Errorf("%q names no time, and jobs outlive restarts: "+
 			"have your program add a job with Sched-Delay 0 when it starts", words[0])
-	case first == "@every":
-		return nil, fmt.Errorf("%q is an interval, not a cron entry: give the duration in Sched-Period instead",
-			strings.Join(words, " "))
-	case first == "@at":
-		return nil, fmt.Errorf("%q is one moment, not a cron entry: give the time in Sched-At instead",
-			strings.Join(words, " "))
 	case !known:
 		return nil, fmt.Errorf("%q is unknown: use @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually",
 			words[0])
@@ -94,7 +100,7 @@ func split(expr string, dialect Dialect) ([]string, error) {
 	case dialect == Quartz:
 		return nil, fmt.Errorf("%q is not part of the quartz dialect: leave Sched-Dialect out or set it to unix", words[0])
 	}
-	return strings.Fields(fields), nil
+	return strings.Fields("0 " + fields), nil
 }
 
 // compile turns five to seven fields into the sets of values they match.
@@ -102,7 +108,8 @@ func compile(words []string, dialect Dialect) (*Entry, error) {
 	if err := checkLength(words, dialect); err != nil {
 		return nil, err
 	}
-	if len(words) == 5 {
+	withoutSeconds := len(words) == 5
+	if withoutSeconds {
 		words = append([]string{"0"}, words...)
 	}
 	var matches [year + 1]match
@@ -127,11 +134,14 @@ func compile(words []string, dialect Dialect) (*Entry, error) {
 	if len(words) > year && words[year] != "*" {
 		cal.years = matches[year].values
 	}
-	either := restricts(words[dayOfMonth]) && restricts(words[dayOfWeek])
+	either := dialect != Spring && restricts(words[dayOfMonth]) && restricts(words[dayOfWeek])
 	if err := cal.fillDays(matches[dayOfMonth], matches[dayOfWeek], either); err != nil {
 		return nil, err
 	}
-	return &Entry{calendar: cal, dialect: dialect, realTime: words[minute][0] == '*' || words[hour][0] == '*'}, nil
+	return &Entry{
+		calendar: cal, dialect: dialect, realTime: words[minute][0] == '*' || words[hour][0] == '*',
+		words: words, matches: matches, withoutSeconds: withoutSeconds, either: either,
+	}, nil
 }
 
 func checkLength(words []string, dialect Dialect) error {
@@ -145,7 +155,9 @@ func checkLength(words []string, dialect Dialect) error {
 		fix = "give at most seven, and remove any command; " + removeCommand
 	case dialect == Quartz && n < 6:
 		fix = "Quartz needs six (" + six + ") and an optional year"
-	case dialect == Unix && n == 7:
+	case dialect == Spring && n < 6:
+		fix = "Spring needs six (" + six + ")"
+	case dialect != Quartz && n == 7:
 		fix = "only Quartz has a year, so remove the seventh or set Sched-Dialect to quartz"
 	case n < 5:
 		fix = "give five (" + five + ") with spaces between, or six with seconds first"
@@ -167,8 +179,8 @@ func explain(err error, words []string, dialect Dialect) error {
 			words[5], strings.Join(words[5:], " "), removeCommand)
 	case len(words) != 6:
 		return err
-	case dialect == Quartz && compiles(words, Unix):
-		return fmt.Errorf("%w; for a Spring entry, set Sched-Dialect to unix", err)
+	case dialect == Quartz && compiles(words, Spring):
+		return fmt.Errorf("%w; for a Spring entry, set Sched-Dialect to spring", err)
 	case compiles(append([]string{"0"}, words...), Quartz):
 		return fmt.Errorf("%w; six fields start with seconds, so if these end with a year, put a 0 in front", err)
 	}

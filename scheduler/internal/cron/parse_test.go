@@ -56,7 +56,9 @@ func TestErrorsNameTheCauseAndTheFix(t *testing.T) {
 		{"* * * *", "", "number of fields (4)", "give five"},
 		{"0 9 * * *", cron.Quartz, "number of fields (5)", "needs six"},
 		{"0 0 9 * * ? 2030", cron.Unix, "number of fields (7)", "Sched-Dialect to quartz"},
-		{"0 9 * * *", "spring", `dialect "spring"`, "unix or quartz"},
+		{"0 9 * * *", "jenkins", `dialect "jenkins"`, "unix, spring or quartz"},
+		{"0 9 * * *", cron.Spring, "number of fields (5)", "needs six"},
+		{"H H(0-7) 1 * *", "", "Jenkins", "Sched-Jitter"},
 		{"60 * * * * *", "", `second field "60"`, "0 to 59"},
 		{"*,61 * * * *", "", `minute field "*,61"`, "0 to 59"},
 		{"*/90 * * * *", "", `minute field "*/90"`, "Sched-Period"},
@@ -69,18 +71,14 @@ func TestErrorsNameTheCauseAndTheFix(t *testing.T) {
 		{"0 0 * * 8", "", `day-of-week field "8"`, "Sunday is 0 or 7"},
 		{"0 0 * * L", "", `day-of-week field "L"`, "FRIL"},
 		{"0 0 * * 5#6", "", `day-of-week field "5#6"`, "1 to 5"},
-		{"0 0 9 ? * 0", "", "Sunday is 1 in Quartz", "Sched-Dialect to unix"},
-		{"0 0 9 L,15 * ?", "", `day-of-month field "L,15"`, "one job for each"},
+		{"0 0 9 ? * 0", cron.Quartz, "Sunday is 1 in Quartz", "Sched-Dialect to spring"},
+		{"0 0 9 L,15 * ?", cron.Quartz, `day-of-month field "L,15"`, "one job for each"},
 		{"0 0 9 1 * MON *", "", `day-of-week field "MON"`, `"?" in exactly one`},
 		{"0 0 9 * * ? 2035-2030", "", `year field "2035-2030"`, "2030-2035"},
 		{"0 12 * * ? *", "", `month field "?"`, "put a 0 in front"},
 		{"@reboot", "", "@reboot", "Sched-Delay"},
-		{"@Every 5m", "", "@Every 5m", "Sched-Period"},
-		{"@at 2030-01-01T00:00:00Z", "", "@at", "Sched-At"},
 		{"@never", "", "@never", "@daily"},
 		{"@daily", cron.Quartz, "@daily", "Sched-Dialect"},
-		{"CRON_TZ=Asia/Tokyo 0 9 * * *", "", "CRON_TZ=Asia/Tokyo", "Sched-Zone"},
-		{"tz=UTC @daily", "", "tz=UTC", "Sched-Zone"},
 		{"@daily /bin/backup", "", `"/bin/backup"`, "remove it"},
 		{"0 5 * * 1 /bin/backup", "", `"/bin/backup" is a command`, "remove it"},
 		{"30 5 * * 0 root backup", "", `"root backup" is a command`, "remove it"},
@@ -102,7 +100,7 @@ func FuzzParse(f *testing.F) {
 	}
 	zone := loadZone(f, "America/Santiago")
 	f.Fuzz(func(t *testing.T, expr string, dialect uint8, seconds uint32) {
-		entry, err := cron.Parse(expr, []cron.Dialect{"", cron.Unix, cron.Quartz}[dialect%3], zone)
+		entry, err := cron.Parse(expr, []cron.Dialect{"", cron.Unix, cron.Quartz, cron.Spring}[dialect%4], zone)
 		if err != nil {
 			// Errors travel in headers, and none should come from gronx.
 			if strings.ContainsAny(err.Error(), "\r\n") || strings.HasPrefix(err.Error(), "match ") {

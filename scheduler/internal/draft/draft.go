@@ -44,19 +44,24 @@ type Draft struct {
 	Unfit error
 }
 
-// Maker makes drafts. It is safe for concurrent use, and every exported field is required.
+// Maker makes drafts. It is safe for concurrent use, and every function is required.
 type Maker struct {
 	// Limits gives the size of the largest delivery or reply, and that of the largest commit.
 	Limits func() (message, commit int)
 	// Admit may refuse a valid job, and says whether a stream captures its target.
 	Admit func(*payload.Spec) (toStream bool, err error)
 	NewID func() string
+	// Dialect settles a cron entry that the dialects read differently. It may be empty.
+	Dialect payload.Dialect
 
 	rules rulesCache
 }
 
 // Declare checks a declaration, which it may tidy. A delay counts from since.
 func (m *Maker) Declare(spec *payload.Spec, since time.Time) (Draft, error) {
+	if err := cmp.Or(spec.Validate(), timing.Settle(spec, m.Dialect, since)); err != nil {
+		return Draft{}, err
+	}
 	d, err := m.encode(spec)
 	if err == nil {
 		err = spec.CheckOptions()
@@ -68,11 +73,8 @@ func (m *Maker) Declare(spec *payload.Spec, since time.Time) (Draft, error) {
 	return d, err
 }
 
-// encode is all of Declare but the due time.
+// encode makes a valid spec into a draft with no due time.
 func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
-	if err := spec.Validate(); err != nil {
-		return d, err
-	}
 	d = Draft{ID: spec.ID, Target: spec.Target, Shown: payload.RedactTarget(spec.Target), IfExists: spec.IfExists, Request: record.RequestIDOf(spec.RequestID)}
 	options, err := m.rules.compile(spec)
 	if err != nil {
@@ -152,13 +154,31 @@ type Revision struct {
 }
 
 // Revise applies an update to a job's declaration.
-func (m *Maker) Revise(old payload.Spec, u *payload.Update) (r Revision, err error) {
+func (m *Maker) Revise(old payload.Spec, u *payload.Update, now time.Time) (r Revision, err error) {
 	r.Old = old
 	if r.New, err = u.Apply(old); err != nil {
+		return r, err
+	}
+	if err := cmp.Or(r.New.Validate(), m.settleChange(&r, now)); err != nil {
 		return r, err
 	}
 	if r.Draft, err = m.encode(&r.New); err != nil {
 		return r, err
 	}
 	return r, u.CheckOptions(&r.New)
+}
+
+// settleChange checks a cron entry as a new one only if the update changes it, so that a stored entry keeps its meaning.
+func (m *Maker) settleChange(r *Revision, now time.Time) error {
+	if r.New.Cron != r.Old.Cron || r.New.Dialect != r.Old.Dialect {
+		return timing.Settle(&r.New, m.Dialect, now)
+	}
+	if r.New.Zone == r.Old.Zone {
+		return nil
+	}
+	old, err := timing.NewRules(&r.Old)
+	if err != nil {
+		return err
+	}
+	return timing.Settle(&r.New, old.Dialect(), now)
 }

@@ -17,7 +17,7 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 	}
 	// Every later due time and retry must still be one that can be written down.
 	latest := now.Add(2 * payload.MaxAhead)
-	if slices.ContainsFunc([]payload.Time{job.Next, job.Resume, job.Unshifted, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
+	if slices.ContainsFunc([]payload.Time{job.Next, job.Tick, job.Resume, job.Unshifted, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
 		return d, payload.Invalid("next", "or another time in the job's progress is over 200 years ahead: give an earlier one")
 	}
 	switch _, maxCommit := m.Limits(); {
@@ -28,14 +28,14 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 	case job.Next.IsZero():
 		d, err = m.Declare(&job.Spec, now)
 	default:
-		d, err = m.encode(&job.Spec)
+		d, err = m.encode(&job.Spec) // It has been stored before, so its entry keeps its meaning.
 	}
 	if err != nil {
 		return d, err
 	}
 	s := &d.Job.State
 	if !job.Next.IsZero() {
-		s.Due, d.Restores = record.CeilUnixMilli(job.Next.Time), true
+		s.Due, s.Tick, d.Restores = record.CeilUnixMilli(job.Next.Time), max(job.Tick.UnixMilli(), 0), true
 	}
 	restoreProgress(s, job)
 	if job.Firing != "" {

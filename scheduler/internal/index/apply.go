@@ -77,6 +77,8 @@ func (x *Index) Apply(op record.Op, content []byte, at record.Location) error {
 		} else {
 			x.Learned.remove(subject)
 		}
+	case record.OpCalendar:
+		return x.applyCalendar(content)
 	case record.OpWithdraw:
 		if w := r.Withdrawal(); r.End() == nil {
 			x.addWithdrawal(w, at)

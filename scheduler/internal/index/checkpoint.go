@@ -47,7 +47,8 @@ type Head struct {
 	Floor, HistoryFrom       uint64
 	Frontier                 Slot
 	RequestTime, RequestStep int64
-	Commands                 record.Writer // These restore the settings and the learned targets.
+	Commands                 record.Writer // These restore the settings, the calendars and the learned targets.
+	CalendarUsers            map[string]int
 	Withdrawals              map[record.Withdrawal]record.Location
 }
 
@@ -82,7 +83,8 @@ func (x *Index) BeginCheckpoint(partial bool) {
 	c := &Checkpoint{Vacated: x.vacated, Marks: x.History.Marks, Commits: x.Ledger.takeChanges(), Head: Head{
 		Totals: x.Totals, Applied: x.Applied, Latest: x.Latest, Partial: partial, Floor: x.Ledger.Floor, HistoryFrom: x.History.From,
 		Frontier: Earlier(x.Frontier, x.firstToFire()), RequestTime: x.Requests.Now, RequestStep: x.Requests.steps,
-		Commands: record.Writer(nil).Settings(x.Settings), Withdrawals: maps.Clone(x.Withdrawals.At),
+		Commands: x.AppendCalendars(record.Writer(nil).Settings(x.Settings)), CalendarUsers: maps.Clone(x.CalendarUsers),
+		Withdrawals: maps.Clone(x.Withdrawals.At),
 	}}
 	if partial {
 		c.Marks = c.Marks[:x.History.before(x.Applied, x.Applied)] // That commit may have more.
@@ -185,6 +187,7 @@ func Restore(c *Checkpoint, limits Limits) (*Index, error) {
 	}
 	x.Totals, x.Applied, x.Latest, x.Frontier, x.History.From = head.Totals, head.Applied, head.Latest, head.Frontier, head.HistoryFrom
 	x.Requests.Now, x.Requests.steps = head.RequestTime, head.RequestStep
+	maps.Copy(x.CalendarUsers, head.CalendarUsers)
 	x.Version, x.savedCommit = 1, head.Applied
 	return x, nil
 }

@@ -32,6 +32,9 @@ type Index struct {
 	History     History
 	activeFrom  Slot // No job in memory before this one is unpaused.
 
+	Calendars     timing.Calendars
+	CalendarUsers map[string]int // This counts the jobs that name each calendar, in memory or not.
+
 	Applied uint64          // This is the last commit,
 	Latest  record.Preamble // and this its preamble.
 
@@ -62,9 +65,11 @@ type Watcher interface {
 
 // New returns an empty index, for a replay that starts at a floor.
 func New(floor uint64, limits Limits) *Index {
+	calendars := timing.Calendars{}
 	return &Index{
+		Calendars: calendars, CalendarUsers: map[string]int{},
 		Table:    newTable(),
-		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*timing.Rules{}},
+		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*timing.Rules{}, calendars: calendars},
 		Progress: map[Handle]*Tracked{}, Alone: map[string][]Handle{},
 		Orders: [...]Order{NewOrder(), NewOrder(), NewOrder()}, KeptUntil: NewOrder(), byTag: newTagOrder(),
 		activeFrom:  FirstSlot,
@@ -169,13 +174,18 @@ func (x *Index) BudgetBytes() int64 { return x.LiveBytes - x.KeptBytes }
 
 // NeededBytes is what compaction cannot free.
 func (x *Index) NeededBytes() int64 {
-	return x.LiveBytes + x.Requests.bytes + x.Withdrawals.bytes + int64(x.Learned.Bytes)
+	bytes := x.LiveBytes + x.Requests.bytes + x.Withdrawals.bytes + int64(x.Learned.Bytes)
+	for _, c := range x.Calendars {
+		bytes += int64(len(c.Encoded))
+	}
+	return bytes
 }
 
 func (x *Index) count(h Handle, delta int) {
 	e := x.At(h)
 	kind, bytes := KindOf(e.Flags), int64(delta)*int64(e.Record.Size)
 	x.Count[kind] += delta
+	x.countCalendarUser(e, delta)
 	x.tallies[kind].add(e.Due, delta)
 	if x.LiveBytes += bytes; e.Is(record.FlagAlone) {
 		x.Firings += delta

@@ -31,10 +31,11 @@ func (p *Profile) Spec() payload.Spec {
 
 // profiles keeps each profile once, for as long as a job uses it.
 type profiles struct {
-	all   []*Profile
-	free  []profileID
-	ids   map[string]profileID
-	rules map[string]*timing.Rules // These are kept for jobs that differ only in their targets.
+	all       []*Profile
+	free      []profileID
+	ids       map[string]profileID
+	rules     map[string]*timing.Rules // These are kept for jobs that differ only in their targets.
+	calendars timing.Calendars
 }
 
 func (p *profiles) acquire(encoded []byte) (profileID, error) {
@@ -75,6 +76,7 @@ func (p *profiles) decodeRules(encoded []byte) (*timing.Rules, error) {
 	if err != nil {
 		return nil, err
 	}
+	decoded = decoded.With(p.calendars)
 	if len(p.rules) >= mostKept {
 		clear(p.rules)
 	}

@@ -12,6 +12,7 @@ import (
 type Snapshot struct {
 	Entries        map[string]string
 	Settings       string
+	Calendars      string
 	Records        map[uint64]int32 // This counts those in each commit.
 	Floor, Applied uint64
 	Commits        int
@@ -25,7 +26,8 @@ type Snapshot struct {
 func (x *Index) Snapshot() Snapshot {
 	s := Snapshot{
 		Entries: map[string]string{}, Settings: string(record.Writer(nil).Settings(x.Settings)), Records: map[uint64]int32{},
-		Floor: x.Ledger.Floor, Applied: x.Applied, Commits: len(x.Ledger.Commits), Bytes: x.Ledger.Bytes, Learned: x.Learned.Bytes,
+		Calendars: fmt.Sprintf("%s %v", x.AppendCalendars(nil), x.CalendarUsers),
+		Floor:     x.Ledger.Floor, Applied: x.Applied, Commits: len(x.Ledger.Commits), Bytes: x.Ledger.Bytes, Learned: x.Learned.Bytes,
 		Totals: [...]int{
 			x.Count[Jobs], x.Count[Dead], x.Count[Kept], x.Firings, x.byTag.Len(), x.KeptUntil.Len(), x.Paused, x.Retrying, len(x.Alone), len(x.Progress), len(x.profiles.ids),
 			x.Orders[Jobs].Len(), x.Orders[Dead].Len(), x.Counter(Jobs, nil).Between(math.MinInt64, record.Never), x.Counter(Dead, nil).Between(math.MinInt64, record.Never),

@@ -26,6 +26,7 @@ const (
 	OpLearned                // A subject must confirm, or need not any more.
 	OpWithdraw               // A removal covers the submissions that wait.
 	OpCreate                 // This is a put whose key no job has, so that replay need not look it up.
+	OpCalendar               // A calendar is set, or removed.
 )
 
 // HoldsJob reports whether a command's content is a [Job].

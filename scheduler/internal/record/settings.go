@@ -17,8 +17,9 @@ type Settings struct {
 	Shift     *Shift           `json:"shift,omitempty"`     // This has begun, and the next leader is to finish it.
 	Intake    IntakePosition   `json:"intake,omitzero"`
 	Floors    []PastFloor      `json:"floors,omitempty"`
-	History   uint64           `json:"history,omitempty"` // This is the last commit with a finished firing.
-	Amended   []Stretch        `json:"amended,omitempty"` // These cover the commits that amend history.
+	History   uint64           `json:"history,omitempty"`   // This is the last commit with a finished firing.
+	Amended   []Stretch        `json:"amended,omitempty"`   // These cover the commits that amend history.
+	Refitting bool             `json:"refitting,omitempty"` // A calendar has changed, and some jobs may have yet to follow.
 
 	Confirmed   int64 `json:"confirmed,omitempty"`
 	Unconfirmed int64 `json:"unconfirmed,omitempty"`

@@ -32,6 +32,7 @@ const (
 	FlagKept           // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
 	FlagRejected       // It is dead, and is a submission that could not become a job.
 	FlagWasHeld        // Its firing was due while its target had no subscriber.
+	flagTick           // A tick follows the rest. The encoder sets this.
 
 	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld
 )
@@ -98,6 +99,7 @@ type Progress struct {
 	DeadFirings int64
 	RunningAt   int64 // The schedule is known to have been running at this time.
 	Resume      int64 // During a manual run, this is the due time to go back to.
+	Tick        int64 // This is the earliest tick still to come, if a calendar makes that differ from the due time.
 
 	Failures  int
 	FirstTry  int64
@@ -125,6 +127,9 @@ func (w Writer) State(s *State) Writer {
 	if *p != (Progress{}) {
 		f |= FlagProgress
 	}
+	if p.Tick != 0 {
+		f |= flagTick
+	}
 	if f>>8 != 0 || p.Generation != 0 || p.Sent != (SentTimes{}) {
 		f |= flagMore
 	}
@@ -143,6 +148,9 @@ func (w Writer) State(s *State) Writer {
 	}
 	if f&flagRevised != 0 {
 		w = w.fixed(p.Revised).Int(p.Unshifted)
+	}
+	if f&flagTick != 0 {
+		w = w.Int(p.Tick)
 	}
 	return w
 }
@@ -165,6 +173,9 @@ func (r *Reader) State(s *State) {
 	}
 	if s.Is(flagRevised) {
 		s.Flags, s.Revised, s.Unshifted = s.Flags&^flagRevised, r.Fixed(), r.Int()
+	}
+	if s.Is(flagTick) {
+		s.Flags, s.Tick = s.Flags&^flagTick, r.Int()
 	}
 }
 

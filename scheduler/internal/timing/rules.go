@@ -8,21 +8,28 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/calendar"
 	"github.com/natsched/natsched/scheduler/internal/cron"
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // Rules are a job's schedule and options, ready to compute with. Jobs that declare the same ones share them.
 type Rules struct {
-	Spec payload.Spec // This has no id, target, start, headers or payload.
+	Spec payload.Spec // This has no id, target, headers or payload, and no start but an interval's.
 
 	Cron                  *cron.Entry
+	interval              *calendar.Interval
 	Shift                 int64 // Every cron tick is this much later.
 	Period, until         int64
 	Repeat                int64 // Negative means for ever.
 	Grace, jitter         int64
 	Limit, Attempts       int64
 	fromEnd, all, skipOld bool
+
+	zone      *time.Location
+	offDay    payload.OffDay
+	calendars Calendars
+	clock     *calendar.Clock
 }
 
 // Plain are the rules of a one-shot job with no options.
@@ -37,6 +44,9 @@ func Options(spec *payload.Spec) payload.Spec {
 	options.Key, options.Tags, options.Paused = "", nil, false
 	if spec.Cron == "" {
 		options.Delay = 0
+	}
+	if !spec.Every.IsZero() {
+		options.At = time.UnixMilli(record.CeilUnixMilli(spec.At)) // Every tick counts from it.
 	}
 	if !spec.Until.IsZero() && spec.At.Equal(spec.Until) {
 		options.Until = time.UnixMilli(record.CeilUnixMilli(spec.Until)) // The start is rounded up too.
@@ -60,28 +70,43 @@ func NewRules(spec *payload.Spec) (*Rules, error) {
 	} else if r.Period > 0 {
 		r.Repeat = payload.Forever
 	}
-	if spec.Cron == "" {
-		return r, nil
-	}
-	zone, err := spec.Location()
-	if err != nil {
+	var err error
+	if r.zone, err = spec.Location(); err != nil {
 		return nil, err
 	}
-	if r.Cron, err = cron.Parse(spec.Cron, cron.Dialect(spec.Dialect), zone); err != nil {
-		return nil, &payload.Error{Code: payload.Invalid(payload.FieldCron, "").Code, Message: err.Error()}
-	}
-	r.Shift = record.CeilMillis(spec.Delay)
-	// A dialect that the entry tells anyway is not kept, so that it does not bind a later entry.
-	if spec.Dialect != "" {
-		if told, err := cron.Parse(spec.Cron, "", zone); err == nil && told.Dialect() == r.Cron.Dialect() {
+	if spec.Cron != "" {
+		if r.Cron, err = cron.Parse(spec.Cron, cron.Dialect(spec.Dialect), r.zone); err != nil {
+			return nil, &payload.Error{Code: payload.Invalid(payload.FieldCron, "").Code, Message: err.Error()}
+		}
+		// A dialect that makes no difference is not kept, so that it does not bind a later entry.
+		if r.Shift = record.CeilMillis(spec.Delay); spec.Dialect != "" && needsNoDialect(spec.Cron, r.Cron, r.zone) {
 			r.Spec.Dialect = ""
 		}
+	} else if !spec.Every.IsZero() {
+		r.interval = &calendar.Interval{Every: spec.Every, Start: r.Spec.At.UnixMilli(), Zone: r.zone}
 	}
+	r.offDay = cmp.Or(spec.OffDay, r.defaultOffDay())
 	return r, nil
 }
 
 // Recurs reports whether a job may fire more than once.
-func (r *Rules) Recurs() bool { return r.Cron != nil || r.Repeat != 0 }
+func (r *Rules) Recurs() bool { return r.HasTicks() || r.Repeat != 0 }
+
+// HasTicks reports whether the job's due times follow the calendar and the clock, by a cron entry or an interval.
+func (r *Rules) HasTicks() bool { return r.Cron != nil || r.interval != nil }
+
+// SameTicks reports whether two jobs have the same ticks, or both have none.
+func (r *Rules) SameTicks(other *Rules) bool {
+	switch {
+	case !r.HasTicks() || !other.HasTicks():
+		return r.HasTicks() == other.HasTicks()
+	case r.zone.String() != other.zone.String():
+		return false
+	case r.Cron != nil && other.Cron != nil:
+		return r.Shift == other.Shift && r.Cron.Matches(other.Cron)
+	}
+	return r.Spec.Every == other.Spec.Every && r.Spec.At.Equal(other.Spec.At)
+}
 
 // Dialect is empty for a job with no cron entry.
 func (r *Rules) Dialect() payload.Dialect {

@@ -18,6 +18,8 @@ func (r *Rules) first(spec *payload.Spec, now time.Time) int64 {
 			after = record.CeilUnixMilli(spec.At) - 1
 		}
 		return r.tickAfter(after + r.Shift)
+	case r.interval != nil && spec.At.Before(now.Add(-payload.DefaultGrace)):
+		return r.tickAfter(now.UnixMilli() - 1) // A start that has only just gone by still fires.
 	case !spec.At.IsZero():
 		return record.CeilUnixMilli(spec.At)
 	case spec.HasDelay():
@@ -35,7 +37,7 @@ func (r *Rules) FirstOrRefusal(spec *payload.Spec, now time.Time) (int64, error)
 	case due > r.until:
 		return 0, payload.Invalid(payload.FieldUntil, "%s is before the first firing, at %s, so the job never fires: give a later time",
 			payload.FormatTime(spec.Until), payload.UnixMilli(due))
-	case r.Cron == nil && r.Recurs() && r.hasEnded(due, now):
+	case !r.HasTicks() && r.Recurs() && r.hasEnded(due, now):
 		return 0, payload.Invalid(payload.FieldUntil, "%s leaves no firing from now on, so the job never fires: give a later time", payload.FormatTime(spec.Until))
 	case due > record.CeilUnixMilli(now.Add(payload.MaxAhead)):
 		field := payload.FieldAt
@@ -69,8 +71,11 @@ func (r *Rules) RunningFrom(spec *payload.Spec, now time.Time) int64 {
 	return now.UnixMilli()
 }
 
-// tickAfter is the first cron tick, shifted, that is later than t.
+// tickAfter is the first tick, shifted, that is later than t.
 func (r *Rules) tickAfter(t int64) int64 {
+	if r.interval != nil {
+		return r.interval.After(t)
+	}
 	tick, ok := r.Cron.Next(time.UnixMilli(t - r.Shift))
 	if !ok {
 		return record.Never
@@ -88,10 +93,13 @@ func (r *Rules) UnsentTick(s *record.State, tick int64) int64 {
 	return tick
 }
 
-// firingsIn counts the firings of the cron ticks later than after, up to through.
+// firingsIn counts the firings of the ticks later than after, up to through.
 func (r *Rules) firingsIn(after, through int64) int64 {
 	if through = min(through, r.until); through <= after {
 		return 0
+	}
+	if r.interval != nil {
+		return r.interval.Count(through) - r.interval.Count(after)
 	}
 	return r.Cron.Count(time.UnixMilli(after-r.Shift), time.UnixMilli(through-r.Shift)) * (r.Repeat + 1)
 }
@@ -127,7 +135,11 @@ type Successor struct {
 	Due    int64 // This may be never.
 	Step   int64
 	Passed int64 // So many firings are passed over on the way.
+	Tick   int64 // This is the earliest tick still to come, if a calendar makes that differ from the due time.
 }
+
+// MoveTo puts a job at a firing.
+func (next Successor) MoveTo(s *record.State) { s.Due, s.Step, s.Tick = next.Due, next.Step, next.Tick }
 
 // After finds what follows the firing that s is at, if that is first sent at one
 // time and ends at another.
@@ -136,7 +148,7 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 	case s.Is(record.FlagAlone) || !r.Recurs() || s.Runs+1 >= r.Limit:
 		return Successor{Due: record.Never}
 	case s.Resume != 0:
-		return Successor{Due: s.Resume, Step: s.Step}
+		return Successor{Due: s.Resume, Step: s.Step, Tick: s.Tick}
 	}
 	s = s.Scheduled()
 	// Under the default policy, this firing stands for all that were due when it was sent.
@@ -144,6 +156,14 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 	if !r.all && !r.skipOld {
 		cutoff = max(cutoff, sent-r.offset(s))
 	}
+	if p := r.policy(); p.Calendar != nil {
+		return r.afterInCalendar(p, s, cutoff, ended)
+	}
+	return r.afterAnyTime(s, cutoff, ended)
+}
+
+// afterAnyTime passes over the firings up to a cutoff, and knows no time off.
+func (r *Rules) afterAnyTime(s *record.State, cutoff, ended int64) Successor {
 	next := Successor{Due: record.Never, Step: s.Step + 1}
 	switch repeats := r.Repeat < 0 || s.Step < r.Repeat; {
 	case repeats && r.Period == 0:
@@ -153,11 +173,11 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 	case repeats:
 		next.Passed = max(min(cutoff, r.until)-s.Due, 0) / r.Period
 		next.Due = s.Due + (next.Passed+1)*r.Period
-	case r.Cron != nil:
+	case r.HasTicks():
 		next.Due, next.Step = r.UnsentTick(s, r.tickAfter(cutoff)), 0
 	}
 	// A late burst is put off and not cut short, so only whole ticks are lost.
-	if r.Cron != nil && (r.Period > 0 || next.Step == 0) {
+	if r.HasTicks() && (r.Period > 0 || next.Step == 0) {
 		next.Passed = r.firingsIn(s.Due, cutoff)
 	}
 	next.Due = r.Bounded(next.Due)
@@ -182,8 +202,17 @@ func (r *Rules) SkipBefore(s *record.State, oldest int64) Successor {
 	s = s.Scheduled()
 	oldest = max(oldest, s.Due+1)
 	left := max(r.Repeat+1-s.Step, 1) // An update may have cut the burst short.
+	if p := r.policy(); p.Calendar != nil && r.Recurs() {
+		next := r.openThrough(p, s, oldest-1)
+		if r.HasTicks() {
+			next.Passed += left
+		} else {
+			next.Step, next.Passed = s.Step, next.Passed+1
+		}
+		return next
+	}
 	switch {
-	case r.Cron != nil && (r.Period == 0 || left-1 <= (oldest-1-s.Due)/r.Period):
+	case r.HasTicks() && (r.Period == 0 || left-1 <= (oldest-1-s.Due)/r.Period):
 		return Successor{Due: r.Bounded(r.UnsentTick(s, r.tickAfter(oldest-1))), Passed: left + r.firingsIn(s.Due, oldest-1)}
 	case r.Period == 0 || !r.Recurs():
 		return Successor{Due: record.Never, Passed: left}
@@ -221,7 +250,7 @@ func (r *Rules) Rewind(s *record.State, now int64) bool {
 		s.FirstTry, s.RetryAt = now, min(s.RetryAt, now)
 		return true
 	}
-	if s.RunningAt <= now+ClockStep || s.Resume != 0 || s.Unshifted != 0 || s.Is(record.FlagAlone) {
+	if s.RunningAt <= now+ClockStep || s.Resume != 0 || s.Unshifted != 0 || s.Is(record.FlagAlone) || r.Spec.Calendar != "" {
 		return false
 	}
 	due := s.Due

@@ -36,10 +36,10 @@ func TestWhatFollowsALateFiring(t *testing.T) {
 		want Successor
 	}{
 		"one shot":     {payload.Spec{}, Successor{Due: record.Never}},
-		"misfire once": {payload.Spec{Period: period}, Successor{40_000, 1, 2}},
-		"misfire all":  {payload.Spec{Period: period, Misfire: payload.MisfireAll}, Successor{20_000, 1, 0}},
-		"fixed delay":  {payload.Spec{Period: period, Spacing: payload.SpacingDelay}, Successor{46_000, 1, 0}},
-		"cron":         {payload.Spec{Cron: everyTenSeconds}, Successor{40_000, 0, 2}},
+		"misfire once": {payload.Spec{Period: period}, Successor{40_000, 1, 2, 0}},
+		"misfire all":  {payload.Spec{Period: period, Misfire: payload.MisfireAll}, Successor{20_000, 1, 0, 0}},
+		"fixed delay":  {payload.Spec{Period: period, Spacing: payload.SpacingDelay}, Successor{46_000, 1, 0, 0}},
+		"cron":         {payload.Spec{Cron: everyTenSeconds}, Successor{40_000, 0, 2, 0}},
 		"at its limit": {payload.Spec{Period: period, Limit: 1}, Successor{Due: record.Never}},
 	} {
 		Equal(t, name, Must(NewRules(&c.spec)).After(&record.State{Due: due}, sent, ended), c.want)
@@ -49,7 +49,7 @@ func TestWhatFollowsALateFiring(t *testing.T) {
 func TestSkipKeepsWhatIsWithinTheGrace(t *testing.T) {
 	rules, s := Must(NewRules(&payload.Spec{Period: time.Second, Misfire: payload.MisfireSkip, Grace: 500 * time.Millisecond})), &record.State{Due: 1000}
 	Equal(t, "too late at", rules.TooLateAt(s), 1501)
-	for now, want := range map[int64]Successor{1501: {2000, 0, 1}, 3500: {3000, 0, 2}, 3501: {4000, 0, 3}} {
+	for now, want := range map[int64]Successor{1501: {2000, 0, 1, 0}, 3500: {3000, 0, 2, 0}, 3501: {4000, 0, 3, 0}} {
 		Equal(t, "the successor", rules.Skip(s, now), want)
 	}
 }

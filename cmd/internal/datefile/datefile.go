@@ -1,0 +1,121 @@
+// Package datefile reads the dates of a calendar from a list, a spreadsheet's table or an iCalendar file.
+package datefile
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/natsched/natsched/payload"
+)
+
+const mostBytes = 16 << 20
+
+// Read gives the dates in a file, in order and written like 2027-12-24.
+// An event that repeats without end is followed for [RepeatYears] from now.
+func Read(r io.Reader, now time.Time) ([]string, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), mostBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	text := lineEnds.Replace(string(data))
+	var dates []time.Time
+	switch {
+	case len(text) > mostBytes || strings.HasPrefix(text, "PK\x03\x04"):
+		return nil, errors.New("it is not a list of dates: save it as CSV, text or iCalendar, under 16 MiB")
+	case strings.Contains(strings.ToUpper(text), "BEGIN:VCALENDAR"):
+		dates, err = readEvents(text, now)
+	default:
+		dates, err = readTable(text)
+	}
+	if err == nil && len(dates) == 0 {
+		err = errors.New("it holds no date: put one on each line, like 2027-12-24")
+	}
+	texts := make([]string, len(dates))
+	for i, date := range dates {
+		texts[i] = date.Format(time.DateOnly)
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts), err
+}
+
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// This is meant as a date, so it is not passed over as a title or a name.
+	dateLike = regexp.MustCompile(`^(\d+[-/.]\d+[-/.]\d+|\d{5,8}$)`)
+)
+
+// readTable takes one date or range from each row. Titles and headings may come before the first.
+func readTable(text string) (all []time.Time, _ error) {
+	for i, line := range strings.Split(text, "\n") {
+		if line, _, _ = strings.Cut(line, "#"); strings.Trim(line, " \t\u00a0,;|\"\x1a") == "" {
+			continue
+		}
+		dates, err := readRow(line)
+		if err == nil && dates == nil && len(all) > 0 {
+			err = fmt.Errorf("%s holds no date: write it like 2027-12-24, or put # before a comment", payload.Quote(line))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+		all = append(all, dates...)
+	}
+	return all, nil
+}
+
+func readRow(line string) (found []time.Time, _ error) {
+	if dates, err := payload.ParseDates(line); err == nil {
+		return dates, nil
+	}
+	for _, cell := range cellsOf(line) {
+		dates, err := readCell(strings.Trim(cell, " \u00a0\"'="))
+		switch {
+		case err != nil:
+			return nil, err
+		case dates != nil && found != nil && !slices.Equal(dates, found):
+			return nil, fmt.Errorf("%s could be separate dates or a range: put each on a line of its own, or write 2027-12-24..2027-12-31", payload.Quote(line))
+		case dates != nil:
+			found = dates
+		}
+	}
+	return found, nil
+}
+
+// readCell allows a name after the date, as in "2027-12-24 Christmas Eve".
+func readCell(cell string) ([]time.Time, error) {
+	words := strings.Fields(cell)
+	for n := min(len(words), 9); n > 0; n-- {
+		dates, err := payload.ParseDates(strings.TrimSuffix(strings.Join(words[:n], " "), ":"))
+		switch {
+		case errors.Is(err, payload.ErrNotDate):
+		case err != nil:
+			return nil, fmt.Errorf("%s %w", payload.Quote(cell), err)
+		case slices.ContainsFunc(words[n:], dateLike.MatchString):
+			return nil, fmt.Errorf("%s holds more than one date: put each on a line of its own, or write 2027-12-24..2027-12-31", payload.Quote(cell))
+		default:
+			return dates, nil
+		}
+	}
+	if dateLike.MatchString(cell) {
+		return nil, fmt.Errorf("%s %w", payload.Quote(cell), payload.ErrNotDate)
+	}
+	return nil, nil
+}
+
+func cellsOf(line string) []string {
+	row := csv.NewReader(strings.NewReader(line))
+	row.LazyQuotes = true
+	if i := strings.IndexAny(line, "\t;|"); i >= 0 {
+		row.Comma = rune(line[i])
+	}
+	cells, _ := row.Read() // With lazy quotes, any line is a row.
+	return cells
+}

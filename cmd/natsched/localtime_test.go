@@ -1,0 +1,20 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/natsched/natsched/broker/expect"
+)
+
+func TestSpokenTimes(t *testing.T) {
+	berlin := Must(time.LoadLocation("Europe/Berlin"))
+	saturday := time.Date(2027, time.March, 27, 10, 0, 0, 0, berlin)
+	for text, want := range map[string]string{
+		"09:00": "03-28 07:00", "5:30 PM": "03-27 16:30", "Tomorrow at 9am": "03-28 07:00", "noon today": "03-27 11:00", "sat 09:00": "04-03 07:00", "+1h": "01-01 00:00",
+	} {
+		Equal(t, text, Must(spokenTime(text, berlin, saturday, true)).Format("01-02 15:04"), want)
+	}
+	t.Setenv("TZ", ":/usr/share/zoneinfo/Asia/Tokyo")
+	Equal(t, "Local", Must(resolveLocal("local")), "Asia/Tokyo")
+}
