@@ -52,6 +52,7 @@ var (
 		payload.OpRemove: selectionFields + " dry_run", payload.OpPause: selectionFields, payload.OpResume: selectionFields, payload.OpRetry: selectionFields,
 		payload.OpRegister: "target ack max_in_flight rate", payload.OpUnregister: "target",
 		payload.OpHistory: "id from to target newest_first limit cursor", payload.OpReplay: "from to id target unconfirmed dry_run",
+		payload.OpSetCalendar: "name weekdays dates windows holidays", payload.OpRemoveCalendar: "name", payload.OpCalendars: "",
 		payload.OpRunners: "", payload.OpStats: "", payload.OpStandby: "", payload.OpStart: "",
 	}
 )

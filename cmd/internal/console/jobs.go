@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -17,7 +18,7 @@ func (a *api) createJob(w http.ResponseWriter, c *call) error {
 	if err != nil {
 		return err
 	}
-	header, body, err := addRequest(c, payload.OpAdd, body)
+	header, body, err := a.addRequest(c, payload.OpAdd, body)
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func (c *call) jobID(inBody string) (string, error) {
 }
 
 // addRequest turns a JSON job into the headers and body that add and submit take.
-func addRequest(c *call, op payload.Op, body []byte) (header payload.Header, content []byte, err error) {
+func (a *api) addRequest(c *call, op payload.Op, body []byte) (header payload.Header, content []byte, err error) {
 	var spec payload.Spec
 	if err := payload.Decode(body, &spec); err != nil {
 		return nil, nil, err
@@ -89,7 +90,9 @@ func addRequest(c *call, op payload.Op, body []byte) (header payload.Header, con
 		return nil, nil, err
 	}
 	if op == payload.OpSubmit {
-		err = scheduler.CheckSchedule(&spec, time.Now())
+		err = scheduler.CheckSubmission(c.Context(), &spec, time.Now(), func(_ context.Context, q payload.PreviewQuery) (payload.Preview, error) {
+			return a.preview(c, q)
+		})
 	}
 	return spec.RequestHeader(), spec.Payload, err
 }
@@ -132,4 +135,13 @@ func carryTrace(from http.Header, spec *payload.Spec) {
 	if state := from.Values(traceState); len(state) > 0 && spec.Headers.Get(traceState) == "" {
 		spec.Headers[traceState] = []string{strings.Join(state, ",")}
 	}
+}
+
+func (a *api) preview(c *call, q payload.PreviewQuery) (preview payload.Preview, _ error) {
+	body, _ := json.Marshal(q) // A spec always encodes.
+	reply, err := a.request(c, payload.OpPreview, nil, body)
+	if err == nil {
+		err = json.Unmarshal(reply, &preview)
+	}
+	return preview, err
 }

@@ -333,6 +333,38 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runners"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/set_calendar:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: setCalendar
+      summary: Make or replace a calendar of time off
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Calendar"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Calendar"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/remove_calendar:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: removeCalendar
+      summary: Remove a calendar that no job uses
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/CalendarRef"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Calendar"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/calendars:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: calendars
+      summary: List the calendars
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Calendars"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: getCalendars
+      summary: List the calendars
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Calendars"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/history:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
@@ -461,10 +493,10 @@ components:
     payloadBytes: {name: Sched-Payload-Bytes, in: header, schema: {type: integer}, description: "For one job too large for base64: so many bytes after the JSON are its payload."}
   schemas:
     Time: {type: string, format: date-time}
-    Duration: {type: string, example: 1h30m, description: "Such as 250ms, 90s, 1h30m or 7d."}
+    Duration: {type: string, example: 1h30m, description: "Such as 250ms, 90s, 1h30m, 7d, PT5M or 00:05:00."}
     Pattern: {type: string, description: "A subject, with or without wildcards, or a callback's URL."}
     State: {type: string, enum: [pending, running, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
-    Dialect: {type: string, enum: [unix, quartz]}
+    Dialect: {type: string, enum: [unix, spring, quartz]}
     Limit: {type: integer, minimum: 1, description: "Entries on a page: 100 by default, and at most 1000."}
     AtMost: {type: integer, minimum: 0, description: "If more match, nothing changes, and the error conflict has their count."}
     Outcome: {type: string, enum: [delivered, replayed, skipped, dead]}
@@ -487,8 +519,11 @@ components:
         repeat: {type: integer, description: Firings after the first; a negative number is endless.}
         back_to_back: {type: boolean, description: Allows repeats with no period.}
         cron: {type: string}
-        zone: {type: string, description: An IANA name. The default is UTC.}
+        zone: {type: string, description: An IANA name or an offset. The default is UTC.}
         dialect: {$ref: "#/components/schemas/Dialect"}
+        every: {type: string, example: 2 weeks, description: "Days, weeks, months or years from at, at the same local time."}
+        calendar: {type: string, description: "The name of a calendar, in whose time off nothing is due."}
+        off_day: {type: string, enum: [skip, next, previous], description: What becomes of a due time in time off.}
         until: {type: string, description: No firing is due after this time.}
         limit: {type: integer, minimum: 1, description: The most firings in all.}
         spacing: {type: string, enum: [rate, delay]}
@@ -509,6 +544,8 @@ components:
         if_exists: {type: string, enum: [replace, keep, fail, once], description: "With once, the add is also a duplicate if the id ended or was removed within history."}
         headers: {$ref: "#/components/schemas/Headers"}
         payload: {type: string, format: byte}
+        payload_text: {type: string, writeOnly: true, description: "The payload as text, in place of base64."}
+        payload_json: {writeOnly: true, description: "The payload as any JSON value, in place of base64."}
     Update:
       type: object
       description: The job's id, unless the path has it, and the fields of Spec to change. Null clears one.
@@ -548,6 +585,7 @@ components:
         first_try: {$ref: "#/components/schemas/Time"}
         resume: {$ref: "#/components/schemas/Time"}
         unshifted: {$ref: "#/components/schemas/Time"}
+        tick: {$ref: "#/components/schemas/Time"}
         replayed: {type: boolean}
         to_stream: {type: boolean}
     PreviewQuery:
@@ -700,6 +738,29 @@ components:
       properties:
         next: {type: array, items: {$ref: "#/components/schemas/Time"}}
         dialect: {$ref: "#/components/schemas/Dialect"}
+        description: {type: string, description: The schedule in a plain sentence.}
+    Calendar:
+      type: object
+      required: [name]
+      example: {name: business, weekdays: [SAT, SUN], dates: ["2027-12-24"], windows: ["22:00-07:00"], holidays: DE}
+      properties:
+        name: {type: string}
+        weekdays: {type: array, items: {type: string}}
+        dates: {type: array, items: {type: string}}
+        windows: {type: array, items: {type: string}, description: Hours off on each day.}
+        holidays: {type: string, description: The country or region whose public holidays are off.}
+        jobs: {type: integer, readOnly: true, description: How many jobs use it.}
+    CalendarRef:
+      type: object
+      required: [name]
+      example: {name: business}
+      properties:
+        name: {type: string}
+    Calendars:
+      type: object
+      required: [calendars]
+      properties:
+        calendars: {type: array, items: {$ref: "#/components/schemas/Calendar"}}
     Runner:
       type: object
       required: [target]

@@ -42,7 +42,7 @@ func (a *api) fromBody(op payload.Op) handler {
 		header := payload.Header{}
 		switch op {
 		case payload.OpAdd, payload.OpSubmit:
-			header, body, err = addRequest(c, op, body)
+			header, body, err = a.addRequest(c, op, body)
 		case payload.OpBatch:
 			header, body, err = batchRequest(c, body)
 		case payload.OpImport:

@@ -66,6 +66,7 @@ func (a *api) routes() []route {
 		{method: "GET", path: "/v1/tenants", handle: a.tenants},
 		{method: "GET", path: tenantPath + "stats", handle: a.fromURL(payload.OpStats)},
 		{method: "GET", path: tenantPath + "runners", handle: a.fromURL(payload.OpRunners)},
+		{method: "GET", path: tenantPath + "calendars", handle: a.fromURL(payload.OpCalendars)},
 		{method: "GET", path: tenantPath + "history", handle: a.fromURL(payload.OpHistory),
 			params: []string{"id", "from", "to", "target", "tag", "outcome", "newest_first", "limit", "cursor"}},
 		{method: "GET", path: tenantPath + "events", handle: a.events, params: []string{"kind", "rate"}},

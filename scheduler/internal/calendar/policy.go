@@ -22,6 +22,11 @@ type Policy struct {
 // IsOpen reports whether an instant is outside the time off.
 func (p Policy) IsOpen(t int64) bool { return p.isOpen(p.readingAt(t)) }
 
+// AreOpenOnOneDay reports whether two instants, of which the first is the earlier, are open and have the same date.
+func (p Policy) AreOpenOnOneDay(a, b int64) bool {
+	return b-a < dayLength && dayOf(p.readingAt(a)) == dayOf(p.readingAt(b)) && p.IsOpen(a) && p.IsOpen(b)
+}
+
 func (p Policy) backwards() bool { return p.OffDay == payload.OffDayPrevious }
 
 // Move gives the open instant to which a tick goes. Unless the policy is to move back, that is a later one.

@@ -114,6 +114,18 @@ func (r *Rules) afterInCalendar(p calendar.Policy, s *record.State, cutoff, ende
 			return next
 		}
 		return r.openThrough(p, s, cutoff)
+	case r.Cron != nil && r.Shift == 0 && cutoff == s.Due && p.OffDay != payload.OffDaySkip:
+		// Every day has the same times, so ticks that are moved to today meet today's own.
+		if tick := r.tickAfter(s.Due); p.AreOpenOnOneDay(s.Due, tick) {
+			if tick == r.UnsentTick(s, tick) {
+				return Successor{Due: r.Bounded(tick)}
+			}
+		} else if s.Tick == 0 || p.OffDay == payload.OffDayPrevious {
+			next = r.openAfter(p, s, tick, s.Due)
+			next.Due = r.Bounded(next.Due)
+			return next
+		}
+		return r.openThrough(p, s, cutoff)
 	case repeats && r.fromEnd:
 		next = r.openAfter(p, s, from+r.Period, from)
 		next.Due = r.Bounded(next.Due)

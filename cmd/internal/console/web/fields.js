@@ -9,7 +9,7 @@ const someTime = editable(new Date(Date.now() + day).setHours(9, 0, 0, 0));
 const fields = {
   cron: { label: "Cron entry", example: "0 9 * * MON-FRI", hint: "Five fields, six with seconds first, Quartz, or @daily." },
   zone: { label: "Time zone", example: "UTC", hint: "An IANA name, such as Europe/Paris.", list: "zones" },
-  dialect: { label: "Dialect", options: { "": "Told from the entry", unix: "Unix", quartz: "Quartz" } },
+  dialect: { label: "Dialect", options: { "": "Told from the entry", unix: "Unix", spring: "Spring", quartz: "Quartz" } },
   delay: { label: "Delay", example: "30m", hint: "Such as 90s, 1h30m or 7d." },
   at: { label: "Start time", example: someTime, hint: "In place of a delay." },
   period: { label: "Period", example: "15m", hint: "The time between firings." },
