@@ -12,7 +12,7 @@ import (
 func TestAJobFromAddToRemoval(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.do("add", "reports.daily", "draft", "--id", "daily", "--cron", "0 0 9 ? * 1", "--zone", "Europe/Berlin", "--at", "2090-01-02 00:00",
+	s.do("add", "reports.daily", "draft", "--id", "daily", "--cron", "0 0 9 ? * 1", "--dialect", "quartz", "--zone", "Europe/Berlin", "--at", "2090-01-02 00:00",
 		"-H", "Team: ops", "-H", "Team=dev").prints("created daily, next due Sunday 2090-01-08T09:00:00+01:00 (quartz dialect)")
 	s.do("get", "daily").prints("target reports.daily", "state pending", "header Team: ops\nheader Team: dev", "payload draft")
 	s.do("ls").prints("daily reports.daily pending 2090-01-08T08:00:00Z 0 0 0 9 ? * 1 Europe/Berlin")

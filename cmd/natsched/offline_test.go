@@ -10,7 +10,7 @@ import (
 
 func TestNextNeedsNoServer(t *testing.T) {
 	t.Parallel()
-	natsched(t, "next", "0 15 10 ? * 6L", "--zone", "europe/berlin", "--after", "2027-02-01 00:00", "-n", "3").prints(
+	natsched(t, "next", "0 15 10 ? * FRIL", "--zone", "europe/berlin", "--after", "2027-02-01 00:00", "-n", "3").prints(
 		"Dialect: quartz\nFriday 2027-02-26T10:15:00+01:00\nFriday 2027-03-26T10:15:00+01:00\nFriday 2027-04-30T10:15:00+02:00\n")
 	natsched(t, "next", "0 0 9 ? * 1", "-n", "1").prints("quartz", "Sunday")
 	natsched(t, "next", "0 0 9 ? * 1", "-n", "1", "--dialect", "UNIX").prints("unix", "Monday")

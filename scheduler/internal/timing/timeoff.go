@@ -85,9 +85,26 @@ func (r *Rules) openAfter(p calendar.Policy, s *record.State, from, after int64)
 	return next
 }
 
+// openAfterFiring is the firing that follows the one that s is at.
+func (r *Rules) openAfterFiring(p calendar.Policy, s *record.State) Successor {
+	from := cmp.Or(s.Tick, s.Due)
+	if r.Cron == nil || r.Shift != 0 || p.OffDay == payload.OffDaySkip {
+		return r.openAfter(p, s, from, s.Due)
+	}
+	// An entry has the same times on each of its days, so ticks that are moved to today meet today's own.
+	tick := max(r.tickAfter(s.Due), from)
+	if p.AreOpenOnOneDay(s.Due, tick) && tick > s.Sent.Latest() {
+		return Successor{Due: tick}
+	}
+	if from >= s.Due {
+		from = tick
+	}
+	return r.openAfter(p, s, from, s.Due)
+}
+
 // openThrough passes over the firings after the one that s is at, up to a time, and counts them.
 func (r *Rules) openThrough(p calendar.Policy, s *record.State, through int64) Successor {
-	next := r.openAfter(p, s, cmp.Or(s.Tick, s.Due), s.Due)
+	next := r.openAfterFiring(p, s)
 	passed := int64(0)
 	for ; next.Due <= min(through, r.until); passed++ {
 		after := next.Due
@@ -111,18 +128,6 @@ func (r *Rules) afterInCalendar(p calendar.Policy, s *record.State, cutoff, ende
 	case repeats && (r.HasTicks() || r.Period == 0):
 		if next = r.afterAnyTime(s, cutoff, ended); next.Due != record.Never && p.IsOpen(next.Due) {
 			next.Tick, next.Passed = cmp.Or(s.Tick, s.Due), r.openThrough(p, s, cutoff).Passed
-			return next
-		}
-		return r.openThrough(p, s, cutoff)
-	case r.Cron != nil && r.Shift == 0 && cutoff == s.Due && p.OffDay != payload.OffDaySkip:
-		// Every day has the same times, so ticks that are moved to today meet today's own.
-		if tick := r.tickAfter(s.Due); p.AreOpenOnOneDay(s.Due, tick) {
-			if tick == r.UnsentTick(s, tick) {
-				return Successor{Due: r.Bounded(tick)}
-			}
-		} else if s.Tick == 0 || p.OffDay == payload.OffDayPrevious {
-			next = r.openAfter(p, s, tick, s.Due)
-			next.Due = r.Bounded(next.Due)
 			return next
 		}
 		return r.openThrough(p, s, cutoff)
