@@ -12,10 +12,11 @@ func TestNextNeedsNoServer(t *testing.T) {
 	t.Parallel()
 	natsched(t, "next", "0 15 10 ? * FRIL", "--zone", "europe/berlin", "--after", "2027-02-01 00:00", "-n", "3").prints(
 		"Dialect: quartz\nFriday 2027-02-26T10:15:00+01:00\nFriday 2027-03-26T10:15:00+01:00\nFriday 2027-04-30T10:15:00+02:00\n")
-	natsched(t, "next", "0 0 9 ? * 1", "-n", "1").prints("quartz", "Sunday")
+	natsched(t, "next", "0 0 9 ? * 1", "-n", "1").fails("as quartz it is at 09:00 on Sunday", "--dialect")
+	natsched(t, "next", "0 0 9 ? * 1", "-n", "1", "--dialect", "quartz").prints("quartz", "Sunday")
 	natsched(t, "next", "0 0 9 ? * 1", "-n", "1", "--dialect", "UNIX").prints("unix", "Monday")
 	natsched(t, "next", "--period", "90m", "--repeat", "1", "--after", "2027-01-31T09:30:00Z", "--json").prints(
-		`{"next":["2027-01-31T11:00:00.000Z","2027-01-31T12:30:00.000Z"]}`)
+		`{"next":["2027-01-31T11:00:00.000Z","2027-01-31T12:30:00.000Z"],"description":"2 times, every 1h30m"}`)
 	natsched(t, "next", "61 * * * *").fails("minute", "61")
 	natsched(t, "next", "0", "9", "*", "*", "*").fails("quotes")
 	natsched(t, "next", "--delay", "5").fails(`--delay "5" has no unit`)

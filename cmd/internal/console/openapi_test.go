@@ -53,7 +53,7 @@ func TestDescriptionHasExactlyTheRoutes(t *testing.T) {
 
 func TestDescriptionHasExactlyTheFieldsOfAJob(t *testing.T) {
 	var want []string
-	for _, field := range append(payload.Fields(), payload.FieldHeaders, payload.FieldPayload) {
+	for _, field := range append(payload.Fields(), payload.FieldHeaders, payload.FieldPayload, "payload_text", "payload_json") {
 		want = append(want, string(field))
 	}
 	slices.Sort(want)
@@ -178,6 +178,11 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "add", `{"id":"doomed","target":"a","delay":"1h","if_exists":"once","paused":true}`, 200, `"duplicate"`)
 	try("GET", "history?outcome=dead", "", 200, "out of stock")
 	try("GET", "history?tag=x", "", 200, `"firings":[]`)
+	try("POST", "set_calendar", `{"name":"work","weekdays":["sat"],"dates":["2027-12-24"],"windows":["22:00-07:00"],"holidays":"de"}`, 200, `"SAT"`)
+	try("POST", "preview", `{"cron":"0 9 * * *","calendar":"work","after":"2027-12-24T00:00:00Z","count":1}`, 200, "2027-12-27")
+	try("GET", "calendars", "", 200, `"work"`)
+	try("POST", "calendars", "", 200, `"DE"`)
+	try("POST", "remove_calendar", `{"name":"work"}`, 200)
 	try("POST", "pause", `{"id":"b"}`, 200, `"changed":1`)
 	try("POST", "resume", `{"all":true}`, 200, `"changed":1`)
 	try("POST", "register", `{"target":"work.>","rate":2.5,"max_per_key":2,"rate_per_key":0.5}`, 200, "max_in_flight", `"max_per_key":2`)

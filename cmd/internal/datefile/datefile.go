@@ -2,10 +2,10 @@
 package datefile
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,14 +49,15 @@ func Read(r io.Reader, now time.Time) ([]string, error) {
 
 var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	comment  = regexp.MustCompile(`(?:^|\s)#[^"]*$|^\s*#.*`)
 	// This is meant as a date, so it is not passed over as a title or a name.
 	dateLike = regexp.MustCompile(`^(\d+[-/.]\d+[-/.]\d+|\d{5,8}$)`)
 )
 
 // readTable takes one date or range from each row. Titles and headings may come before the first.
 func readTable(text string) (all []time.Time, _ error) {
-	for i, line := range strings.Split(text, "\n") {
-		if line, _, _ = strings.Cut(line, "#"); strings.Trim(line, " \t\u00a0,;|\"\x1a") == "" {
+	for number, line := range rowsOf(text) {
+		if line = comment.ReplaceAllString(line, ""); strings.Trim(line, " \t\u00a0,;|\"\x1a") == "" {
 			continue
 		}
 		dates, err := readRow(line)
@@ -64,7 +65,7 @@ func readTable(text string) (all []time.Time, _ error) {
 			err = fmt.Errorf("%s holds no date: write it like 2027-12-24, or put # before a comment", payload.Quote(line))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", i+1, err)
+			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 		all = append(all, dates...)
 	}
@@ -75,7 +76,7 @@ func readRow(line string) (found []time.Time, _ error) {
 	if dates, err := payload.ParseDates(line); err == nil {
 		return dates, nil
 	}
-	for _, cell := range cellsOf(line) {
+	for _, cell := range cellShape.FindAllString(line, -1) {
 		dates, err := readCell(strings.Trim(cell, " \u00a0\"'="))
 		switch {
 		case err != nil:
@@ -110,12 +111,20 @@ func readCell(cell string) ([]time.Time, error) {
 	return nil, nil
 }
 
-func cellsOf(line string) []string {
-	row := csv.NewReader(strings.NewReader(line))
-	row.LazyQuotes = true
-	if i := strings.IndexAny(line, "\t;|"); i >= 0 {
-		row.Comma = rune(line[i])
+// cellShape matches text in quotes, or else up to any separator that a spreadsheet may use. A comma before a year is part of a date.
+var cellShape = regexp.MustCompile(`"[^"]*"|(?:[A-Za-z] \d\d?, \d{4}\b|[^,;|\t"])+`)
+
+// rowsOf yields each row with the number of its first line. A cell in quotes may hold line breaks.
+func rowsOf(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 1
+		for _, row := range rowShape.FindAllString(text, -1) {
+			if !yield(number, strings.TrimSuffix(row, "\n")) {
+				return
+			}
+			number += strings.Count(row, "\n")
+		}
 	}
-	cells, _ := row.Read() // With lazy quotes, any line is a row.
-	return cells
 }
+
+var rowShape = regexp.MustCompile(`(?:"(?:[^"]|"")*")?(?:[,;\t]"(?:[^"]|"")*"|[^\n])*\n?`)

@@ -23,6 +23,7 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 		"Days off 2027;\nName;Date\nEve;24.12.2027\n;\nDay;25.12.2027\n",
 		"Date,Name\r\"Friday, December 24, 2027\",Eve\r12/25/2027 0:00,\"Day, first\"\r",
 		"24-Dec-27\tEve\n2027/12/25\tDay",
+		"2027-12-24,\"Eve; half\na day\"\nDay;Dec 25, 2027\n",
 		"2027-12-24..2027-12-25",
 		events("DTSTART;VALUE=DATE:20271224\r\nDTEND;VALUE=DATE:20271226", "DTSTART;VALUE=DATE:20270101\r\nSTATUS:CANCELLED"),
 		events("DTSTART;TZID=\"W. Europe Standard Time\":20271224T000000\r\nDURATION:P2D"),

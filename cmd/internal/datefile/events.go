@@ -2,6 +2,7 @@ package datefile
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,9 +17,11 @@ const RepeatYears = 20
 
 const day = 24 * time.Hour
 
+var trailingSpace = regexp.MustCompile(`[ \t]+\n`)
+
 // readEvents gives the days that events cover. They are read as written, whatever zone the file names.
 func readEvents(text string, now time.Time) (all []time.Time, _ error) {
-	parsed, err := ics.ParseCalendar(strings.NewReader(strings.TrimSpace(text) + "\n"))
+	parsed, err := ics.ParseCalendar(strings.NewReader(trailingSpace.ReplaceAllString(strings.TrimSpace(text)+"\n", "\n")))
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid iCalendar (%w): export it again", err)
 	}

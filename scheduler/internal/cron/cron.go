@@ -47,6 +47,7 @@ type Entry struct {
 	zone     *time.Location
 	dialect  Dialect
 	realTime bool
+	refusal  error // Only the cache holds an entry that has one.
 
 	// These are the entry as it was written.
 	words          []string // Seconds come first.
@@ -77,15 +78,20 @@ func Parse(expr string, dialect Dialect, zone *time.Location) (*Entry, error) {
 	}
 	_, offset := time.Unix(0, 0).In(zone).Zone()
 	key := cacheKey{expr: expr, dialect: dialect, zone: zone.String(), offset: offset}
-	if entry := shared.get(key); entry != nil {
-		return entry, nil
+	entry := shared.get(key)
+	if entry == nil {
+		var err error
+		// A refusal is kept too, since each declaration tries every dialect.
+		if entry, err = parse(strings.Clone(expr), dialect); err != nil {
+			entry = &Entry{refusal: err}
+		}
+		entry.zone = zone
+		entry = shared.add(key, entry)
 	}
-	entry, err := parse(strings.Clone(expr), dialect)
-	if err != nil {
-		return nil, err
+	if entry.refusal != nil {
+		return nil, entry.refusal
 	}
-	entry.zone = zone
-	return shared.add(key, entry), nil
+	return entry, nil
 }
 
 type cacheKey struct {

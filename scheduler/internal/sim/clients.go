@@ -29,7 +29,7 @@ func newClients(w *world) *clients {
 	c := &clients{world: w, resuming: map[*term]int{}}
 	changes := []func(*term){
 		c.addEach, c.addEach, c.addEach, c.addEach, c.addOnce, c.addOnce, c.addTogether, c.declareAgain, c.submit, c.submit,
-		c.update, c.update, c.run, c.pause, c.shift, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register,
+		c.update, c.update, c.run, c.pause, c.shift, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register, c.changeCalendar,
 	}
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
 		if t := c.anyLeader(); t != nil && !c.stopped {

@@ -36,6 +36,7 @@ type job struct {
 	createdIn, recordIn, changedIn uint64
 	attempt                        *attempt // This is under way.
 	sentDue                        int64    // This is the due time of the latest attempt.
+	hasCalendar                    bool
 }
 
 func (j *job) String() string {
@@ -185,6 +186,7 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 	j.State, j.declared, j.target, j.recordIn, j.changedIn = *s, d, spec.Target, commit, commit
 	j.tags = strings.Join(spec.Tags, ",")
 	j.recurs, j.skips = spec.Period > 0 || spec.Cron != "", spec.Misfire == payload.MisfireSkip
+	j.hasCalendar = spec.Calendar != ""
 	m.logf("commit %d stores %v", commit, j)
 	return nil
 }
@@ -203,6 +205,7 @@ func (m *model) setState(j *job, s *record.State, commit uint64) {
 	case s.Revised > j.Revised && s.Runs == j.Runs: // It has been shifted, and no shift can do so twice.
 	case s.Due == j.sentDue && s.Runs == j.Runs: // The shift came too late for a firing that had left.
 	case s.Runs == j.Runs && s.Due == j.Due, s.Runs == j.Runs && s.Resume != 0:
+	case s.Runs == j.Runs && j.followsCalendar(s):
 	case s.Due < j.Due && s.Runs == j.Runs:
 		if !j.recurs {
 			failf("early: commit %d brings %v forward to %d", commit, j, s.Due)

@@ -45,6 +45,9 @@ func (c *clients) newOrder(id string) order {
 	o.Jitter, o.IfExists = pick(c.world, 0, 0, 100*ms), pick(c.world, "", "", "", "", "", "", payload.IfExistsKeep, payload.IfExistsFail)
 	o.Key, o.Priority = pick(c.world, "", "", "k1", "k2"), pick(c.world, 0, 0, -1, 5)
 	o.Tags = pick(c.world, nil, nil, []string{"t1"}, []string{"t1", "t2"})
+	if isBurst := o.Cron != "" && o.Period > 0; !isBurst && c.oneIn(5) {
+		o.Calendar, o.OffDay = calendarName, payload.OffDayNext
+	}
 	if o.Attempts == 1 {
 		o.Backoff = 0
 	}
