@@ -189,6 +189,10 @@ func makeUp(p calendar.Policy, tick, now int64) int64 {
 // A job with no firing left waits for its due time, in case its calendar changes again.
 func (r *Rules) Refit(s *record.State, now int64) bool {
 	next := r.Refitted(s, now)
+	if !r.Recurs() && s.Tick != 0 {
+		// Only a job with progress waits for its change to be written, and otherwise a crash could send it under two ids.
+		next.Tick = cmp.Or(next.Tick, next.Due)
+	}
 	if next.Due == record.Never || next.Due == s.Due && next.Tick == s.Tick {
 		return false
 	}
