@@ -36,7 +36,7 @@ func TestAddReplies(t *testing.T) {
 	} {
 		r.add("zażółć 7/\"x\"", "a", headers...).has("next="+at(want), `id=zażółć 7/"x"`)
 	}
-	r.add("q", "a", "Sched-Cron:0 0 9 ? * 1").has("dialect=quartz", "next=2030-01-06T09:00:00.000Z")
+	r.add("q", "a", "Sched-Cron:0 0 9 ? * 1", "Sched-Dialect:quartz").has("dialect=quartz", "next=2030-01-06T09:00:00.000Z")
 	r.add("u", "a", "Sched-Cron:0 0 9 ? * 1", "Sched-Dialect:UNIX").has("dialect=unix", "next=2030-01-07T09:00:00.000Z")
 }
 
@@ -68,7 +68,7 @@ func TestAddRefusalsChangeNothing(t *testing.T) {
 		{"a", "Sched-Delay:1s|Nats-Batch-Id:x", "invalid_request", "Nats-Batch-Id"},
 		{"a", "Sched-Delay:1s|Nats-TTL:1s", "invalid_request", "Nats-TTL"},
 		{"a", "Sched-Delay:1s|Nats-Incr:+1", "invalid_request", "Nats-Incr"},
-		{"a", "Sched-Delay:1s|Nats-Schedule-Target:x", "invalid_request", "Nats-Schedule"},
+		{"a", "Sched-Delay:1s|Nats-Schedule-Source:x", "invalid_request", "Nats-Schedule"},
 		{"a", "Sched-Delay:1s|KV-Operation:PURGE", "invalid_request", "KV-Operation"},
 		{"", "Sched-Delay:1s", "invalid_target", "Sched-Target"},
 		{"a.*", "Sched-Delay:1s", "invalid_target", "wildcard"},

@@ -30,5 +30,6 @@ func (c *clients) changeCalendar(t *term) {
 // followsCalendar reports whether a new state only moves the job's tick, and not to before its time.
 func (j *job) followsCalendar(s *record.State) bool {
 	tick := func(s *record.State) int64 { return cmp.Or(s.Tick, s.Scheduled().Due) }
-	return j.hasCalendar && tick(s) == tick(&j.State) && (s.Due >= tick(s) || s.Unshifted != 0)
+	meetsSent := j.recurs && j.Sent.Latest() >= tick(&j.State) // A tick may move to a due time that has been sent.
+	return j.hasCalendar && (tick(s) == tick(&j.State) || meetsSent) && (s.Due >= tick(s) || s.Unshifted != 0)
 }
