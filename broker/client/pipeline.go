@@ -18,7 +18,9 @@ import (
 const (
 	defaultPipelineWindow = 1024
 	maxPipelineWindow     = 1 << 16
-	sweepInterval         = 25 * time.Millisecond
+	// maxPipelineBytes keeps large jobs well within what the scheduler lets wait, and what it stores before a reply is overdue.
+	maxPipelineBytes = 16 << 20
+	sweepInterval    = 25 * time.Millisecond
 )
 
 // ErrClosed is returned by [Pipeline.Add] after [Pipeline.Close].
@@ -27,6 +29,7 @@ var ErrClosed = errors.New("the pipeline is closed")
 // PipelineConfig adjusts a [Pipeline].
 type PipelineConfig struct {
 	// MaxInFlight is how many adds may await a reply at once; zero means 1,024.
+	// Fewer do if their payloads come to 16 MiB.
 	MaxInFlight int
 	// OnResult, if set, gets the outcome of each add that Pipeline.Add accepted.
 	// Calls come one at a time, and must not call the pipeline.
@@ -48,6 +51,7 @@ type Pipeline struct {
 
 	mu         sync.Mutex
 	count      uint64
+	bytes      int // This counts the payloads in flight.
 	inFlight   map[uint64]*pendingAdd
 	busyIDs    map[string]struct{}
 	changed    chan struct{} // Unless nil, this is closed when an add settles.
@@ -127,14 +131,12 @@ func (p *Pipeline) Add(ctx context.Context, spec Spec) error {
 	return nil
 }
 
-// enter waits out an earlier add of the same id, whose resend could undo this one.
+// enter waits for room for the payload, and waits out an earlier add of the same id, whose resend could undo this one.
 func (p *Pipeline) enter(ctx context.Context, add *pendingAdd) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if id := add.spec.ID; id != "" {
-		if err := p.await(ctx, func() bool { _, busy := p.busyIDs[id]; return !busy }); err != nil {
-			return notSent(err)
-		}
+	if err := p.await(ctx, func() bool { _, busy := p.busyIDs[add.spec.ID]; return !busy && p.bytes < maxPipelineBytes }); err != nil {
+		return notSent(err)
 	}
 	if p.closed {
 		return ErrClosed
@@ -142,7 +144,7 @@ func (p *Pipeline) enter(ctx context.Context, add *pendingAdd) error {
 	if add.spec.ID != "" {
 		p.busyIDs[add.spec.ID] = struct{}{}
 	}
-	p.count++
+	p.count, p.bytes = p.count+1, p.bytes+len(add.spec.Payload)
 	add.number = p.count
 	add.msg.Reply = p.inbox + strconv.FormatUint(add.number, 36)
 	add.tries = p.c.newTries(ctx, deduplicated)

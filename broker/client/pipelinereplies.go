@@ -140,7 +140,7 @@ func (p *Pipeline) settle(add *pendingAdd, reply []byte, err error) {
 	p.mu.Lock()
 	delete(p.inFlight, add.number)
 	delete(p.busyIDs, add.spec.ID)
-	if err != nil {
+	if p.bytes -= len(add.spec.Payload); err != nil {
 		p.failures++
 		p.firstError = cmp.Or(p.firstError, err)
 	}

@@ -323,3 +323,19 @@ func TestPipelinePassesOverAMessageThatIsNoReply(t *testing.T) {
 	wantError(t, add.Respond([]byte(`{"id":"a","status":"created"}`)), nil)
 	wantError(t, p.Wait(t.Context()), nil)
 }
+
+func TestPipelineWindowCountsBytes(t *testing.T) {
+	t.Parallel()
+	nc := Must(nats.Connect(bareServer(t, "").URL()))
+	defer nc.Close()
+	play(nc, silence)
+	pipeline := Must(Must(client.New(nc, payload.DefaultTenant)).Pipeline(client.PipelineConfig{}))
+	defer pipeline.Close()
+	large := client.Spec{Target: "a", Delay: time.Hour, Payload: make([]byte, 512<<10)}
+	for range 32 {
+		Check(pipeline.Add(t.Context(), large))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	wantError(t, pipeline.Add(ctx, large), context.DeadlineExceeded)
+}

@@ -167,7 +167,7 @@ func (c *contender) measureChanges(large bool, pending int) error {
 	}{
 		{rowBacklogAdds, load{id: added}},
 		{rowBacklogReplace, load{id: replaced, expect: `"replaced"`}},
-		{rowBacklogRemove, load{id: removed, expect: `"removed":1`, remove: true}},
+		{rowBacklogRemove, load{id: removed, expect: `"removed":1`, op: payload.OpRemove, request: byID}},
 	} {
 		change.load.jobs, change.load.target, change.load.due = n, "later", overAMonth()
 		rate, err := c.add(change.load)
@@ -216,6 +216,8 @@ func (c *contender) measureReads(large bool) error {
 	}
 	return nil
 }
+
+func byID(id string) []byte { return fmt.Appendf(nil, `{"id":%q}`, id) }
 
 func answered[Reply any](_ Reply, err error) error { return err }
 

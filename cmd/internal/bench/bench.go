@@ -49,6 +49,8 @@ var scenarios = []scenario{
 	{"stream", false, false, measureStream},
 	{"subjects", false, false, measureSubjects},
 	{"neighbours", false, false, measureNeighbours},
+	{"held", false, false, measureHeld},
+	{"breadth", false, false, measureBreadth},
 	{"busy", false, false, measureBusy},
 	{"backlog", false, false, measureBacklog},
 	{"huge", false, false, measureHuge},

@@ -25,7 +25,7 @@ func TestReportGivesMedianSpreadRatioAndVerdict(t *testing.T) {
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
-		"120,000/s (90,000–150,000) built-in 90,000/s (80,000–100,000) 1.33× ≥ 1.5× MISSED",
+		"120,000/s (90,000–150,000) built-in 90,000/s (80,000–100,000) 1.33× ≥ 2.5× MISSED",
 		"1.2 ms built-in 250 ms 0.005× ≤ 0.04× met",
 		"51 ms - - - ≤ 50 ms MISSED",
 	} {

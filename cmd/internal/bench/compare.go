@@ -14,7 +14,7 @@ const (
 )
 
 var (
-	rowAccept       = &measure{"Jobs accepted", perSecond, unsynced, 1.5}
+	rowAccept       = &measure{"Jobs accepted", perSecond, unsynced, 2.5}
 	rowAcceptSynced = &measure{"Jobs accepted", perSecond, synced, 20}
 	rowReplicas     = &measure{"Jobs accepted, three replicas", perSecond, unsynced, 2}
 	rowBurst        = &measure{"200,000 due at once, plain subscriber", perSecond, unsynced, 3}
@@ -23,7 +23,7 @@ var (
 	rowMemory       = &measure{"Memory, 1 million pending", megabytes, unsynced, 0.5}
 	rowRestart      = &measure{"kill -9 to ready, 1 million pending", seconds, unsynced, 1}
 	rowScattered    = &measure{"1 million due in random order, after a restart", perSecond, unsynced, 1}
-	rowSingle       = &measure{"Jobs accepted, one at a time", perSecond, synced, 0}
+	rowSingle       = &measure{"Jobs accepted, one at a time", perSecond, synced, 0.9}
 	rowStream       = &measure{"Firing into a stream", perSecond, synced, 0}
 	rowAtomicStream = &measure{"Firing into a stream that allows atomic batches", perSecond, synced, 0}
 	rowSubjects     = &measure{"100,000 into an atomic stream, a subject each", perSecond, "one subject", 0}

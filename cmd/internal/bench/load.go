@@ -32,13 +32,14 @@ type load struct {
 	key      func(i int) string // Nil means that jobs have no key.
 	ack      time.Duration      // If set, each firing must be confirmed within this long.
 	due      func(i int) time.Time
-	id       func(i int) string // Nil means that each job gets a new one.
-	expect   string             // Each reply must hold this. Empty means that the job was created.
-	remove   bool               // The jobs with the ids are removed, and none is added.
-	every    int                // If set, only one job in so many is to be received, and they are numbered among themselves.
-	inFlight int                // zero means 1,024
-	size     int                // zero means 256
-	until    time.Time          // if set, adding stops then
+	id       func(i int) string     // Nil means that each job gets a new one.
+	expect   string                 // Each reply must hold this. Empty means that the job was created.
+	op       payload.Op             // Empty means add.
+	request  func(id string) []byte // This gives the JSON of an operation that takes it.
+	every    int                    // If set, only one job in so many is to be received, and they are numbered among themselves.
+	inFlight int                    // zero means 1,024
+	size     int                    // zero means 256
+	until    time.Time              // if set, adding stops then
 }
 
 // pattern matches the subjects of the load, without the contender's prefix.
@@ -112,16 +113,16 @@ func (c *contender) add(l load) (float64, error) {
 		}
 	}
 	if msg := refusal.Load(); msg != nil {
-		return 0, fmt.Errorf("an add was refused: %s%s", msg.Header.Get("Status"), msg.Data)
+		return 0, fmt.Errorf("a request was refused: %s%s", msg.Header.Get("Status"), msg.Data)
 	}
 	return float64(sent) / time.Since(began).Seconds(), nil
 }
 
 // addMessage returns a request, and a function that makes it the one for a job.
 func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
-	if l.remove {
-		msg := &nats.Msg{Subject: payload.Subject(c.tenant, payload.OpRemove)}
-		return msg, func(i int) { msg.Data = fmt.Appendf(msg.Data[:0], `{"id":%q}`, l.id(i)) }
+	if l.request != nil {
+		msg := &nats.Msg{Subject: payload.Subject(c.tenant, l.op)}
+		return msg, func(i int) { msg.Data = l.request(l.id(i)) }
 	}
 	if l.id == nil {
 		l.id = func(int) string { return uuid.NewString() }
@@ -129,7 +130,7 @@ func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
 	msg := &nats.Msg{Data: make([]byte, cmp.Or(l.size, payloadBytes))}
 	id, at, key, target := make([]string, 1), make([]string, 1), make([]string, 1), []string{c.prefix + "." + l.target}
 	if c.ours {
-		msg.Subject = payload.Subject(c.tenant, payload.OpAdd)
+		msg.Subject = payload.Subject(c.tenant, cmp.Or(l.op, payload.OpAdd))
 		msg.Header = nats.Header{"Sched-Id": id, "Sched-At": at, "Sched-Target": target}
 		if l.key != nil {
 			msg.Header["Sched-Key"] = key

@@ -52,6 +52,18 @@ func (c *child) start(ctx context.Context) error {
 	return c.cmd.Start()
 }
 
+// run is for a process that ends by itself.
+func (c *child) run(ctx context.Context) error {
+	err := c.start(ctx)
+	if err == nil {
+		err = c.cmd.Wait()
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, &c.log)
+	}
+	return nil
+}
+
 func (c *child) kill() {
 	if c.cmd != nil && c.cmd.Process != nil {
 		_ = c.cmd.Process.Kill() // It may have ended already.
@@ -69,6 +81,18 @@ func (c *child) residentMB() (float64, error) {
 		return 0, err
 	}
 	return float64(memory.RSS) / 1e6, nil
+}
+
+func (c *child) cpuSeconds() (float64, error) {
+	p, err := process.NewProcess(int32(c.cmd.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	times, err := p.Times()
+	if err != nil {
+		return 0, err
+	}
+	return times.User + times.System, nil
 }
 
 // freeAddresses finds ports that stay the same over a restart.

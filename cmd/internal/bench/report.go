@@ -18,6 +18,7 @@ const (
 	milliseconds unit = "ms"
 	seconds      unit = "s"
 	megabytes    unit = "MB"
+	ofACore      unit = "% of a core"
 )
 
 func (u unit) number(value float64) string {
@@ -34,7 +35,7 @@ func (u unit) number(value float64) string {
 }
 
 func (u unit) format(value float64) string {
-	if u == perSecond {
+	if u == perSecond || u == ofACore {
 		return u.number(value) + string(u)
 	}
 	return u.number(value) + " " + string(u)
@@ -55,6 +56,8 @@ type Row struct {
 	Natsched []float64 `json:"natsched"`
 	Against  string    `json:"against,omitempty"`
 	Other    []float64 `json:"other,omitempty"`
+	// Delay is the worst that an unrelated job met meanwhile, in milliseconds, from its add to its arrival.
+	Delay []float64 `json:"delay,omitempty"`
 
 	measure *measure
 }
@@ -64,12 +67,21 @@ type Report struct {
 	Rows []*Row `json:"rows"`
 }
 
-func (r *Report) add(m *measure, ours bool, value float64) {
-	i := slices.IndexFunc(r.Rows, func(row *Row) bool { return row.measure == m })
+func (r *Report) rowOf(m *measure) *Row {
+	i := slices.IndexFunc(r.Rows, func(row *Row) bool { return *row.measure == *m })
 	if i < 0 {
 		i, r.Rows = len(r.Rows), append(r.Rows, &Row{Title: m.title, Unit: string(m.unit), Against: m.against, measure: m})
 	}
-	if row := r.Rows[i]; ours {
+	return r.Rows[i]
+}
+
+func (r *Report) addDelay(m *measure, delay float64) {
+	row := r.rowOf(m)
+	row.Delay = append(row.Delay, delay)
+}
+
+func (r *Report) add(m *measure, ours bool, value float64) {
+	if row := r.rowOf(m); ours {
 		row.Natsched = append(row.Natsched, value)
 	} else {
 		row.Other = append(row.Other, value)
@@ -117,14 +129,19 @@ func (row *Row) verdict() (ratio, target string) {
 
 // Print writes each row's median, its spread from least to most, and its ratio.
 func (r *Report) Print(w io.Writer) error {
-	table := show.NewTable(w, "MEASURE", "NATSCHED", "COMPARED WITH", "ITS FIGURE", "RATIO", "TARGET")
+	columns := []string{"MEASURE", "NATSCHED", "COMPARED WITH", "ITS FIGURE", "RATIO", "TARGET"}
+	if slices.ContainsFunc(r.Rows, func(row *Row) bool { return row.Delay != nil }) {
+		columns = append(columns, "WORST DELAY MEANWHILE")
+	}
+	table := show.NewTable(w, columns...)
 	for _, row := range r.Rows {
 		ratio, target := row.verdict()
 		against, u := row.Against, row.measure.unit
 		if len(row.Other) == 0 {
 			against = ""
 		}
-		table.Row(row.Title, u.summary(row.Natsched), against, u.summary(row.Other), ratio, target)
+		cells := []string{row.Title, u.summary(row.Natsched), against, u.summary(row.Other), ratio, target, milliseconds.summary(row.Delay)}
+		table.Row(cells[:len(columns)]...)
 	}
 	return table.Flush()
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -16,6 +17,7 @@ var (
 	rowWork      = &measure{"200,000 due at once, to a Work handler", perSecond, "built-in, unconfirmed", 4}
 	rowKeyedWork = &measure{"The same with 10,000 keys", perSecond, "no keys", 0.5}
 
+	rowHeld         = &measure{"100,000 held subjects, at rest", ofACore, "", 5}
 	rowBesideAbsent = &measure{"Worst lateness beside 100,000 absent subjects", milliseconds, "", 100}
 	rowBesideSilent = &measure{"Worst lateness beside 100,000 silent subjects", milliseconds, "", 100}
 )
@@ -59,6 +61,32 @@ func measureWork(r *run) error {
 		return err
 	}
 	return r.with(bursting(keyed, working, rowKeyedWork), natsched)
+}
+
+func measureHeld(r *run) error {
+	return r.with(func(c *contender) error {
+		subjects := c.count(100_000)
+		if _, err := c.add(load{jobs: subjects, target: "absent", spread: true, due: together()}); err != nil {
+			return err
+		}
+		// By then the probes have slowed down, and the span takes in a whole round of them.
+		if err := c.sleepUntil(time.Now().Add(time.Duration(subjects) * 400 * time.Microsecond)); err != nil {
+			return err
+		}
+		load, err := c.loadOver(time.Duration(subjects) * time.Second / 1500)
+		c.record(rowHeld, true, load)
+		return err
+	}, natsched)
+}
+
+// loadOver is the share of a core that the scheduler takes for a while, in per cent.
+func (c *contender) loadOver(span time.Duration) (float64, error) {
+	before, err := c.children[0].cpuSeconds()
+	if err = cmp.Or(err, c.sleepUntil(time.Now().Add(span))); err != nil {
+		return 0, err
+	}
+	after, err := c.children[0].cpuSeconds()
+	return 100 * (after - before) / span.Seconds(), err
 }
 
 func measureNeighbours(r *run) error {

@@ -26,6 +26,10 @@ const (
 
 	// stragglerRate bounds the probes and retries that lanes begin with, so that any number of bad targets leaves time for the good.
 	stragglerRate = 20_000
+	// restingProbeRate is what the probes of targets that stay held slow down to, in all.
+	restingProbeRate = 1500
+	// After so many probes in a row have reached somebody, a wildcard subscriber has most likely come.
+	probesForWildcard = 32
 
 	unsentRest, probeRest = 100 * time.Millisecond, 250 * time.Millisecond
 	// NoWait stands for a wait that nothing ends.
@@ -47,6 +51,8 @@ type Dispatcher struct {
 
 	firings, held, heldLanes int // The first two count those waiting and those under way.
 	inFlight, extra, bytes   int
+	probesTaken              int       // So many in a row have reached somebody.
+	restsEnded               time.Time // They were last cut short for that at this time.
 }
 
 // New returns a Dispatcher with no lanes and no runners.
@@ -182,15 +188,16 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 	switch {
 	case reached:
 		d.widen(ln, end)
-		d.setAbsent(ln, false)
+		d.reach(ln, now)
 		ln.bounces = 0
 	case end == Absent && ln.Attended:
 		d.setAbsent(ln, true)
 		ln.bounce(now, probeRest)
 	case end == Absent:
 		d.setAbsent(ln, true)
-		// The interval grows with the held targets, so that their probes do not queue.
-		ln.restUntil = now.Add(max(probeRest, time.Duration(d.heldLanes)*time.Second/stragglerRate))
+		// The interval grows with the held targets, so that their probes do not queue, and then cost little.
+		ln.restUntil = now.Add(max(probeRest, min(d.probeRound(stragglerRate)<<(2*ln.bounces), d.probeRound(restingProbeRate))))
+		ln.bounces, d.probesTaken = min(ln.bounces+1, 2), 0
 	case end == Unsent && ln.Attended:
 		ln.bounce(now, unsentRest)
 	case end == Unsent:
@@ -199,6 +206,11 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 	d.mayOpen(&ln.gate)
 	d.mayOpen(&q.gate)
 	d.mayBeIdle(ln, q)
+}
+
+// probeRound is how long it takes to try every held target at a rate.
+func (d *Dispatcher) probeRound(rate time.Duration) time.Duration {
+	return time.Duration(d.heldLanes) * time.Second / rate
 }
 
 // settleRates leaves a firing charged to its runners' rates only if it has reached somebody.
@@ -221,7 +233,18 @@ func (d *Dispatcher) settleRates(t *Ticket, reached bool, now time.Time) {
 // Taken is for a firing that has reached a subscriber, and has yet to end.
 func (d *Dispatcher) Taken(t *Ticket, now time.Time) {
 	d.settleRates(t, true, now)
-	d.setAbsent(t.Lane, false)
+	d.reach(t.Lane, now)
+}
+
+func (d *Dispatcher) reach(ln *Lane, now time.Time) {
+	if !ln.absent {
+		return
+	}
+	d.setAbsent(ln, false)
+	if d.probesTaken++; d.probesTaken == probesForWildcard && now.Sub(d.restsEnded) > d.probeRound(restingProbeRate) {
+		d.restsEnded = now
+		d.EndRests()
+	}
 }
 
 // A receiver that does not say how much it can take gets a window that follows how promptly it confirms.

@@ -237,3 +237,32 @@ func TestLimitsHoldUnderChange(t *testing.T) {
 		Equal(t, "what is left", r.Counts(), Counts{})
 	}
 }
+
+func TestProbesSlowDownUntilASubscriberComes(t *testing.T) {
+	const targets, tick = 6000, 10 * time.Millisecond
+	r := newRig()
+	for i := range targets {
+		r.add(1, fmt.Sprint("user.", i), "", 0)
+	}
+	probesIn := func(span time.Duration) (probes int) {
+		for range span / tick {
+			r.now = r.now.Add(tick)
+			for _, s := range r.start() {
+				r.putBack(s)
+				probes++
+			}
+		}
+		return probes
+	}
+	probesIn(8 * time.Second)
+	Equal(t, "probes in eight seconds at rest", probesIn(8*time.Second), 8*restingProbeRate)
+
+	for len(r.drain()) == 0 {
+		r.now = r.now.Add(tick)
+	}
+	for range 2 * time.Second * targets / stragglerRate / tick {
+		r.now = r.now.Add(tick)
+		r.drain()
+	}
+	Equal(t, "firings left soon after a wildcard subscriber came", r.Counts().Firings, 0)
+}
