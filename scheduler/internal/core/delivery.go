@@ -62,7 +62,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 			ln, learned, stream = head.Lane, d.jobs.Learned.Find(head.Lane.Target), d.Receivers.StreamOf(head.Lane.Target)
 			d.lanes.SetStream(ln, stream)
 		}
-		body, rules, s := d.bodies.get(h), d.jobs.RulesOf(h), d.jobs.StateOf(h)
+		rules, s := d.jobs.RulesOf(h), d.jobs.StateOf(h)
 		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Retry: s.Failures > 0, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
 		switch dies := d.recorder.dies(h, &s); {
 		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now || rules.InTimeOff(&s):
@@ -73,16 +73,16 @@ func (d *delivery) drain(q *dispatch.Queue) {
 				d.bodies.release(q)
 			}
 			return
-		case body == nil:
+		case !d.jobs.At(h).Is(record.FlagCached):
 			d.bodies.stall(q)
 			return
 		case dies && !d.recorder.canBury(h, &s):
 			d.awaitingDisk = append(d.awaitingDisk, q)
 			return
 		case dies:
-			d.recorder.bury(h, &s, body, s.FirstTry)
+			d.recorder.bury(h, &s, d.bodies.get(h), s.FirstTry)
 		default:
-			f := d.start(h, &s, body, ln)
+			f := d.start(h, &s, d.bodies.get(h), ln)
 			d.lanes.Start(q, need, &f.ticket, d.Steady)
 			runner := ln.Runner()
 			if f.HasRunner = runner != nil; f.HasRunner && stream == "" {
