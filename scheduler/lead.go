@@ -73,6 +73,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	l.inbox.close()
 	cancel()
 	l.performer.wait()
+	s.records.Clear()
 	for _, r := range unanswered {
 		r.Header().Done()
 	}

@@ -78,7 +78,7 @@ func (p *performer) perform(e *core.Effects) {
 
 func (p *performer) read(read core.Read) core.Input {
 	s := p.scheduler
-	last, err := read.Perform(p.ctx, core.Sources{Journal: s.cfg.Journal, Store: s.cfg.store, Drafts: &s.drafts, Report: p.reports.Post})
+	last, err := read.Perform(p.ctx, core.Sources{Journal: s.cfg.Journal, Records: &s.records, Store: s.cfg.store, Drafts: &s.drafts, Report: p.reports.Post})
 	if !IsUnreadable(err) && p.ctx.Err() == nil {
 		if s.reads.note(err); err != nil {
 			sleep.For(p.ctx, failedReadRest)

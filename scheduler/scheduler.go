@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/query"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
+	"github.com/natsched/natsched/scheduler/internal/spool"
 	"github.com/natsched/natsched/scheduler/internal/store"
 	"github.com/natsched/natsched/scheduler/internal/store/disk"
 )
@@ -108,6 +110,7 @@ type Scheduler struct {
 	cfg       Config
 	replica   *replica.Replica // This is Follow's or Lead's alone.
 	disk      *disk.Disk
+	records   spool.Spool
 	drafts    draft.Maker
 	queries   query.Reader
 	leader    atomic.Pointer[leader]
@@ -126,7 +129,8 @@ func New(cfg Config) (*Scheduler, error) {
 	}
 	s := &Scheduler{cfg: cfg.withDefaults()}
 	s.listeners.log, s.reads = s.cfg.Logger, newTrouble("the journal cannot be read", s.cfg.Logger)
-	if cfg.IndexDir != "" {
+	if s.records.Journal = cfg.Journal; cfg.IndexDir != "" {
+		s.records.Dir = filepath.Dir(cfg.IndexDir)
 		s.disk = disk.New(cfg.IndexDir, s.cfg.Logger)
 		s.cfg.store = store.Store{Engine: s.disk}
 	}
@@ -139,7 +143,7 @@ func New(cfg Config) (*Scheduler, error) {
 		NewID: func() string { return uuid.Must(uuid.NewV7()).String() },
 	}
 	s.queries = query.Reader{
-		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Store: s.cfg.store, MaxMessage: s.maxMessage, Steady: time.Now,
+		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Records: &s.records, Store: s.cfg.store, MaxMessage: s.maxMessage, Steady: time.Now,
 		Read: s.read, Change: s.change,
 	}
 	return s, nil

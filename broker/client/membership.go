@@ -3,11 +3,11 @@ package client
 import (
 	"context"
 	"fmt"
-"time"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
-"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/payload"
 )
 
 // membership is a worker's place in its queue group. NATS picks a member at
@@ -17,8 +17,8 @@ type membership struct {
 	// subs also has those that are draining, since messages still arrive on them.
 	subs       map[*nats.Subscription]struct{}
 	stale      *nats.Subscription // What arrives on this was sent while the process stood still.
-	subscribed bool // The server has accepted the first subscription.
-	withdrawn  bool // The worker has left for good.
+	subscribed bool               // The server has accepted the first subscription.
+	withdrawn  bool               // The worker has left for good.
 }
 
 // subscribe joins the group for the first time, and waits until the server agrees.

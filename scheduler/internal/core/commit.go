@@ -140,6 +140,16 @@ func (c *committer) openAnother() (commit *Commit) {
 	return commit
 }
 
+// queued gives a record that has yet to be written, and nil for any other.
+func (c *committer) queued(at record.Location) []byte {
+	for _, commit := range c.queue {
+		if commit.Seq == at.Commit {
+			return commit.Body[at.Offset:][:at.Size]
+		}
+	}
+	return nil
+}
+
 // queuedBytes is an upper bound on what has yet to reach the journal.
 func (c *committer) queuedBytes() (bytes int64) {
 	for _, commit := range c.queue {

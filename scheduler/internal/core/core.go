@@ -79,7 +79,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: map[index.Handle][]byte{}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
-	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper}
+	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
 	budget := &budget{s, jobs, c.log, c.checkpointer}
 	recorder := &recorder{s, jobs, c.log, c.pager, budget}
@@ -96,7 +96,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	}
 	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept}
 	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}
-	c.updater = &updater{step: s, jobs: jobs, log: c.log, pager: c.pager, adder: c.adder, viewer: c.viewer}
+	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}
 	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, c.kept, &c.late.receipts, c.intake}
 	jobs.Watcher = c.agenda
@@ -132,7 +132,7 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 		c.out.Sleep = 0
 	}
 	c.out.TakesRequests = c.queue.hasRoom() && c.takesRequests()
-	c.out.Settled = len(c.queue.waiting)+len(c.queue.aside) == 0 && !c.sweeper.active() && !c.updater.active() && !c.late.reading && c.log.idle()
+	c.out.Settled = len(c.queue.waiting)+len(c.queue.aside) == 0 && !c.sweeper.active() && !c.late.reading && c.log.idle()
 	c.out.InFlight = c.flights.count()
 	return &c.out
 }
@@ -175,8 +175,8 @@ func (c *Core) take(input Input) {
 		c.checkpointer.saved(in.err)
 	case *keyScan:
 		c.checkpointer.keysScanned(in)
-	case Revised:
-		c.updater.revised(&in)
+	case *revisions:
+		in.done()
 	case Trimmed:
 		if record.IsUnreadable(in.Err) {
 			c.fail(in.Err)
@@ -195,7 +195,7 @@ func (c *Core) checkRead(err error) {
 // takesRequests lets one request in at a time even while firing keeps the
 // journal behind, or a burst could not be paused or removed until it was over.
 func (c *Core) takesRequests() bool {
-	return c.Leased && c.out.Err == nil && !c.updater.active() && !c.checkpointer.holdsBack() &&
+	return c.Leased && c.out.Err == nil && !c.checkpointer.holdsBack() &&
 		(c.log.mayAccept() || c.log.owed == 0)
 }
 
@@ -219,7 +219,6 @@ func (c *Core) work() time.Duration {
 	if !c.checkpointer.holdsBack() && !c.sweeper.active() && !c.Stopping {
 		c.calendars.advance()
 	}
-	c.updater.read()
 	c.late.tend()
 	if !c.sweeper.active() {
 		c.kept.tend()
@@ -255,7 +254,7 @@ func (c *Core) work() time.Duration {
 func (c *Core) isNeededSoon(h index.Handle) bool {
 	e, at := c.jobs.At(h), c.jobs.SlotOf(h)
 	if e.Place != index.PlaceNone || e.Is(record.FlagCached) || c.flights.of(h) != nil || c.sweeper.spared[h] ||
-		h == c.compactor.oversized || c.updater.active() && e.Record == c.updater.reading {
+		h == c.compactor.oversized {
 		return true
 	}
 	soon := c.agenda.firing() && at.Time <= c.ahead(frontierMost)
@@ -305,9 +304,6 @@ func (c *Core) Close() (unanswered []Request, indexIsDurable bool) {
 	unanswered, indexIsDurable = c.log.abandon()
 	unanswered = append(unanswered, c.idleWaiters...)
 	waiting := append(c.queue.waiting, c.queue.aside...)
-	if c.updater.active() {
-		unanswered = append(unanswered, c.updater.request)
-	}
 	if c.sweeper.active() && c.sweeper.request != nil {
 		unanswered = append(unanswered, c.sweeper.request)
 	}

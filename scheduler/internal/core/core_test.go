@@ -13,6 +13,7 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
 	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
+	"github.com/natsched/natsched/scheduler/internal/spool"
 )
 
 // rig steps a Core by hand. Its clock moves only when a test moves it.
@@ -34,7 +35,7 @@ func (*rig) Workers() []dispatch.Pool { return nil }
 func newRig(t *testing.T, limits CompactionLimits) *rig {
 	r, start := &rig{t: t}, time.Unix(1e9, 0)
 	r.env = Env{Wall: start, Steady: start, Leased: true, Room: Room{Free: math.MaxInt64}, MaxCommit: 1 << 20, MaxMessage: 1 << 20, Receivers: r}
-	r.sources = Sources{Journal: &r.journal, Drafts: &draft.Maker{
+	r.sources = Sources{Journal: &r.journal, Records: &spool.Spool{Journal: &r.journal}, Drafts: &draft.Maker{
 		Limits: func() (int, int) { return 1 << 20, 1 << 20 }, Admit: func(*payload.Spec) (bool, error) { return false, nil },
 	}}
 	follower := replica.New(replica.Config{Journal: &r.journal, Now: func() time.Time { return start }})

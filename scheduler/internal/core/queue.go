@@ -18,10 +18,11 @@ const mostWaiting = 1024
 type requestQueue struct {
 	pager   *pager
 	sweeper *sweeper
+	reviser *reviser
 
 	waiting []Request
 	aside   []Request
-	stalled bool // The first waits for a look-up or a sweep.
+	stalled bool // The first waits for a look-up, a sweep or a revision.
 	// insisting keeps all entries in memory for a request that has lost some to eviction while it waited.
 	insisting bool
 }
@@ -42,7 +43,7 @@ func (q *requestQueue) first() Request {
 	if q.stalled = q.sweeper.holdsUp(r); q.stalled {
 		return nil
 	}
-	if q.stalled = !q.pager.ready(r); !q.stalled {
+	if q.stalled = !q.pager.ready(r) || !q.reviser.ready(q.waiting); !q.stalled {
 		return r
 	}
 	if len(q.pager.wanted) > asked {

@@ -3,9 +3,7 @@ package core
 import (
 	"bytes"
 	"context"
-	"time"
 
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -21,6 +19,7 @@ type Read interface {
 // Sources is what a [Read] is given to work with.
 type Sources struct {
 	Journal record.Scanner
+	Records record.Source
 	Store   store.Store
 	Drafts  *draft.Maker
 	Report  func(Input) // This takes any earlier parts of a long read.
@@ -65,22 +64,8 @@ type SegmentRead struct {
 	Err      error
 }
 
-// Revise asks for a job's declaration with an update applied.
-type Revise struct {
-	At     record.Location
-	Update *payload.Update
-	Now    time.Time
-}
-
-// Revised answers a [Revise]. It has at most one of the two errors.
-type Revised struct {
-	Revision         draft.Revision
-	ReadErr, Refusal error
-}
-
 func (BodiesRead) input()  {}
 func (SegmentRead) input() {}
-func (Revised) input()     {}
 
 // Perform reports a slice of the bodies at a time.
 func (r *BodyRead) Perform(ctx context.Context, from Sources) (Input, error) {
@@ -99,14 +84,4 @@ func (r *BodyRead) Perform(ctx context.Context, from Sources) (Input, error) {
 func (s *Segment) Perform(ctx context.Context, from Sources) (Input, error) {
 	commands, err := record.ReadLasting(ctx, from.Journal, s.Runs)
 	return SegmentRead{s, commands, err}, err
-}
-
-// Perform drafts the job too, since that may have to ask NATS about its target.
-func (r *Revise) Perform(ctx context.Context, from Sources) (Input, error) {
-	var in Revised
-	var old payload.Spec
-	if old, in.ReadErr = record.ReadDeclaration(ctx, from.Journal, r.At); in.ReadErr == nil {
-		in.Revision, in.Refusal = from.Drafts.Revise(old, r.Update, r.Now)
-	}
-	return in, in.ReadErr
 }

@@ -49,8 +49,7 @@ func (c *Core) serve(request Request) bool {
 	case *RestartIntake:
 		c.intake.restart(r.Stream)
 	case *Update:
-		c.updater.start(r)
-		return true
+		err = c.updater.update(r)
 	case *Run:
 		r.Reply, err = c.updater.run(r.ID, c.agenda.firing())
 	case *Remove:
@@ -164,6 +163,8 @@ type Update struct {
 	Call
 	payload.Update
 	Reply payload.Job
+
+	revision *revision
 }
 
 // Run fires a job now.

@@ -11,57 +11,24 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
-// updater changes one job at a time. It has to read the job's declaration first.
-// No other request is served meanwhile, but the job may fire.
+// updater changes single jobs.
 type updater struct {
 	*step
 	jobs   *index.Index
 	log    *committer
-	pager  *pager
 	adder  *adder
 	viewer *viewer
-
-	request *Update
-	reading record.Location // This is zero until the job's record can be read.
 }
 
-func (u *updater) active() bool { return u.request != nil }
-
-func (u *updater) start(r *Update) {
-	u.request = r
-	u.read()
-}
-
-func (u *updater) answer(err error) {
-	u.log.answer(u.request, err)
-	u.request = nil
-}
-
-func (u *updater) read() {
-	if !u.active() || u.reading != (record.Location{}) || !u.pager.hasJob(u.request.ID) {
-		return
-	}
-	h := u.jobs.Find([]byte(u.request.ID))
-	if h == 0 {
-		u.answer(u.viewer.notFound(payload.Ref{ID: u.request.ID}))
-	} else if at := u.jobs.At(h).Record; at.Commit > u.log.durable {
-		u.log.hurry()
-	} else {
-		u.reading, u.out.Reads = at, append(u.out.Reads, &Revise{at, &u.request.Update, u.Wall})
-	}
-}
-
-func (u *updater) revised(in *Revised) {
-	at, h := u.reading, u.jobs.Find([]byte(u.request.ID))
-	switch u.reading = (record.Location{}); {
-	case h == 0, in.ReadErr != nil && u.jobs.At(h).Record != at:
-		// The job has ended or left memory, or compaction has moved it. The next reading shows which.
-	case in.ReadErr != nil:
-		u.answer(CannotRead(in.ReadErr))
-	case in.Refusal != nil:
-		u.answer(in.Refusal)
+// update is for a request that the reviser has found ready.
+func (u *updater) update(r *Update) error {
+	switch h := u.jobs.Find([]byte(r.ID)); {
+	case h == 0:
+		return u.viewer.notFound(payload.Ref{ID: r.ID})
+	case r.revision.err != nil:
+		return r.revision.err
 	default:
-		u.answer(u.apply(h, &in.Revision))
+		return u.apply(h, r, &r.revision.Revision)
 	}
 }
 
@@ -71,14 +38,14 @@ func CannotRead(err error) error {
 }
 
 // apply moves the due time only for a change of timing, and that ends any firing that is failing or under way.
-func (u *updater) apply(h index.Handle, r *draft.Revision) error {
+func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) error {
 	d, old := &r.Draft, u.jobs.RulesOf(h)
-	if now := u.jobs.StateOf(h); u.request.Revision != 0 && u.request.Revision != now.Revision() {
-		return payload.Errorf(payload.CodeConflict, "job %s has changed since revision %d, and is at %d: get it again", payload.Quote(d.ID), u.request.Revision, now.Revision())
+	if now := u.jobs.StateOf(h); request.Revision != 0 && request.Revision != now.Revision() {
+		return payload.Errorf(payload.CodeConflict, "job %s has changed since revision %d, and is at %d: get it again", payload.Quote(d.ID), request.Revision, now.Revision())
 	}
 	s := u.adder.carriedOver(h, d)
 	s.Revised = u.log.newSerial()
-	start, moves := newTiming(&u.request.Update, &r.Old, &r.New, s.Runs > 0)
+	start, moves := newTiming(&request.Update, &r.Old, &r.New, s.Runs > 0)
 	var passed int64
 	if moves = moves || d.Rules.Dialect() != old.Dialect(); moves {
 		if old.Recurs() {
@@ -109,7 +76,7 @@ func (u *updater) apply(h index.Handle, r *draft.Revision) error {
 	u.log.write(w)
 	u.adder.bodies.stored(&d.Job, s.Due)
 	u.log.emit(append(skipped, payload.Event{Kind: payload.EventUpdated, ID: d.ID, Target: d.Shown, Due: payload.UnixMilli(s.Due)})...)
-	u.request.Reply = Whole(u.viewer.describe(h), r.New)
+	request.Reply = Whole(u.viewer.describe(h), r.New)
 	return nil
 }
 

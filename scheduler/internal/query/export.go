@@ -71,7 +71,7 @@ func (e *exporter) gather(ctx context.Context, records int) error {
 	for _, job := range asked.Jobs {
 		var stored record.Job
 		if old := &asked.Records[job.Record]; job.At != old.At {
-			job.Spec, err = record.ReadDeclaration(ctx, e.Journal, job.At)
+			job.Spec, err = record.ReadDeclaration(ctx, e.Records, job.At)
 		} else if err = stored.Decode(old.Content); err == nil {
 			job.Spec, err = stored.Declaration()
 		}

@@ -20,6 +20,7 @@ type Reader struct {
 	Tenant     string
 	KeepFired  time.Duration
 	Journal    record.Log
+	Records    record.Source
 	Store      store.Store
 	MaxMessage func() int
 	Steady     func() time.Time // This bounds the time that one page takes.
@@ -39,7 +40,7 @@ func (r *Reader) Get(ctx context.Context, ref payload.Ref) (payload.Job, error) 
 		if err := r.Read(ctx, found); err != nil {
 			return payload.Job{}, err
 		}
-		spec, err := record.ReadDeclaration(ctx, r.Journal, found.At)
+		spec, err := record.ReadDeclaration(ctx, r.Records, found.At)
 		if err == nil {
 			return core.Whole(found.Reply, spec), nil
 		}

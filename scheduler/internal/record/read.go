@@ -66,13 +66,35 @@ func ReadJobs(ctx context.Context, journal Scanner, wanted []Wanted, meanCommit 
 	return nil
 }
 
+// Source gives single records of commits that have been written.
+type Source interface {
+	Record(ctx context.Context, at Location) ([]byte, error)
+}
+
 // ReadDeclaration reads one job as it was declared.
-func ReadDeclaration(ctx context.Context, journal Scanner, at Location) (spec payload.Spec, err error) {
-	err = ReadJobs(ctx, journal, []Wanted{{At: at}}, 0, func(_ Wanted, rec *Job) (err error) {
-		spec, err = rec.Declaration()
-		return err
-	})
-	return spec, err
+func ReadDeclaration(ctx context.Context, from Source, at Location) (payload.Spec, error) {
+	stored, err := from.Record(ctx, at)
+	if err != nil {
+		return payload.Spec{}, err
+	}
+	return DeclarationIn(stored, at)
+}
+
+// DeclarationIn decodes the record that was read from a place.
+func DeclarationIn(stored []byte, at Location) (payload.Spec, error) {
+	job, err := JobAt(stored, Location{Commit: at.Commit, Size: at.Size})
+	if err != nil {
+		return payload.Spec{}, err
+	}
+	return job.Declaration()
+}
+
+// In gives the bytes at a place in its commit's body.
+func (at Location) In(body []byte) ([]byte, error) {
+	if int(at.Offset)+int(at.Size) > len(body) {
+		return nil, &CommitError{at.Commit, ErrMalformed}
+	}
+	return body[at.Offset:][:at.Size], nil
 }
 
 // Runs are runs of commits in rising order, each by its first and last.

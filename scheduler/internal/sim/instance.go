@@ -13,6 +13,7 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
+	"github.com/natsched/natsched/scheduler/internal/spool"
 	"github.com/natsched/natsched/scheduler/internal/store"
 	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
@@ -56,7 +57,7 @@ func newParts(w *world, journal record.Log, disk *memory.Engine) parts {
 	}
 	rows := store.Store{Engine: disk}
 	follower := replica.New(replica.Config{Journal: journal, Store: rows, Limits: w.settings.limits, Now: w.wall, Logger: slog.New(slog.DiscardHandler)})
-	return parts{disk: disk, config: w.settings.core, replica: follower, sources: core.Sources{Journal: journal, Store: rows, Drafts: drafts}}
+	return parts{disk: disk, config: w.settings.core, replica: follower, sources: core.Sources{Journal: journal, Records: &spool.Spool{Journal: journal}, Store: rows, Drafts: drafts}}
 }
 
 // lease is what the server knows. An instance's own belief may differ.

@@ -45,7 +45,7 @@ func (c *clients) query() {
 	}
 	ask := func(_ context.Context, r core.Request) error { return c.ask(t, r) }
 	r := &reading{clients: c, term: t, since: c.journal.Last(), Reader: query.Reader{
-		Tenant: tenant, KeepFired: t.host.config.KeepFired, Journal: flakyLog{c.world}, Store: t.host.sources.Store,
+		Tenant: tenant, KeepFired: t.host.config.KeepFired, Journal: flakyLog{c.world}, Records: t.host.sources.Records, Store: t.host.sources.Store,
 		MaxMessage: c.journal.MaxBody, Steady: func() time.Time { return epoch }, Read: ask, Change: ask,
 	}}
 	pick(c.world, r.get, r.get, r.list, r.export, r.history, r.replay, r.stats, r.audit, r.audit)(context.Background())

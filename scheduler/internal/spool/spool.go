@@ -3,6 +3,7 @@
 package spool
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"strconv"
@@ -60,7 +61,8 @@ func (s *Spool) Record(ctx context.Context, at record.Location) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	return at.In(body.([]byte))
+	data, err := at.In(body.([]byte))
+	return bytes.Clone(data), err // A part would keep the whole in memory.
 }
 
 func (s *Spool) find(commit uint64) (extent, bool) {
