@@ -68,12 +68,17 @@ type contender struct {
 	once     bool // refuse a live lock rather than wait for it
 	campaign bool
 	opts     CampaignOptions
+	hurry    func() time.Duration // See [Lease.hurry].
 
 	held    *HeldError // the holder at the last look, if there was one
 	watched uint64     // the revision at that look
 	poll    time.Duration
 	place   place
 	offer   *offer // The next step takes this up.
+
+	group   *Group
+	watch   *watch
+	changed <-chan struct{} // This is the watch's, from before the last look.
 }
 
 func (l *Locker) contend(scope, key string) *contender {
@@ -126,16 +131,24 @@ func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
 		return nil, 0, err
 	}
 	if !c.ours(e) {
-		if remaining := c.locker.seen.remaining(c.name, e); remaining > 0 {
+		if c.group != nil && e.holder.Anchor != "" {
+			if err := c.noteHolder(e); !c.outlasts(ctx, e.holder) {
+				return nil, 0, err
+			}
+		} else if remaining := c.locker.seen.remaining(c.name, e); remaining > 0 {
 			if !c.once && !c.campaign {
 				c.place.join(c.locker.bucket, c.name, e)
 			}
 			return nil, min(queuedPoll-rand.N(queuedPoll/4), e.holder.TTL/4, remaining), c.noteHolder(e)
 		}
 		c.held = nil
-		if c.opts.Defer != nil && !sleep.For(ctx, c.opts.Defer()) {
+		if c.opts.Defer != nil && !c.reclaims(e.holder) && !sleep.For(ctx, c.opts.Defer()) {
 			return nil, 0, ctx.Err()
 		}
+	}
+	if c.group != nil {
+		c.locker.seen.forget(c.name)
+		return lookAgainOnConflict(c.group.take(ctx, c.name, e.revision))
 	}
 	if c.record.Queue = ""; !c.campaign && c.locker.bucket.mayQueue(c.name) {
 		c.record.Queue = c.record.ID
@@ -166,8 +179,14 @@ func lookAgainOnConflict(lease *Lease, err error) (*Lease, time.Duration, error)
 // ours reports whether e may be overwritten without waiting: it is our own
 // write whose acknowledgement was lost, or a dead predecessor's.
 func (c *contender) ours(e entry) bool {
-	return e.holder.ID == c.record.ID ||
-		c.opts.Reclaim && e.holder.Owner == c.record.Owner && e.holder.Locker != c.record.Locker
+	if c.group != nil && e.holder.Anchor != "" {
+		return c.group.abandoned(e.holder) // A predecessor's anchor is ended first, or it would stay in the bucket.
+	}
+	return e.holder.ID == c.record.ID || c.reclaims(e.holder)
+}
+
+func (c *contender) reclaims(holder record) bool {
+	return c.opts.Reclaim && holder.Owner == c.record.Owner && holder.Locker != c.record.Locker
 }
 
 // noteHolder remembers who is in the way, and refuses if there is no point in watching.

@@ -31,6 +31,10 @@ type record struct {
 	Token uint64 `json:"token,omitempty"`
 	// Queue names the queue that the holder keeps, if it keeps one. It passes from holder to holder.
 	Queue string `json:"queue,omitempty"`
+	// Anchor is the key of the lease that is renewed in place of this one. See [Group].
+	Anchor string `json:"anchor,omitempty"`
+	// Releases counts the members that an anchor has let go.
+	Releases uint64 `json:"releases,omitempty"`
 }
 
 // entry is the state of a lock at one revision.

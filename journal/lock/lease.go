@@ -34,7 +34,13 @@ type Lease struct {
 	record   record // as renewals write it
 	token    uint64
 	campaign bool
-	queue    *queue // This is nil if the lease keeps none.
+	queue    *queue  // This is nil if the lease keeps none.
+	anchor   *anchor // This is set for a member of a [Group], which has no time or renewals of its own.
+
+	// hurry, if set, gives a TTL to use in place of the bucket's, or zero.
+	hurry    func() time.Duration
+	releases atomic.Uint64
+	renewNow chan struct{}
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -44,6 +50,7 @@ type Lease struct {
 	// These belong to keep until it closes stopped, and then to Release.
 	revision uint64
 	doubts   int
+	slowAt   time.Time // This is when a renewal last took too long for the shorter TTL.
 	stopped  chan struct{}
 
 	release    sync.Once
@@ -53,7 +60,7 @@ type Lease struct {
 func startLease(c *contender, token uint64, sent time.Time, q *queue) *Lease {
 	l := &Lease{
 		bucket: c.locker.bucket, name: c.name, record: c.record, token: token, campaign: c.campaign, queue: q,
-		start: sent, revision: token, stopped: make(chan struct{}),
+		start: sent, revision: token, stopped: make(chan struct{}), hurry: c.hurry, renewNow: make(chan struct{}, 1),
 	}
 	l.record.Token = token
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
@@ -77,13 +84,20 @@ func (l *Lease) Context() context.Context { return l.ctx }
 // monotonic clock.
 func (l *Lease) Held() bool { return l.left() > 0 && l.ctx.Err() == nil }
 
-func (l *Lease) left() time.Duration { return time.Duration(l.until.Load()) - time.Since(l.start) }
+func (l *Lease) left() time.Duration {
+	if l.anchor != nil {
+		return l.anchor.left()
+	}
+	return time.Duration(l.until.Load()) - time.Since(l.start)
+}
 
 func (l *Lease) lose() {
-	if l.cancel(ErrLost); errors.Is(context.Cause(l.ctx), ErrLost) {
+	if l.cancel(ErrLost); l.lost() {
 		l.queue.close()
 	}
 }
+
+func (l *Lease) lost() bool { return errors.Is(context.Cause(l.ctx), ErrLost) }
 
 // lapse ends a lease that has run out, unless it is one that may come back.
 func (l *Lease) lapse() {
@@ -97,9 +111,8 @@ func (l *Lease) keep() {
 	defer close(l.stopped)
 	expiry := time.AfterFunc(l.left(), l.lapse)
 	defer expiry.Stop()
-	interval := l.record.TTL / renewalsPerTTL
 	var err error
-	for pause := interval - time.Since(l.start); sleep.For(l.ctx, pause); {
+	for pause := l.record.TTL/renewalsPerTTL - time.Since(l.start); l.rest(pause); {
 		pause = retryPause
 		if err != nil {
 			err = l.settle(l.ctx, err)
@@ -110,7 +123,7 @@ func (l *Lease) keep() {
 			sent := time.Now()
 			if err = l.renew(sent); err == nil {
 				expiry.Reset(l.left())
-				pause = interval - time.Since(sent)
+				pause = l.record.TTL/renewalsPerTTL - time.Since(sent)
 			}
 		}
 		if errors.Is(err, errTaken) || hopeless(err) {
@@ -119,14 +132,47 @@ func (l *Lease) keep() {
 	}
 }
 
+// rest reports whether to renew.
+func (l *Lease) rest(pause time.Duration) bool {
+	select {
+	case <-l.ctx.Done():
+	case <-l.renewNow:
+	case <-time.After(pause):
+	}
+	return l.ctx.Err() == nil
+}
+
+// noteRelease tells those who watch an anchor to look at its members again.
+func (l *Lease) noteRelease() {
+	l.releases.Add(1)
+	select {
+	case l.renewNow <- struct{}{}:
+	default:
+	}
+}
+
 func (l *Lease) renew(sent time.Time) error {
+	var short time.Duration
+	if l.hurry != nil {
+		short = l.hurry()
+	}
+	l.record.TTL, l.record.Releases = l.bucket.ttl, l.releases.Load()
+	if short > 0 && time.Since(l.slowAt) > calmAfter {
+		l.record.TTL = short
+	}
+	// Contenders go by this write's TTL if it lands, acknowledged or not.
+	until := int64(sent.Sub(l.start) + trusted(l.record.TTL))
+	l.until.Store(min(l.until.Load(), until))
 	revision, err := l.bucket.claim(l.ctx, l.name, l.record, l.revision)
 	if err != nil {
 		return err
 	}
 	l.revision, l.doubts = revision, 0
 	l.lapse() // after a pause of the process, this can run before the timer does
-	l.until.Store(int64(sent.Sub(l.start) + trusted(l.record.TTL)))
+	l.until.Store(until)
+	if short > 0 && time.Since(sent) > short/3 {
+		l.slowAt = time.Now()
+	}
 	return nil
 }
 
@@ -160,22 +206,13 @@ func (l *Lease) settle(ctx context.Context, failure error) error {
 // Later calls return the result of the first.
 func (l *Lease) Release(ctx context.Context) error {
 	l.release.Do(func() {
-		l.lapse()
-		l.cancel(nil)
-		<-l.stopped
-		defer l.queue.close()
-
-		limit := min(max(l.record.TTL, 4*l.bucket.writeTimeout), patience)
-		lost := errors.Is(context.Cause(l.ctx), ErrLost)
-		if ctx.Err() != nil {
-			ctx, limit = context.WithoutCancel(ctx), l.bucket.writeTimeout
-		} else if lost { // the record may still be ours, and freeing it spares others the wait
-			limit = l.bucket.writeTimeout
+		var err error
+		if l.anchor != nil {
+			err = l.anchor.release(ctx, l)
+		} else {
+			err = l.end(ctx)
 		}
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		err := l.free(ctx)
-		if lost {
+		if l.lost() {
 			err = ErrLost
 		}
 		if err != nil {
@@ -183,6 +220,26 @@ func (l *Lease) Release(ctx context.Context) error {
 		}
 	})
 	return l.releaseErr
+}
+
+func (l *Lease) end(ctx context.Context) error {
+	l.lapse()
+	l.cancel(nil)
+	<-l.stopped
+	defer l.queue.close()
+	ctx, cancel := l.releaseContext(ctx)
+	defer cancel()
+	return l.free(ctx)
+}
+
+func (l *Lease) releaseContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := min(max(l.bucket.ttl, 4*l.bucket.writeTimeout), patience)
+	if ctx.Err() != nil {
+		ctx, limit = context.WithoutCancel(ctx), l.bucket.writeTimeout
+	} else if l.lost() { // the record may still be ours, and freeing it spares others the wait
+		limit = l.bucket.writeTimeout
+	}
+	return context.WithTimeout(ctx, limit)
 }
 
 func (l *Lease) free(ctx context.Context) error {
