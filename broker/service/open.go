@@ -45,6 +45,7 @@ func (s *Service) bind(ctx context.Context) error {
 	if err := patiently(ctx, control, s.cfg.Logger, func(ctx context.Context) error { return s.openLeases(ctx, js) }); err != nil {
 		return err
 	}
+	s.group = s.locker.Group(lock.GroupOptions{ShortTTL: shortLeaseTTL, Hurry: s.peers.anyFollows, Alive: s.peers.isLeading})
 	if s.streams, err = gateway.WatchStreams(js, s.cfg.Logger); err != nil {
 		return err
 	}

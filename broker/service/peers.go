@@ -3,20 +3,20 @@ package service
 import (
 	"context"
 	"encoding/json"
-	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
 	peerSubject   = "$NATSCHED.instances"
 	announceEvery = 250 * time.Millisecond
-	forgetAfter   = 1500 * time.Millisecond
-	// moveEvery lets one hand-over show in everyone's figures before the next.
-	moveEvery = time.Second
+	// An instance that was heard this lately is running, whatever its lease says.
+	aliveFor    = 3 * announceEvery
+	forgetAfter = 1500 * time.Millisecond
 )
 
 // member is an instance as it describes itself.
@@ -27,27 +27,31 @@ type member struct {
 	Follows  []string             `json:"follows"`  // It has caught up with these tenants.
 	Journals map[string]journalID `json:"journals"` // The key is a tenant's name.
 
-	heard time.Time
+	leads, follows map[string]bool
+	announcement   string
+	heard          time.Time
 }
 
-// peers spreads tenants over the instances. It only advises: leases decide who
-// leads, so a message that is lost or late costs balance and nothing else.
+func (m member) isRunning() bool { return m.State != StateShutDown }
+
+// peers knows of the other instances. It only advises: leases decide who
+// leads, so a message that is lost or late costs balance or time and nothing else.
 type peers struct {
 	nc       *nats.Conn
 	describe func() member
 	soon     chan struct{}
 
 	mu       sync.Mutex
+	latest   string // This is our own last announcement.
 	others   map[string]member
-	movedAt  time.Time
 	gaveAway map[string]time.Time // This holds when each hand-over that is under way began.
 }
 
 func joinPeers(nc *nats.Conn, instance string, describe func() member, heard func(member)) (*peers, error) {
 	p := &peers{nc: nc, describe: describe, soon: make(chan struct{}, 1), others: map[string]member{}, gaveAway: map[string]time.Time{}}
 	_, err := nc.Subscribe(peerSubject, func(msg *nats.Msg) {
-		m := member{heard: time.Now()}
-		if json.Unmarshal(msg.Data, &m) != nil || m.Instance == instance {
+		m, ok := p.read(msg.Data)
+		if m.heard = time.Now(); !ok || m.Instance == instance {
 			return
 		}
 		heard(m)
@@ -58,11 +62,36 @@ func joinPeers(nc *nats.Conn, instance string, describe func() member, heard fun
 		}
 		p.others[m.Instance] = m
 		// Once a hand-over is complete, there is no reason to hold back from that tenant.
-		for _, tenant := range m.Leads {
-			delete(p.gaveAway, tenant)
+		for tenant := range p.gaveAway {
+			if m.leads[tenant] {
+				delete(p.gaveAway, tenant)
+			}
 		}
 	})
 	return p, err
+}
+
+// read decodes only an announcement that is new, since one that names many tenants is long.
+func (p *peers) read(announcement []byte) (m member, ok bool) {
+	p.mu.Lock()
+	own := p.latest == string(announcement)
+	p.mu.Unlock()
+	if same := p.living(func(m member) bool { return m.announcement == string(announcement) }); len(same) > 0 {
+		return same[0], true
+	}
+	if own || json.Unmarshal(announcement, &m) != nil {
+		return m, false
+	}
+	m.announcement, m.leads, m.follows = string(announcement), setOf(m.Leads), setOf(m.Follows)
+	return m, true
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
 }
 
 func (p *peers) announceSoon() {
@@ -72,16 +101,24 @@ func (p *peers) announceSoon() {
 	}
 }
 
-func (p *peers) announce() {
-	body, _ := json.Marshal(p.describe()) // Strings always encode.
-	_ = p.nc.Publish(peerSubject, body)   // The next announcement makes up for a failure.
+// announce returns the number of tenants that it named.
+func (p *peers) announce() int {
+	self := p.describe()
+	body, _ := json.Marshal(self) // Strings always encode.
+	p.mu.Lock()
+	p.latest = string(body)
+	p.mu.Unlock()
+	_ = p.nc.Publish(peerSubject, body) // The next announcement makes up for a failure.
+	return len(self.Journals)
 }
 
 func (p *peers) run(ctx context.Context) {
+	// Without a rest, many tenants that change hands at once would each be announced with all the others.
+	const restPerTenant = 100 * time.Microsecond
 	tick := time.NewTicker(announceEvery)
 	defer tick.Stop()
 	for {
-		p.announce()
+		sleep.For(ctx, min(time.Duration(p.announce())*restPerTenant, announceEvery))
 		select {
 		case <-ctx.Done():
 			return
@@ -106,67 +143,33 @@ func (p *peers) living(matches func(member) bool) (found []member) {
 }
 
 func (p *peers) followers(tenant string) []member {
-	return p.living(func(m member) bool { return m.State != StateShutDown && slices.Contains(m.Follows, tenant) })
+	return p.living(func(m member) bool { return m.isRunning() && m.follows[tenant] })
 }
 
 func (p *peers) otherFollows(tenant string) bool { return len(p.followers(tenant)) > 0 }
 
 func (p *peers) otherLeads(tenant string) bool {
-	return len(p.living(func(m member) bool { return slices.Contains(m.Leads, tenant) })) > 0
+	return len(p.living(func(m member) bool { return m.leads[tenant] })) > 0
 }
 
-// deference is how long to leave a free lease to an instance that is better placed.
-func (p *peers) deference(tenant string) time.Duration {
-	self, followers := p.describe(), p.followers(tenant)
-	if len(followers) == 0 {
-		return 0
-	}
-	p.mu.Lock()
-	justGaveAway := time.Since(p.gaveAway[tenant]) < loneGrace+moveEvery
-	p.mu.Unlock()
-	if justGaveAway || !slices.Contains(self.Follows, tenant) {
-		return time.Second
-	}
-	if slices.ContainsFunc(followers, func(m member) bool { return outranks(m, self, 1) }) {
-		return 200 * time.Millisecond
-	}
-	return 0
+func (p *peers) anyFollows() bool {
+	return len(p.living(func(m member) bool { return m.isRunning() && len(m.Follows) > 0 })) > 0
 }
 
-// outranks reports whether a should lead before b: it is started and b is not,
-// or it leads fewer tenants by a margin.
-func outranks(a, b member, margin int) bool {
-	if a.State != b.State {
-		return a.State == StateStarted
-	}
-	return len(a.Leads)+margin <= len(b.Leads)
+func (p *peers) isLeading(instance string) bool {
+	return len(p.living(func(m member) bool {
+		return m.Instance == instance && len(m.Leads) > 0 && time.Since(m.heard) < aliveFor
+	})) > 0
 }
 
-// awaitBetterLeader names an instance that should take a tenant over from this
-// one, or returns nothing when ctx ends. A margin of two keeps tenants from
-// going back and forth.
-func (p *peers) awaitBetterLeader(ctx context.Context, tenant string) string {
-	for {
-		select {
-		case <-ctx.Done():
-			return ""
-		case <-time.After(announceEvery + rand.N(announceEvery)):
-		}
-		self := p.describe()
-		for _, m := range p.followers(tenant) {
-			if outranks(m, self, 2) && p.claimMove(tenant, m.State != self.State) {
-				return m.Instance
-			}
-		}
-	}
-}
-
-func (p *peers) claimMove(tenant string, urgent bool) bool {
+func (p *peers) noteHandOver(tenant string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !urgent && time.Since(p.movedAt) < moveEvery {
-		return false
-	}
-	p.movedAt, p.gaveAway[tenant] = time.Now(), time.Now()
-	return true
+	p.gaveAway[tenant] = time.Now()
+}
+
+func (p *peers) isHandingOver(tenant string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.gaveAway[tenant]) < loneGrace+moveEvery
 }

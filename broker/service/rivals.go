@@ -64,13 +64,13 @@ func (p *peers) awaitIntroductions(ctx context.Context, tenants []Tenant) {
 
 // serving lists the other instances that have a tenant's journal open.
 func (p *peers) serving(tenant string) []member {
-	return p.living(func(m member) bool { return m.State != StateShutDown && m.Journals[tenant] != journalID{} })
+	return p.living(func(m member) bool { return m.isRunning() && m.Journals[tenant] != journalID{} })
 }
 
 // checkRivals stops each tenant that another instance serves from an older journal.
 func (s *Service) checkRivals(m member) {
 	for _, t := range s.opened() {
-		if theirs, serves := m.Journals[t.Name]; serves && m.State != StateShutDown && t.journalID.yieldsTo(theirs) {
+		if theirs, serves := m.Journals[t.Name]; serves && m.isRunning() && t.journalID.yieldsTo(theirs) {
 			t.halt(t.yieldTo(context.Background(), m.Instance))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -37,6 +38,8 @@ type Service struct {
 	domain  string // This is the domain that JetStream reports.
 	leases  string // This is the bucket that holds the leases.
 	locker  *lock.Locker
+	group   *lock.Group // This holds every tenant's lease.
+	leading atomic.Int64
 	streams *gateway.Streams
 	peers   *peers
 
@@ -108,6 +111,7 @@ func (s *Service) run(ctx context.Context) {
 	var support, tenants sync.WaitGroup
 	support.Go(func() { s.streams.Run(supporting) })
 	support.Go(func() { s.peers.run(supporting) })
+	support.Go(func() { s.balance(ctx) })
 	defer context.AfterFunc(ctx, s.peers.announceSoon)()
 	faults := make([]error, len(s.cfg.Tenants))
 	for i, t := range s.allTenants() {
@@ -117,6 +121,9 @@ func (s *Service) run(ctx context.Context) {
 	}
 	tenants.Wait()
 	s.shutDown(errors.Join(faults...), time.Time{})
+	closing, cancel := context.WithTimeout(supporting, time.Second)
+	s.group.Close(closing)
+	cancel()
 	stopSupport()
 	support.Wait()
 	s.release()

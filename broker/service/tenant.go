@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	leaseTTL = 3 * time.Second
+	// A lease is short only while another instance could take over. Otherwise a slow disk would pause firing for nothing.
+	leaseTTL, shortLeaseTTL = 3 * time.Second, 1200 * time.Millisecond
 
 	// Stopping waits this long for deliveries, and less if a successor is waiting.
 	loneGrace     = 10 * time.Second
@@ -40,9 +41,10 @@ type tenant struct {
 	halted context.Context
 	halt   context.CancelCauseFunc
 
-	lease      atomic.Pointer[lock.Lease] // This is nil unless the instance holds the lease.
-	replayed   atomic.Bool                // The journal has been replayed in this term.
-	caughtUpAt atomic.Int64               // This is when the follower last caught up, counted from started.
+	lease      atomic.Pointer[lock.Lease]         // This is nil unless the instance holds the lease.
+	stepDown   atomic.Pointer[context.CancelFunc] // This is set while the tenant may be handed over.
+	replayed   atomic.Bool                        // The journal has been replayed in this term.
+	caughtUpAt atomic.Int64                       // This is when the follower last caught up, counted from started.
 	started    time.Time
 }
 
@@ -136,9 +138,9 @@ func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
 		damage = t.Scheduler.Follow(waiting, func() { t.caughtUpAt.Store(int64(time.Since(t.started))) })
 	})
 	// A key that could be guessed could be overwritten through a reply subject.
-	lease, err := t.service.locker.Campaign(waiting, t.Name, t.commits.Secret(), lock.CampaignOptions{
+	lease, err := t.service.group.Campaign(waiting, t.Name, t.commits.Secret(), lock.CampaignOptions{
 		Reclaim: t.service.cfg.Reclaim,
-		Defer:   func() time.Duration { return t.service.peers.deference(t.Name) },
+		Defer:   t.deference,
 	})
 	t.lease.Store(lease)
 	stop()
@@ -150,16 +152,16 @@ func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
 }
 
 func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
-	peers := t.service.peers
-	peers.announceSoon()
+	t.service.leading.Add(1)
+	defer t.service.leading.Add(-1)
+	t.service.peers.announceSoon()
 	// A follower may not have seen the last commits before they were lost.
 	if err := t.commits.Verify(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	ctx, stepDown := context.WithCancel(ctx)
-	var balancer sync.WaitGroup
-	defer balancer.Wait()
 	defer stepDown()
+	defer t.stepDown.Store(nil)
 	defer t.replayed.Store(false)
 	defer t.caughtUpAt.Store(0)
 	return t.Lead(ctx, gateway.Lease{
@@ -167,12 +169,7 @@ func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 		Ready: func() {
 			t.replayed.Store(true)
 			t.Logger.Info("leading", "instance", t.service.cfg.Instance)
-			balancer.Go(func() {
-				if successor := peers.awaitBetterLeader(ctx, t.Name); successor != "" {
-					t.Logger.Info("handing over", "to", successor)
-					stepDown()
-				}
-			})
+			t.stepDown.Store(&stepDown)
 		},
 	})
 }

@@ -156,7 +156,7 @@ func TestARestartReclaimsItsLease(t *testing.T) {
 	withStore(t, store, func(js jetstream.JetStream) {
 		leases, err := js.Stream(t.Context(), "KV_natsched-leaders")
 		Check(err)
-		held, err := leases.GetLastMsgForSubject(t.Context(), "$KV.natsched-leaders.default.>")
+		held, err := leases.GetLastMsgForSubject(t.Context(), "$KV.natsched-leaders.natsched=2Egroup.*")
 		Check(err)
 		var lease map[string]json.RawMessage
 		if err := json.Unmarshal(held.Data, &lease); err != nil || lease["ttl_ns"] == nil {

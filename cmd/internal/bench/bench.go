@@ -58,6 +58,8 @@ var scenarios = []scenario{
 	{"trickle", false, false, measureTrickle},
 	{"cycles", false, false, measureCycles},
 	{"lock", false, false, measureLock},
+	{"failover", false, false, measureFailover},
+	{"tenants", false, false, measureTenants},
 }
 
 // Scenarios names what can be measured.
