@@ -1,8 +1,9 @@
 package payload
 
 import (
-	"encoding/json"
 	"fmt"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // Batch adds all of its jobs, or none. They must fit in one NATS message.

@@ -1,8 +1,9 @@
 package payload
 
 import (
-	"encoding/json"
 	"unicode/utf8"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // headerValue is a JSON string or, since that holds only UTF-8, {"base64":"…"}.

@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -63,7 +62,7 @@ func (j Job) MarshalJSON() ([]byte, error) { return encodeWithSpec(&j.Spec, j.St
 
 // UnmarshalJSON passes over fields that a newer scheduler may add.
 func (j *Job) UnmarshalJSON(data []byte) error {
-	return decodeWithSpec(data, &j.Spec, &j.Standing, json.Unmarshal)
+	return decodeWithSpec(data, &j.Spec, &j.Standing, decodeReply)
 }
 
 // Exported is a job with all that another scheduler needs to carry it on,

@@ -3,14 +3,17 @@ package payload
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // Decode reads a request's JSON body into request, a pointer. An empty body is
@@ -23,16 +26,11 @@ func Decode(body []byte, request any) error {
 	if !utf8.Valid(body) {
 		return Errorf(CodeInvalidRequest, "the JSON is not UTF-8: save or send it as UTF-8")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(request); err != nil {
+	if err := jsonv2.Unmarshal(body, request, strictly); err != nil {
 		if whole, changed := withIntegers(body); changed {
 			return Decode(whole, request)
 		}
-		return explainJSON(err, body, request)
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return Errorf(CodeInvalidRequest, "more follows the JSON object: send one object")
+		return explainJSON(err, body)
 	}
 	if _, narrows := request.(narrower); narrows {
 		return refuseEmptyNarrowing(body)
@@ -40,33 +38,44 @@ func Decode(body []byte, request any) error {
 	return nil
 }
 
+// These read JSON as encoding/json does, in one pass and with errors that say where they are.
+var (
+	leniently = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
+	strictly  = jsonv2.JoinOptions(leniently, jsonv2.RejectUnknownMembers(true))
+)
+
+func decodeReply(body []byte, reply any) error { return jsonv2.Unmarshal(body, reply, leniently) }
+
 // explainJSON puts a decoding error in the user's terms, with the field it is about.
-func explainJSON(err error, body []byte, request any) *Error {
+func explainJSON(err error, body []byte) *Error {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), leniently)
+	whole, syntax := decoder.ReadValue()
+	if syntax != nil {
+		return Errorf(CodeInvalidRequest, "not valid JSON: %v", json.Unmarshal(body, new(object)))
+	}
+	if len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
+		return Errorf(CodeInvalidRequest, "more follows the JSON object: send one object")
+	}
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal
 	}
-	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return unknownField(strings.Trim(name, `"`))
+	mismatch, ok := errors.AsType[*jsonv2.SemanticError](err)
+	if !ok || whole.Kind() != '{' {
+		return Errorf(CodeInvalidRequest, "the JSON is not an object: put its fields in braces")
 	}
-	var members object
-	if syntax := json.Unmarshal(body, &members); syntax != nil {
-		if _, wrongKind := errors.AsType[*json.UnmarshalTypeError](syntax); wrongKind {
-			return Errorf(CodeInvalidRequest, "the JSON is not an object: put its fields in braces")
-		}
-		return Errorf(CodeInvalidRequest, "not valid JSON: %v", syntax)
+	if errors.Is(err, jsonv2.ErrUnknownName) {
+		return unknownField(mismatch.JSONPointer.LastToken())
 	}
-	// encoding/json does not say which field a custom decoder refused, so try each.
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		single, _ := json.Marshal(object{name: members[name]})
-		cause := json.Unmarshal(single, reflect.New(reflect.TypeOf(request).Elem()).Interface())
-		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](cause); ok {
-			return Invalid(Field(strings.ToLower(name)), "%s is not %s", Quote(string(members[name])), kindOf(mismatch.Type))
+	for name := range mismatch.JSONPointer.Tokens() {
+		field := Field(strings.ToLower(name))
+		if mismatch.Err != nil && reflect.PointerTo(mismatch.GoType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+			return Invalid(field, "%v", mismatch.Err)
 		}
-		if cause != nil {
-			return Invalid(Field(strings.ToLower(name)), "%v", cause)
-		}
+		var members object
+		_ = json.Unmarshal(body, &members) // It has been seen to be an object.
+		return Invalid(field, "%s is not %s", Quote(string(members[name])), kindOf(mismatch.GoType))
 	}
-	return Errorf(CodeInvalidRequest, "%v", err)
+	return Errorf(CodeInvalidRequest, "%v", mismatch.Err)
 }
 
 func kindOf(t reflect.Type) string {
@@ -88,31 +97,62 @@ func kindOf(t reflect.Type) string {
 // object is a JSON object whose members are yet to be read.
 type object map[string]json.RawMessage
 
-// parseObject spells names as fields do: "If-Exists" becomes "if_exists".
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// parseObject spells names as fields do: "If-Exists" becomes "if_exists". Its values are parts of data.
 func parseObject(data []byte) (object, error) {
-	var given object
-	if json.Unmarshal(data, &given) != nil {
-		return nil, Errorf(CodeInvalidRequest, "%s is not a JSON object: put a job's fields in braces", Quote(string(data[:min(len(data), 12)])))
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(data), leniently)
+	members := object{}
+	opening, err := decoder.ReadToken()
+	if opening.Kind() == 'n' {
+		return members, nil
 	}
-	members := make(object, len(given))
-	for name, value := range given {
-		name = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")
+	for err == nil && opening.Kind() == '{' && decoder.PeekKind() != '}' {
+		var given, value jsontext.Value
+		if given, err = decoder.ReadValue(); err != nil {
+			break
+		}
+		name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(scalarText(given))), "-", "_")
 		if _, twice := members[name]; twice {
 			return nil, Errorf(CodeInvalidRequest, "field %s is given twice: keep one", Quote(name))
 		}
-		members[name] = value
+		value, err = decoder.ReadValue()
+		end := int(decoder.InputOffset())
+		members[name] = data[end-len(value) : end]
+	}
+	if err != nil || opening.Kind() != '{' {
+		return nil, Errorf(CodeInvalidRequest, "%s is not a JSON object: put a job's fields in braces", Quote(string(data[:min(len(data), 12)])))
 	}
 	return members, nil
+}
+
+// encode writes the members in the order of their names, so that the same fault is always found first.
+func (o object) encode() []byte {
+	out := jsonObject(make([]byte, 0, 128))
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		out, _ = jsontext.AppendQuote(out.separator(), name) // It replaces what is not UTF-8.
+		out = append(append(out, ':'), o[name]...)
+	}
+	return out.end()
 }
 
 func isNull(value json.RawMessage) bool { return string(value) == "null" }
 
 // scalarText is a string's content, or any other value as it is written.
-func scalarText(value json.RawMessage) string {
-	var text string
-	if json.Unmarshal(value, &text) != nil {
-		return string(value)
+func scalarText(value json.RawMessage) string { return string(scalarBytes(value)) }
+
+func scalarBytes(value json.RawMessage) []byte {
+	switch {
+	case isNull(value):
+		return nil
+	case len(value) < 2 || value[0] != '"':
+		return value
+	case bytes.IndexByte(value, '\\') < 0:
+		return value[1 : len(value)-1]
 	}
+	text, _ := jsontext.AppendUnquote(nil, value) // It replaces what is not UTF-8.
 	return text
 }
 
@@ -130,7 +170,9 @@ func joinedItems(f *field, array json.RawMessage) (json.RawMessage, error) {
 // take removes a member, and returns it unless it is absent or null.
 func (o object) take(name Field) (json.RawMessage, bool) {
 	value, ok := o[string(name)]
-	delete(o, string(name))
+	if ok {
+		delete(o, string(name))
+	}
 	return value, ok && !isNull(value)
 }
 
@@ -176,16 +218,12 @@ func decodeWithSpec(data []byte, spec *Spec, rest any, decode func([]byte, any) 
 	if *spec, err = members.takeSpec(); err != nil || len(members) == 0 {
 		return err
 	}
-	left, err := json.Marshal(members)
-	if err != nil {
-		return err
-	}
-	return decode(left, rest)
+	return decode(members.encode(), rest)
 }
 
 // encodeWithSpec writes one object with a Spec's fields and those of rest.
 func encodeWithSpec(spec *Spec, rest any) ([]byte, error) {
-	out := jsonObject(make([]byte, 0, 256))
+	out := jsonObject(make([]byte, 0, 256+base64.StdEncoding.EncodedLen(len(spec.Payload))))
 	for i := range fields {
 		if text := fields[i].get(spec); text != "" && fields[i].bare {
 			out = append(out.member(string(fields[i].name)), text...)

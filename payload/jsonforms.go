@@ -2,9 +2,11 @@ package payload
 
 import (
 	"bytes"
-	"encoding/json"
+	"encoding/base64"
 	"math"
 	"strconv"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // JSON may give a payload as one of these, in place of base64.
@@ -14,14 +16,15 @@ const (
 )
 
 // takePayload removes the payload, in whichever form it is given. It is nil if there is none.
-func (o object) takePayload() (data []byte, _ error) {
+func (o object) takePayload() ([]byte, error) {
 	encoded, isEncoded := o.take(FieldPayload)
 	text, isText := o.take(fieldPayloadText)
 	document, isDocument := o.take(fieldPayloadJSON)
+	data, notBase64 := base64.StdEncoding.AppendDecode(nil, scalarBytes(encoded))
 	switch {
 	case isEncoded && (isText || isDocument), isText && isDocument:
 		return nil, Invalid(FieldPayload, "is given twice: keep one of payload, payload_text and payload_json")
-	case isEncoded && (encoded[0] != '"' || json.Unmarshal(encoded, &data) != nil):
+	case isEncoded && (encoded[0] != '"' || notBase64 != nil):
 		return nil, Invalid(FieldPayload, `is not base64 text: use payload_text or payload_json, or encode it, so that hi becomes "aGk="`)
 	case isText && text[0] != '"':
 		return nil, Invalid(fieldPayloadText, "is not text in quotes: use payload_json for any other value")
@@ -31,6 +34,8 @@ func (o object) takePayload() (data []byte, _ error) {
 		var compact bytes.Buffer
 		err := json.Compact(&compact, document)
 		return compact.Bytes(), err
+	case isEncoded && data == nil:
+		return []byte{}, nil
 	}
 	return data, nil
 }

@@ -1,8 +1,9 @@
 package payload
 
 import (
-	"encoding/json"
 	"strconv"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // jsonObject builds one object from an empty buffer, leaving out empty values.

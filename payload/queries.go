@@ -2,9 +2,10 @@ package payload
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // Page sizes. A larger limit gives a page of MaxPage, and a page is shorter

@@ -2,10 +2,11 @@ package payload
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // Windows: how many firings may be under way at once.

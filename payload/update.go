@@ -2,10 +2,11 @@ package payload
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // Update changes some fields of a job. In JSON it is one flat object, in which
@@ -48,10 +49,7 @@ func (u *Update) UnmarshalJSON(data []byte) error {
 			return Invalid(FieldRevision, "%s is not a job's: give the number that get shows", Quote(scalarText(revision)))
 		}
 	}
-	if data, err = json.Marshal(members); err != nil {
-		return err
-	}
-	if err := u.Set.UnmarshalJSON(data); err != nil {
+	if err := u.Set.UnmarshalJSON(members.encode()); err != nil {
 		return err
 	}
 	// A zero, such as a jitter of 0s, clears its field as null does.

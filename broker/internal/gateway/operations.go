@@ -2,9 +2,10 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/nats-io/nats.go/micro"
 	"github.com/natsched/natsched/payload"
