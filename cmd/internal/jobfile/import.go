@@ -13,11 +13,20 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// At most this much of a file is in memory at once.
 const (
+	// A chunk most likely goes in one message, which needs no dry run of its own.
 	chunkJobs  = 1000
-	chunkBytes = 4 << 20
+	chunkBytes = 224 << 10
+	// So many chunks are checked at once. They are stored one at a time, which keeps their order.
+	checkedAtOnce = 3
 )
+
+// chunk is some jobs of a file, with their lines.
+type chunk struct {
+	jobs  []payload.Exported
+	lines []int
+	bytes int
+}
 
 // Importer stores the jobs of a file that [Export] wrote, or a person did.
 type Importer struct {
@@ -38,19 +47,20 @@ func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 		_, err := m.keepsCalendar(ctx, c)
 		return err
 	}
-	err := m.eachChunk(r, note, func(jobs []payload.Exported, lines []int) error {
-		for i, job := range jobs {
+	checks := inOrder{most: checkedAtOnce}
+	err := checks.wait(m.eachChunk(r, note, func(c chunk) error {
+		for i, job := range c.jobs {
 			if toCome[job.Calendar] {
-				jobs[i].Calendar, jobs[i].OffDay = "", "" // The scheduler does not have it yet.
+				c.jobs[i].Calendar, c.jobs[i].OffDay = "", "" // The scheduler does not have it yet.
 			}
-			if err := seen.add(job, lines[i]); err != nil {
-				return onLine(lines[i], err)
+			if err := seen.add(job, c.lines[i]); err != nil {
+				return onLine(c.lines[i], err)
 			}
 		}
-		checked += len(jobs)
+		checked += len(c.jobs)
 		m.Progress.Report("Checked", checked, 0)
-		return locate(m.Client.CheckImport(ctx, jobs), lines)
-	})
+		return checks.start(func() error { return locate(m.Client.CheckImport(ctx, c.jobs), c.lines) })
+	}))
 	return checked, err
 }
 
@@ -77,17 +87,19 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, e
 
 	sent := 0
 	set := func(c payload.Calendar) error { return m.setCalendar(ctx, c) }
-	err = m.eachChunk(again, set, func(jobs []payload.Exported, lines []int) error {
-		count, err := m.Client.Import(ctx, jobs)
-		stored += count
-		if err != nil {
-			return fmt.Errorf("%w\n%s of %d had been imported; importing the file again replaces those that have an id",
-				locate(err, lines), show.Count(stored, "job"), total)
-		}
-		sent += len(jobs)
-		m.Progress.Report("Imported", sent, total)
-		return nil
-	})
+	imports := inOrder{most: 1}
+	err = imports.wait(m.eachChunk(again, set, func(c chunk) error {
+		return imports.start(func() error {
+			count, err := m.Client.Import(ctx, c.jobs)
+			if stored += count; err != nil {
+				return fmt.Errorf("%w\n%s of %d had been imported; importing the file again replaces those that have an id",
+					locate(err, c.lines), show.Count(stored, "job"), total)
+			}
+			sent += len(c.jobs)
+			m.Progress.Report("Imported", sent, total)
+			return nil
+		})
+	}))
 	return stored, total, err
 }
 
@@ -112,10 +124,8 @@ func (m Importer) keepsCalendar(ctx context.Context, c payload.Calendar) (bool, 
 	return exists, err
 }
 
-func (m Importer) eachChunk(r io.Reader, visitCalendar func(payload.Calendar) error, visit func(jobs []payload.Exported, lines []int) error) error {
-	var jobs []payload.Exported
-	var lines []int
-	size := 0
+func (m Importer) eachChunk(r io.Reader, visitCalendar func(payload.Calendar) error, visit func(chunk) error) error {
+	var c chunk
 	err := eachJob(r, func(number int, text []byte) error {
 		if calendar, err := readCalendar(number, text); err != nil {
 			return err
@@ -135,18 +145,17 @@ func (m Importer) eachChunk(r io.Reader, visitCalendar func(payload.Calendar) er
 		if err := job.Validate(); err != nil {
 			return onLine(number, err)
 		}
-		jobs, lines, size = append(jobs, job), append(lines, number), size+len(text)
-		if len(jobs) < chunkJobs && size < chunkBytes {
+		if c = (chunk{append(c.jobs, job), append(c.lines, number), c.bytes + len(text)}); len(c.jobs) < chunkJobs && c.bytes < chunkBytes {
 			return nil
 		}
-		err := visit(jobs, lines)
-		jobs, lines, size = nil, nil, 0
-		return err
+		full := c
+		c = chunk{}
+		return visit(full)
 	})
-	if err != nil || len(jobs) == 0 {
+	if err != nil || len(c.jobs) == 0 {
 		return err
 	}
-	return visit(jobs, lines)
+	return visit(c)
 }
 
 func isRegular(file *os.File) bool {

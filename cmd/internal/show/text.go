@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,7 +49,11 @@ func JSON(w io.Writer, value any) error {
 		return err
 	}
 	// encoding/json escapes only the controls below U+0020.
-	line := make([]byte, 0, encoded.Len())
+	plain := slices.IndexFunc(encoded.Bytes(), func(c byte) bool { return c > '~' })
+	if plain < 0 {
+		plain = encoded.Len()
+	}
+	line := slices.Clip(encoded.Next(plain))
 	for _, r := range encoded.String() {
 		if r <= '~' || unicode.IsGraphic(r) {
 			line = utf8.AppendRune(line, r)

@@ -18,6 +18,8 @@ type exporter struct {
 	page  payload.ExportPage
 	found []record.Location // Each job was found by the record there.
 	bytes int
+	// stride is how many more commits to ask for. A page may need two large ones, or thousands of small.
+	stride uint64
 }
 
 // Export returns one page of every job and dead firing. One that is changed meanwhile may come twice.
@@ -25,7 +27,7 @@ func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.Exp
 	if err := q.Validate(); err != nil {
 		return payload.ExportPage{}, err
 	}
-	e := exporter{Reader: r, page: payload.ExportPage{Jobs: []payload.Exported{}}}
+	e := exporter{Reader: r, stride: 1, page: payload.ExportPage{Jobs: []payload.Exported{}}}
 	if q.Cursor == "" {
 		// This also keeps compaction away, from the moment that the floor is read.
 		var start core.Export
@@ -48,13 +50,14 @@ func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.Exp
 func (e *exporter) gather(ctx context.Context, records int) error {
 	asked, bytes := core.Export{End: e.end}, 0
 	from := e.next
-	e.next = record.Location{Commit: e.end + 1}
-	err := record.Runs{{from.Commit, e.end}}.EachCommand(ctx, e.Journal, func(op record.Op, content []byte, at record.Location) error {
+	through, stopped := min(from.Commit+e.stride, e.end), false
+	e.next, e.stride = record.Location{Commit: through + 1}, min(4*e.stride, 1024)
+	err := record.Runs{{from.Commit, through}}.EachCommand(ctx, e.Journal, func(op record.Op, content []byte, at record.Location) error {
 		if at.Compare(from) < 0 {
 			return nil
 		}
-		if len(asked.Records) == records || bytes >= e.MaxMessage() || at.Commit > from.Commit+1024 {
-			e.next = at
+		if len(asked.Records) == records || bytes >= e.MaxMessage() {
+			e.next, stopped = at, true
 			return errEnough
 		}
 		if op.HoldsJob() {
@@ -62,7 +65,7 @@ func (e *exporter) gather(ctx context.Context, records int) error {
 		}
 		return nil
 	})
-	if stopped := e.next.Commit <= e.end; err != nil && !stopped {
+	if err != nil && !stopped {
 		return e.explain(ctx, err)
 	}
 	if err := e.Read(ctx, &asked); err != nil {
