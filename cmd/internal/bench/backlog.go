@@ -23,6 +23,7 @@ var (
 	rowBacklogChart   = &measure{"timeline at 10 million", milliseconds, "1 million", 2}
 	rowBacklogList    = &measure{"A page of list at 10 million", milliseconds, "1 million", 2}
 	rowBacklogHistory = &measure{"One job's history at 10 million", milliseconds, "1 million", 2}
+	rowBacklogTag     = &measure{"Listing a tag's 10 jobs at 10 million", milliseconds, "10,000", 2}
 	rowCheckpointing  = &measure{"p99 lateness during checkpoints", milliseconds, "", 10}
 
 	rowHugeAdds    = &measure{"Adds up to 30 million of 64 bytes", perSecond, "", 0}
@@ -57,6 +58,12 @@ func measureBacklog(r *run) error {
 			}
 			return c.measureFiring(false, million)
 		},
+		func(c *contender) error {
+			if err := c.addBacklog(max(c.count(10_000), 100), 10); err != nil {
+				return err
+			}
+			return c.measureTag(false)
+		},
 		func(c *contender) error { return c.measureSize(false, million) },
 		func(c *contender) error { return c.measureSize(true, 10*million) },
 	} {
@@ -73,7 +80,8 @@ func (c *contender) addBacklog(jobs, every int) error {
 		return err
 	}
 	now, later := together(), overAMonth()
-	_, err := c.add(load{jobs: jobs, target: "many", id: idOf, every: every, due: func(i int) time.Time {
+	tagged := func(i int) bool { return i < 100 && i%10 == 9 }
+	_, err := c.add(load{jobs: jobs, target: "many", id: idOf, every: every, tagged: tagged, due: func(i int) time.Time {
 		if i%every == 0 {
 			return now(i)
 		}
@@ -100,6 +108,9 @@ func (c *contender) measureSize(large bool, jobs int) error {
 		return err
 	}
 	if err := c.measureReads(large); err != nil || !large {
+		return err
+	}
+	if err := c.measureTag(true); err != nil {
 		return err
 	}
 	if err := c.measureChanges(true, jobs); err != nil {
@@ -204,16 +215,33 @@ func (c *contender) measureReads(large bool) error {
 			return err
 		}},
 	} {
-		took := make([]float64, 101)
-		for i := range took {
-			began := time.Now()
-			if err := read.ask(i); err != nil {
-				return err
-			}
-			took[i] = time.Since(began).Seconds() * 1000
+		if err := c.recordMedian(read.row, large, read.ask); err != nil {
+			return err
 		}
-		c.record(read.row, large, median(took))
 	}
+	return nil
+}
+
+func (c *contender) measureTag(large bool) error {
+	return c.recordMedian(rowBacklogTag, large, func(int) error {
+		page, err := ask[payload.JobPage](c, payload.OpList, payload.ListQuery{Tag: tag})
+		if err == nil && len(page.Jobs) != 10 {
+			err = fmt.Errorf("%d jobs have the tag, and 10 should", len(page.Jobs))
+		}
+		return err
+	})
+}
+
+func (c *contender) recordMedian(row *measure, ours bool, ask func(i int) error) error {
+	took := make([]float64, 101)
+	for i := range took {
+		began := time.Now()
+		if err := ask(i); err != nil {
+			return err
+		}
+		took[i] = time.Since(began).Seconds() * 1000
+	}
+	c.record(row, ours, median(took))
 	return nil
 }
 

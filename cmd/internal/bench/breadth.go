@@ -86,7 +86,7 @@ func (b *breadth) onSome(via string, op payload.Op, work func(ids []string) (don
 		}
 	}
 	target := 0.0
-	if via == "NATS" && op != payload.OpSubmit {
+	if via == "NATS" && op != payload.OpSubmit && op != payload.OpWhy {
 		target = 0.2
 	}
 	return b.timed(fmt.Sprintf("%s, %s", op, via), target, func() (int, error) { return work(ids) })

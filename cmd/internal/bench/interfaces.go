@@ -46,7 +46,7 @@ var replyTo = map[payload.Op]string{
 func (b *breadth) measureNATS() error {
 	for _, op := range append([]payload.Op{payload.OpSubmit}, singleOps...) {
 		err := b.onSome("NATS", op, func(ids []string) (sent int, err error) {
-			l := load{jobs: len(ids), op: op, expect: replyTo[op], until: time.Now().Add(longestTrial), target: "added", due: overAMonth()}
+			l := load{jobs: len(ids), inFlight: callersFor(op, inFlight), op: op, expect: replyTo[op], until: time.Now().Add(longestTrial), target: "added", due: overAMonth()}
 			if l.id = func(i int) string { sent++; return ids[i] }; op != payload.OpAdd && op != payload.OpSubmit {
 				l.request = func(id string) []byte { return b.requestFor(op, id) }
 			}
@@ -58,6 +58,14 @@ func (b *breadth) measureNATS() error {
 		}
 	}
 	return nil
+}
+
+// callersFor asks why as people do, a few at a time, since each answer reads a job's whole story.
+func callersFor(op payload.Op, most int) int {
+	if op == payload.OpWhy {
+		return 4
+	}
+	return most
 }
 
 // inParallel has some callers share the ids, for one trial's time at most.
@@ -103,7 +111,7 @@ func (b *breadth) measureGo() error {
 		payload.OpRemove: func(id string) error { return answered(c.Remove(b.ctx, payload.ByID(id))) },
 	}
 	for _, op := range singleOps {
-		if err := b.onSome("Go", op, func(ids []string) (int, error) { return inParallel(goCallers, ids, calls[op]) }); err != nil {
+		if err := b.onSome("Go", op, func(ids []string) (int, error) { return inParallel(callersFor(op, goCallers), ids, calls[op]) }); err != nil {
 			return err
 		}
 	}
@@ -126,7 +134,7 @@ func (b *breadth) measureREST() error {
 			}
 			return err
 		}
-		if err := b.onSome("REST", op, func(ids []string) (int, error) { return inParallel(restCallers, ids, post) }); err != nil {
+		if err := b.onSome("REST", op, func(ids []string) (int, error) { return inParallel(callersFor(op, restCallers), ids, post) }); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ import (
 const (
 	inFlight     = 1024
 	payloadBytes = 256
+	tag          = "customer-42"
 	silence      = time.Minute // with nothing heard for this long, the rest is lost
 )
 
@@ -30,7 +31,8 @@ type load struct {
 	target   string             // the last token
 	spread   bool               // Each job has a subject of its own, beneath the target.
 	key      func(i int) string // Nil means that jobs have no key.
-	ack      time.Duration      // If set, each firing must be confirmed within this long.
+	tagged   func(i int) bool
+	ack      time.Duration // If set, each firing must be confirmed within this long.
 	due      func(i int) time.Time
 	id       func(i int) string     // Nil means that each job gets a new one.
 	expect   string                 // Each reply must hold this. Empty means that the job was created.
@@ -153,6 +155,11 @@ func (c *contender) addMessage(l load) (*nats.Msg, func(i int)) {
 		binary.LittleEndian.PutUint64(msg.Data[8:], uint64(due.UnixNano()))
 		if l.key != nil {
 			key[0] = l.key(i)
+		}
+		if l.tagged != nil && l.tagged(i) {
+			msg.Header.Set("Sched-Tags", tag)
+		} else if l.tagged != nil {
+			msg.Header.Del("Sched-Tags")
 		}
 		if l.spread {
 			target[0] = fmt.Sprint(c.prefix, ".", l.target, ".", i)
