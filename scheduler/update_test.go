@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -178,5 +179,31 @@ func TestRangeRemovalWhileJobsFire(t *testing.T) {
 		Equal(t, "firings", len(r.take()), 100)
 		Equal(t, "jobs", r.stats().Jobs, 100)
 		r.checkReplay()
+	})
+}
+
+func TestChangesThatAreNotAwaitedKeepTheirOrder(t *testing.T) {
+	withRig(t, func(r *rig) {
+		ids := []string{"a", "b", "c"}
+		for _, id := range ids {
+			r.add(payload.Spec{ID: id, Delay: day})
+		}
+		var pending []*Pending[payload.Job]
+		for _, set := range []payload.Spec{{Payload: []byte("first")}, {Target: "other"}, {Attempts: 7}, {Payload: []byte("last")}} {
+			for _, id := range ids {
+				pending = append(pending, r.Update(r.ctx, payload.Update{ID: id, Set: set}))
+			}
+		}
+		removal := r.Remove(r.ctx, payload.Removal{Selection: payload.ByID("c")})
+		late := r.Update(r.ctx, payload.Update{ID: "c", Set: payload.Spec{Attempts: 2}})
+		for _, p := range pending {
+			Must(p.Wait(r.ctx))
+		}
+		Equal(t, "removed", Must(removal.Wait(r.ctx)).Removed, 1)
+		Equal(t, "an update after the removal", code(late.Wait(r.ctx)), payload.CodeNotFound)
+		for _, id := range ids[:2] {
+			job := r.get(id)
+			Equal(t, "job "+id, fmt.Sprint(string(job.Payload), " ", job.Target, " ", job.Attempts), "last other 7")
+		}
 	})
 }
