@@ -1,10 +1,6 @@
 package payload
 
-import (
-	"fmt"
-
-	json "github.com/go-json-experiment/json/v1"
-)
+import json "github.com/go-json-experiment/json/v1"
 
 // Batch adds all of its jobs, or none. They must fit in one NATS message.
 type Batch struct {
@@ -38,9 +34,7 @@ func decodeJobs[T any, P interface {
 
 // InJob says that a refusal is about the job at an index of a batch or an
 // import. Its message then begins like "jobs[3]: ".
-func InJob(index int, err error) *Error {
-	return AsError(err, CodeInvalidRequest).Within(fmt.Sprintf("jobs[%d]", index))
-}
+func InJob(index int, err error) *Error { return InList(ListJobs, index, err) }
 
 // BatchAdded answers a batch, job by job.
 type BatchAdded struct {

@@ -35,6 +35,7 @@ type Calendar struct {
 	Dates    []string `json:"dates,omitempty"`    // such as 2027-12-24
 	Windows  []string `json:"windows,omitempty"`  // each day, such as 22:00-07:00; the end is open
 	Holidays string   `json:"holidays,omitempty"` // a country or region, such as US or DE-BY
+	Set      string   `json:"set,omitempty"`      // the set that declares it, if one does
 	Jobs     int      `json:"jobs,omitempty"`     // in a reply, how many jobs use it
 }
 
@@ -87,7 +88,7 @@ func (w Window) String() string {
 
 // Parse checks the calendar and puts it in its plain form. Only the scheduler knows which countries have holidays.
 func (c *Calendar) Parse() (off TimeOff, err error) {
-	if err := tidyCalendarName("name", &c.Name); err != nil {
+	if err := cmp.Or(tidyCalendarName("name", &c.Name), checkSetName(c.Set)); err != nil {
 		return off, err
 	}
 	if off.Weekdays, err = parseList("weekdays", c.Weekdays, 7, parseWeekdays, cmp.Compare); err != nil {
@@ -102,6 +103,7 @@ func (c *Calendar) Parse() (off TimeOff, err error) {
 	}
 	*c = Calendar{
 		Name:     c.Name,
+		Set:      c.Set,
 		Weekdays: formatList(off.Weekdays, func(d time.Weekday) string { return strings.ToUpper(d.String()[:3]) }),
 		Dates:    formatList(off.Dates, func(t time.Time) string { return t.Format(time.DateOnly) }),
 		Windows:  formatList(off.Windows, Window.String),

@@ -33,6 +33,7 @@ type Runner struct {
 	Rate        float64  `json:"rate,omitempty"`          // most firings a second; zero means no limit
 	MaxPerKey   int      `json:"max_per_key,omitempty"`   // firings of one key at once; zero means 1
 	RatePerKey  float64  `json:"rate_per_key,omitempty"`  // most firings of one key a second; zero means no limit
+	Set         string   `json:"set,omitempty"`           // the set that declares it, if one does
 	// Learned marks a subject that nobody registered, and that must confirm because it has before.
 	Learned bool   `json:"learned,omitempty"`
 	Stream  string `json:"stream,omitempty"` // The stream that confirmed, if one did.
@@ -74,7 +75,7 @@ func (r *Runner) Validate() error {
 	case r.MaxPerKey < 0 || r.MaxPerKey > MaxMaxInFlight:
 		return Invalid(FieldMaxPerKey, "%d is out of range: give 1 to %d", r.MaxPerKey, MaxMaxInFlight)
 	}
-	return cmp.Or(checkRate(FieldRate, r.Rate), checkRate(FieldRatePerKey, r.RatePerKey))
+	return cmp.Or(checkRate(FieldRate, r.Rate), checkRate(FieldRatePerKey, r.RatePerKey), checkSetName(r.Set))
 }
 
 func checkRate(name Field, rate float64) error {
@@ -109,6 +110,9 @@ type Registration struct {
 }
 
 var runnerSettings = []Field{FieldAck, FieldMaxInFlight, FieldRate, FieldMaxPerKey, FieldRatePerKey}
+
+// Whole is the registration that leaves a runner with just these settings.
+func (r *Runner) Whole() Registration { return Registration{*r, slices.Clone(runnerSettings)} }
 
 // MarshalJSON writes one flat object.
 func (r Registration) MarshalJSON() ([]byte, error) {
@@ -163,6 +167,7 @@ func (r *Registration) Apply(old Runner) Runner {
 		Rate:        setting(r, FieldRate, r.Rate, old.Rate, 0),
 		MaxPerKey:   setting(r, FieldMaxPerKey, r.MaxPerKey, old.MaxPerKey, 0),
 		RatePerKey:  setting(r, FieldRatePerKey, r.RatePerKey, old.RatePerKey, 0),
+		Set:         cmp.Or(r.Set, old.Set),
 	}
 }
 

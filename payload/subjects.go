@@ -35,6 +35,7 @@ const (
 	OpReplay     Op = "replay"     // ReplayQuery → Replayed
 	OpExport     Op = "export"     // ExportQuery → ExportPage
 	OpImport     Op = "import"     // Import → Imported
+	OpApply      Op = "apply"      // Set → Applied
 	OpStats      Op = "stats"      // nothing → Stats
 	OpStandby    Op = "standby"    // Hold → Stats
 	OpStart      Op = "start"      // Hold → Stats
@@ -55,7 +56,7 @@ func Ops() []Op {
 	return []Op{
 		OpAdd, OpSubmit, OpBatch, OpGet, OpPayload, OpList, OpTimeline, OpUpdate, OpRemove, OpPause, OpResume, OpRetry,
 		OpRun, OpPreview, OpRegister, OpUnregister, OpRunners, OpHistory, OpReplay, OpExport, OpImport, OpStats, OpStandby, OpStart,
-		OpShift, OpWhy, OpSetCalendar, OpRemoveCalendar, OpCalendars,
+		OpShift, OpWhy, OpApply, OpSetCalendar, OpRemoveCalendar, OpCalendars,
 	}
 }
 

@@ -78,6 +78,11 @@ func (s *Scheduler) Replay(ctx context.Context, q payload.ReplayQuery) (payload.
 	return s.queries.Replay(ctx, q)
 }
 
+// Apply makes the tenant equal to a set. It takes many commits, so other requests may come between them.
+func (s *Scheduler) Apply(ctx context.Context, set payload.Set) (payload.Applied, error) {
+	return s.sets.Apply(ctx, set)
+}
+
 // SetStandby holds the tenant or some targets, or starts them. In standby they accept
 // jobs and fire none, on any instance and after a restart.
 func (s *Scheduler) SetStandby(ctx context.Context, standby bool, hold payload.Hold) *Pending[payload.Stats] {

@@ -23,6 +23,7 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/query"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
+	"github.com/natsched/natsched/scheduler/internal/sets"
 	"github.com/natsched/natsched/scheduler/internal/spool"
 	"github.com/natsched/natsched/scheduler/internal/store"
 	"github.com/natsched/natsched/scheduler/internal/store/disk"
@@ -113,6 +114,7 @@ type Scheduler struct {
 	records   spool.Spool
 	drafts    draft.Maker
 	queries   query.Reader
+	sets      sets.Applier
 	leader    atomic.Pointer[leader]
 	stopped   atomic.Bool // This instance is not to start firings.
 	listeners listeners
@@ -146,6 +148,7 @@ func New(cfg Config) (*Scheduler, error) {
 		Tenant: s.cfg.Name, KeepFired: s.cfg.KeepFired, Journal: cfg.Journal, Records: &s.records, Store: s.cfg.store, MaxMessage: s.maxMessage, Steady: time.Now,
 		Read: s.read, Change: s.change,
 	}
+	s.sets = sets.Applier{Queries: &s.queries, Drafts: &s.drafts, Now: s.cfg.Now}
 	return s, nil
 }
 

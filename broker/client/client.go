@@ -80,7 +80,7 @@ func WithJSDomain(domain string) Option { return func(c *Client) { c.domain = do
 type AddMiddleware func(ctx context.Context, spec *Spec) error
 
 // WithAddMiddleware runs middleware, in order, once for each job of [Client.Add], [Client.Batch],
-// [Client.Submit] and [Pipeline.Add]. [Client.Import] and [Client.Request] send what they are given.
+// [Client.Submit] and [Pipeline.Add]. [Client.Import], [Client.Apply] and [Client.Request] send what they are given.
 func WithAddMiddleware(middleware ...AddMiddleware) Option {
 	return func(c *Client) { c.middleware = append(c.middleware, middleware...) }
 }

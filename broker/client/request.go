@@ -73,7 +73,7 @@ func asksDryRun(op payload.Op, body []byte) bool {
 	var asked struct {
 		DryRun bool `json:"dry_run"`
 	}
-	hasDryRun := op == payload.OpRemove || op == payload.OpReplay || op == payload.OpImport || op == payload.OpShift
+	hasDryRun := op == payload.OpRemove || op == payload.OpReplay || op == payload.OpImport || op == payload.OpShift || op == payload.OpApply
 	return hasDryRun && json.Unmarshal(body, &asked) == nil && asked.DryRun
 }
 

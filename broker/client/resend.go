@@ -34,7 +34,7 @@ func effectOf(op payload.Op) effect {
 	case payload.OpGet, payload.OpPayload, payload.OpList, payload.OpTimeline, payload.OpPreview,
 		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy, payload.OpCalendars:
 		return reads
-	case payload.OpRegister, payload.OpSetCalendar, payload.OpStandby, payload.OpStart:
+	case payload.OpApply, payload.OpRegister, payload.OpSetCalendar, payload.OpStandby, payload.OpStart:
 		return sets
 	case payload.OpAdd, payload.OpBatch, payload.OpSubmit:
 		return deduplicated

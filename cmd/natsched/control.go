@@ -3,61 +3,62 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
 )
 
+type action func(*client.Client, context.Context, payload.Selection) (payload.Changed, error)
+
 // change is an operation on a selection.
 type change struct {
-	op         payload.Op
+	act        action
 	done, noun string
 	// missing says why an id changed nothing, or nil if that is as it should be.
 	missing func(context.Context, *session, payload.Selection) error
 }
 
 func withChange(cmd *cobra.Command, flags *selectionFlags, c change) *cobra.Command {
-	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
-		selections, err := flags.read(ids)
-		if err != nil {
-			return err
-		}
-		var total payload.Changed
-		var failures []error
-		for _, selection := range selections {
-			changed, err := s.change(ctx, c.op, selection)
-			if err != nil {
-				failures = append(failures, err)
-				break
-			}
-			if changed.Changed == 0 && cmp.Or(selection.ID, selection.Firing) != "" {
-				failures = append(failures, c.missing(ctx, s, selection))
-			}
-			total.Changed += changed.Changed
-			total.InFlight += changed.InFlight
-		}
-		if total.Changed > 0 || errors.Join(failures...) == nil {
-			failures = append(failures, s.result(total, "%s %s%s.", c.done, show.Count(total.Changed, c.noun), alreadySent(total.InFlight)))
-		}
-		return errors.Join(failures...)
-	})
+	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error { return s.change(ctx, flags, ids, c) })
 }
 
-// change returns the whole reply, of which the client's own methods give only the count.
-func (s *session) change(ctx context.Context, op payload.Op, selection payload.Selection) (changed payload.Changed, err error) {
-	body, err := json.Marshal(selection)
-	if err == nil {
-		body, err = s.client.Request(ctx, op, nil, body)
+func (s *session) change(ctx context.Context, flags *selectionFlags, ids []string, c change) error {
+	selections, err := flags.read(ids)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = json.Unmarshal(body, &changed)
+	var total payload.Changed
+	var failures []error
+	for _, selection := range selections {
+		changed, err := c.act(s.client, ctx, selection)
+		if err != nil {
+			failures = append(failures, err)
+			break
+		}
+		if changed.Changed == 0 && cmp.Or(selection.ID, selection.Firing) != "" {
+			failures = append(failures, c.missing(ctx, s, selection))
+		}
+		total.Changed += changed.Changed
+		total.InFlight += changed.InFlight
 	}
-	return changed, err
+	if total.Changed > 0 || errors.Join(failures...) == nil {
+		failures = append(failures, s.result(total, "%s %s%s.", c.done, show.Count(total.Changed, c.noun), alreadySent(total.InFlight)))
+	}
+	return errors.Join(failures...)
+}
+
+// counting adapts a method of the client that gives only a count.
+func counting(method func(*client.Client, context.Context, payload.Selection) (int, error)) action {
+	return func(c *client.Client, ctx context.Context, selection payload.Selection) (payload.Changed, error) {
+		count, err := method(c, ctx, selection)
+		return payload.Changed{Changed: count}, err
+	}
 }
 
 // alreadySent is a clause on the firings that a pause or a removal came too late for, if there are any.
@@ -83,7 +84,7 @@ func pauseCommand() *cobra.Command {
 	}
 	flags := bindSelection(cmd)
 	bindState(cmd, &flags.state)
-	return withChange(cmd, flags, change{payload.OpPause, "Paused", "job", noSuchJob})
+	return withChange(cmd, flags, change{(*client.Client).PauseDetailed, "Paused", "job", noSuchJob})
 }
 
 func resumeCommand() *cobra.Command {
@@ -93,7 +94,37 @@ func resumeCommand() *cobra.Command {
 		Example: `  natsched resume daily
   natsched resume --all`,
 	}
-	return withChange(cmd, bindSelection(cmd), change{payload.OpResume, "Resumed", "job", noSuchJob})
+	return withChange(cmd, bindSelection(cmd), change{counting((*client.Client).Resume), "Resumed", "job", noSuchJob})
+}
+
+func shiftCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "shift [ID...] --by DURATION",
+		Short: "Move the next firing of jobs",
+		Long: `Move the next firing of each selected job, once. Later firings keep their schedule,
+and those that it passes follow the job's misfire policy.`,
+		Example: `  natsched shift --from 'today 22:00' --to 'tomorrow 2am' --by 4h --dry-run
+  natsched shift --tag customer:42 --by -30m`,
+	}
+	flags := bindSelection(cmd)
+	bindState(cmd, &flags.state)
+	text := cmd.Flags().String("by", "", "`duration` to move them by, such as 2h, or -30m for earlier")
+	must(cmd.MarkFlagRequired("by"))
+	dryRun := cmd.Flags().Bool("dry-run", false, "only count what would be moved")
+	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
+		by, err := payload.ParseOffset(*text)
+		if err != nil {
+			return fmt.Errorf("--by %s %w", payload.Quote(*text), err)
+		}
+		done, shift := "Shifted", (*client.Client).Shift
+		if *dryRun {
+			done, shift = "Would shift", (*client.Client).CheckShift
+		}
+		act := counting(func(c *client.Client, ctx context.Context, selection payload.Selection) (int, error) {
+			return shift(c, ctx, selection, time.Duration(by))
+		})
+		return s.change(ctx, flags, ids, change{act, done, "job", noSuchJob})
+	})
 }
 
 func retryCommand() *cobra.Command {
@@ -110,7 +141,7 @@ func retryCommand() *cobra.Command {
 	noneDead := func(_ context.Context, _ *session, selection payload.Selection) error {
 		return fmt.Errorf("no dead firing matches %s", payload.Quote(cmp.Or(selection.ID, selection.Firing)))
 	}
-	return withChange(cmd, flags, change{payload.OpRetry, "Retrying", "dead firing", noneDead})
+	return withChange(cmd, flags, change{counting((*client.Client).Retry), "Retrying", "dead firing", noneDead})
 }
 
 func runCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -123,6 +124,42 @@ func (d *duration) String() string {
 }
 
 func (*duration) Type() string { return "duration" }
+
+// tagFlag refuses a second tag, which would otherwise replace the first in silence.
+type tagFlag string
+
+func (t *tagFlag) Set(text string) error {
+	if *t != "" {
+		return errors.New("a selection takes one tag: run the command once for each")
+	}
+	*t = tagFlag(text)
+	return nil
+}
+
+func (t *tagFlag) String() string { return string(*t) }
+func (*tagFlag) Type() string     { return "tag" }
+
+// commaList gathers each use of a flag into the text that a header would give.
+type commaList struct{ items []string }
+
+func (l *commaList) Set(text string) error {
+	l.items = append(l.items, text)
+	return nil
+}
+
+func (l *commaList) String() string { return strings.Join(l.items, ",") }
+func (*commaList) Type() string     { return "list" }
+
+// bindAtMost leaves the limit nil unless the flag is given.
+func bindAtMost(cmd *cobra.Command) func() *int {
+	atMost := cmd.Flags().Int("at-most", 0, "change nothing if more than this `number` match")
+	return func() *int {
+		if !cmd.Flags().Changed("at-most") {
+			return nil
+		}
+		return atMost
+	}
+}
 
 var fieldAndHeader = regexp.MustCompile(`^(\w+) \(Sched-[\w-]+\)`)
 

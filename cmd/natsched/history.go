@@ -25,10 +25,12 @@ func historyCommand() *cobra.Command {
 	var limit rowLimit
 	filter.bind(cmd)
 	limit.bind(cmd)
+	only := cmd.Flags().String("outcome", "", "only this `outcome`: delivered, replayed, skipped or dead")
+	completeWords(cmd, "outcome", payload.OutcomeDelivered, payload.OutcomeReplayed, payload.OutcomeSkipped, payload.OutcomeDead)
 	oldestFirst := cmd.Flags().Bool("oldest-first", false, "list them in the order in which they finished")
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
-		query := payload.HistoryQuery{Target: filter.target, NewestFirst: !*oldestFirst}
+		query := payload.HistoryQuery{Target: filter.target, Tag: string(filter.tag), Outcome: payload.Outcome(*only), NewestFirst: !*oldestFirst}
 		if query.ID, err = optionalID(args); err != nil {
 			return err
 		}
@@ -75,11 +77,12 @@ func replayCommand() *cobra.Command {
 	}
 	var filter filterFlags
 	filter.bind(cmd)
+	atMost := bindAtMost(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only count what would be sent")
 	unconfirmed := cmd.Flags().Bool("unconfirmed", false, "only the firings that nobody has confirmed")
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
-		query := payload.ReplayQuery{Target: filter.target, Unconfirmed: *unconfirmed, DryRun: *dryRun}
+		query := payload.ReplayQuery{Target: filter.target, Tag: string(filter.tag), AtMost: atMost(), Unconfirmed: *unconfirmed, DryRun: *dryRun}
 		if query.ID, err = optionalID(args); err != nil {
 			return err
 		}

@@ -31,14 +31,14 @@ func interruptible(ctx context.Context, input io.Reader) io.ReadCloser {
 }
 
 // open reads the file that args name, or else standard input.
-func (s *session) open(ctx context.Context, args []string) (io.ReadCloser, error) {
+func (p *printer) open(ctx context.Context, args []string) (io.ReadCloser, error) {
 	if len(args) > 0 && args[0] != standardStream {
 		return os.Open(args[0])
 	}
-	if len(args) == 0 && show.IsTerminal(s.cmd.InOrStdin()) {
-		return nil, usageError(s.cmd, errors.New("no input is given: name a file, or pipe it in"))
+	if len(args) == 0 && show.IsTerminal(p.cmd.InOrStdin()) {
+		return nil, usageError(p.cmd, errors.New("no input is given: name a file, or pipe it in"))
 	}
-	return interruptible(ctx, s.cmd.InOrStdin()), nil
+	return interruptible(ctx, p.cmd.InOrStdin()), nil
 }
 
 // readPayload returns an argument's bytes, or for "-" those of standard input.

@@ -38,8 +38,9 @@ var fieldUsage = map[payload.Field]string{
 	payload.FieldKey:        "under one runner, firings with this `key` go one at a time and in order",
 	payload.FieldPriority:   "`number` from -9 to 9; of a runner's due firings the higher goes first (default 0)",
 	payload.FieldTags:       "up to 8 `tags`, separated by commas",
+	payload.FieldPaused:     "add the job paused",
 	payload.FieldMethod:     "HTTP `method` of a callback (default POST, or GET with no payload)",
-	payload.FieldIfExists:   "`action` when the id is taken: replace (default), keep or fail",
+	payload.FieldIfExists:   "`action` when the id is taken: replace (default), keep, fail, or once, which also adds nothing if such a job has lately ended",
 }
 
 var fieldWords = map[payload.Field][]string{
@@ -49,7 +50,7 @@ var fieldWords = map[payload.Field][]string{
 	payload.FieldSpacing:  {string(payload.SpacingRate), string(payload.SpacingDelay)},
 	payload.FieldMisfire:  {string(payload.MisfireOnce), string(payload.MisfireAll), string(payload.MisfireSkip)},
 	payload.FieldMethod:   {"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"},
-	payload.FieldIfExists: {string(payload.IfExistsReplace), string(payload.IfExistsKeep), string(payload.IfExistsFail)},
+	payload.FieldIfExists: {string(payload.IfExistsReplace), string(payload.IfExistsKeep), string(payload.IfExistsFail), string(payload.IfExistsOnce)},
 }
 
 // jobFlags are the flags that stand for fields of a job.
@@ -61,12 +62,15 @@ type jobFlags struct {
 func bindJobFlags(cmd *cobra.Command, leaveOut ...payload.Field) jobFlags {
 	f := jobFlags{cmd, slices.DeleteFunc(payload.Fields(), func(field payload.Field) bool { return slices.Contains(leaveOut, field) })}
 	for _, field := range f.fields {
-		if field == payload.FieldBackToBack {
+		switch field {
+		case payload.FieldBackToBack, payload.FieldPaused:
 			cmd.Flags().Bool(flagName(field), false, fieldUsage[field])
-			continue
+		case payload.FieldTags:
+			cmd.Flags().Var(new(commaList), flagName(field), fieldUsage[field])
+		default:
+			cmd.Flags().String(flagName(field), "", fieldUsage[field])
+			completeWords(cmd, flagName(field), fieldWords[field]...)
 		}
-		cmd.Flags().String(flagName(field), "", fieldUsage[field])
-		completeWords(cmd, flagName(field), fieldWords[field]...)
 	}
 	return f
 }

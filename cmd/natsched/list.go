@@ -60,7 +60,7 @@ func listCommand() *cobra.Command {
 		}
 		var most int
 		most, query.Limit = limit.of(s)
-		query.Target = filter.target
+		query.Target, query.Tag = filter.target, string(filter.tag)
 		if err := query.Validate(); err != nil {
 			return err
 		}

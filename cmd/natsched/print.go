@@ -87,6 +87,7 @@ func (p *printer) job(job payload.Job, zone *time.Location) error {
 	table.Field("state", string(job.State))
 	table.Field("next", show.Day(job.Next.Time, zone))
 	table.Field("runs", strconv.FormatInt(job.Runs, 10))
+	table.Field("revision", unlessZero(job.Revision))
 	table.Field("firing", job.Firing)
 	table.Field("failures", unlessZero(job.Failures))
 	table.Field("last error", job.LastError)

@@ -17,12 +17,13 @@ func removeCommand() *cobra.Command {
 		Use:     "rm [ID...]",
 		Aliases: []string{"remove"},
 		Short:   "Remove jobs",
-		Long: `Remove jobs by id, by due time, or all of them. Afterwards only the firings that had
-already been sent may start, and --interrupt cancels those too. Unless the jobs are
-named by id, rm shows how many there are and asks first.`,
+		Long: `Remove jobs by id, by due time, by tag, or all of them. Afterwards only the firings that had
+already been sent may start, and --interrupt cancels those too. Unless the jobs are named
+by id or --at-most is given, rm shows how many there are and asks first.`,
 		Example: `  natsched rm order-7
   natsched rm order-7 --interrupt
   natsched rm --from now --to +1h --target 'orders.>'
+  natsched rm --tag customer:42 --at-most 100
   natsched rm --all --state dead --yes`,
 	}
 	flags := bindSelection(cmd)
@@ -50,7 +51,7 @@ named by id, rm shows how many there are and asks first.`,
 				count, err := s.client.Count(ctx, selection)
 				return payload.Removed{Removed: count}, err
 			}
-		case !*yes && len(ids) == 0 && flags.firing == "":
+		case !*yes && len(ids) == 0 && flags.firing == "" && selections[0].AtMost == nil:
 			count, err := s.client.Count(ctx, selections[0])
 			if err != nil {
 				return err
@@ -61,6 +62,7 @@ named by id, rm shows how many there are and asks first.`,
 			if err := s.confirmRemoval(ctx, show.Count(count, noun)); err != nil {
 				return err
 			}
+			selections[0].AtMost = &count // The answer was for no more than these.
 		}
 
 		var total payload.Removed

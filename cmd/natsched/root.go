@@ -28,8 +28,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.SetUsageTemplate(usageTemplate(root))
-	addGroup(root, "Jobs", addCommand(), batchCommand(), listCommand(), getCommand(), updateCommand(), removeCommand(),
-		pauseCommand(), resumeCommand(), runCommand(), nextCommand())
+	addGroup(root, "Jobs", addCommand(), batchCommand(), applyCommand(), listCommand(), getCommand(), whyCommand(), updateCommand(), removeCommand(),
+		pauseCommand(), resumeCommand(), shiftCommand(), runCommand(), nextCommand())
 	addGroup(root, "Calendars", setCalendarCommand(), calendarsCommand(), removeCalendarCommand())
 	addGroup(root, "Firings", workCommand(), watchCommand(), historyCommand(), retryCommand(), replayCommand(),
 		registerCommand(), unregisterCommand(), runnersCommand())

@@ -18,6 +18,8 @@ func bindRunner(cmd *cobra.Command, runner *payload.Runner) {
 	cmd.Flags().Var((*duration)(&runner.Ack), "ack", "how long a firing may go unanswered before it is retried (default 30s)")
 	cmd.Flags().IntVar(&runner.MaxInFlight, "max-in-flight", 0, "highest `number` of firings under way at once, over all workers (default 256)")
 	cmd.Flags().Float64Var(&runner.Rate, "rate", 0, "highest `number` of firings a second, over all workers (default: no limit)")
+	cmd.Flags().IntVar(&runner.MaxPerKey, "max-per-key", 0, "highest `number` of firings of one key under way at once (default 1)")
+	cmd.Flags().Float64Var(&runner.RatePerKey, "rate-per-key", 0, "highest `number` of firings of one key a second (default: no limit)")
 }
 
 func registerCommand() *cobra.Command {
@@ -38,8 +40,6 @@ calls to it. A host's window is 64 by default.`,
 	}
 	var wanted payload.Runner
 	bindRunner(cmd, &wanted)
-	cmd.Flags().IntVar(&wanted.MaxPerKey, "max-per-key", 0, "highest `number` of firings of one key under way at once (default 1)")
-	cmd.Flags().Float64Var(&wanted.RatePerKey, "rate-per-key", 0, "highest `number` of firings of one key a second (default: no limit)")
 	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate, max-per-key, rate-per-key")
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
 		wanted.Target = args[0]
@@ -132,6 +132,8 @@ func describeSource(runner payload.Runner) string {
 		return "learned from stream " + runner.Stream
 	case runner.Learned:
 		return "learned from a reply"
+	case runner.Set != "":
+		return "set " + runner.Set
 	}
 	return "registered"
 }

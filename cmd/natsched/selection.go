@@ -19,10 +19,11 @@ type selectionFlags struct {
 	at, firing string
 	all        bool
 	state      payload.State
+	atMost     func() *int
 }
 
 func bindSelection(cmd *cobra.Command) *selectionFlags {
-	f := &selectionFlags{cmd: cmd}
+	f := &selectionFlags{cmd: cmd, atMost: bindAtMost(cmd)}
 	f.bind(cmd)
 	cmd.Flags().StringVar(&f.at, "at", "", "the jobs due at exactly this `time`")
 	cmd.Flags().BoolVar(&f.all, "all", false, "all of them, or all that the other flags leave")
@@ -37,7 +38,7 @@ func (f *selectionFlags) bindFiring() {
 // read returns a selection for each id, or the one that the flags describe. All
 // are checked before any is used.
 func (f *selectionFlags) read(ids []string) (selections []payload.Selection, err error) {
-	base := payload.Selection{Firing: f.firing, All: f.all, Target: f.target, State: f.state}
+	base := payload.Selection{Firing: f.firing, All: f.all, Target: f.target, Tag: string(f.tag), State: f.state, AtMost: f.atMost()}
 	if f.firing != "" && f.state == "" {
 		base.State = payload.StateDead
 	}
@@ -54,14 +55,17 @@ func (f *selectionFlags) read(ids []string) (selections []payload.Selection, err
 		}
 	}
 	switch {
-	case ways != 1:
-		return nil, usageError(f.cmd, errors.New("say which ones in exactly one way: by id, --at, --from with --to, or --all"))
+	case ways > 1, ways == 0 && f.tag == "":
+		return nil, usageError(f.cmd, errors.New("say which ones in exactly one way: by id, --at, --from with --to, or --all; or else by --tag"))
+	case len(ids) > 1 && base.AtMost != nil:
+		return nil, usageError(f.cmd, errors.New("--at-most guards one selection, and each id is one: leave it out"))
 	case base.From.IsZero() != base.To.IsZero():
 		return nil, errHalfRange
 	case len(ids) == 0:
 		err := base.Validate()
 		return []payload.Selection{base}, err
 	}
+	seen := map[string]bool{}
 	for _, base.ID = range ids {
 		if err := payload.CheckID(strings.TrimSpace(base.ID)); err != nil {
 			return nil, err
@@ -69,7 +73,10 @@ func (f *selectionFlags) read(ids []string) (selections []payload.Selection, err
 		if err := base.Validate(); err != nil {
 			return nil, err
 		}
-		selections = append(selections, base)
+		// An id that is named twice must not be shifted twice.
+		if !seen[base.ID] {
+			selections, seen[base.ID] = append(selections, base), true
+		}
 	}
 	return selections, nil
 }

@@ -77,10 +77,11 @@ func readTime(cmd *cobra.Command, flag, text string, zone *time.Location, now ti
 	return payload.TimeOf(t), nil
 }
 
-// filterFlags narrow jobs or firings by due time and target.
+// filterFlags narrow jobs or firings by due time, target and tag.
 type filterFlags struct {
 	cmd              *cobra.Command
 	from, to, target string
+	tag              tagFlag
 	zone             zoneFlag
 }
 
@@ -89,6 +90,7 @@ func (f *filterFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.from, "from", "", "earliest due `time`: 2027-01-31T09:30:00Z, now, +1h or -2h")
 	cmd.Flags().StringVar(&f.to, "to", "", "latest due `time`, itself included")
 	cmd.Flags().StringVar(&f.target, "target", "", "only this `subject`, wildcards allowed, or this URL")
+	cmd.Flags().Var(&f.tag, "tag", "only the jobs with this `tag`")
 	f.zone.bind(cmd)
 }
 

@@ -15,7 +15,7 @@ func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write all jobs as JSON Lines",
-		Long: `Write every calendar, job and dead firing, with its progress, to a file or
+		Long: `Write every calendar, runner, job and dead firing, with its progress, to a file or
 standard output.
 
 The lines hold payloads and callbacks' credentials, so a file is readable only by

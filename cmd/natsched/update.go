@@ -22,7 +22,8 @@ payload of - is read from standard input.`,
 		Args:              takes(1, 2),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldIfExists)
+	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldIfExists, payload.FieldPaused)
+	revision := cmd.Flags().Int64("revision", 0, "change nothing unless the job still has this `number`, which get shows")
 	headers := cmd.Flags().StringArrayP("header", "H", nil, "`header` to deliver, as 'Name: value' (repeatable); these replace all the old ones")
 	cleared := cmd.Flags().StringSlice("clear", nil, "`fields` to put back to their defaults, such as until,headers")
 	clearable := append(slices.Clone(fields.fields), payload.FieldHeaders, payload.FieldPayload)
@@ -33,7 +34,10 @@ payload of - is read from standard input.`,
 	completeWords(cmd, "clear", names...)
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) (err error) {
-		update := payload.Update{ID: args[0]}
+		if cmd.Flags().Changed("revision") && *revision < 1 {
+			return fmt.Errorf("--revision %d is not a job's: give the number that get shows", *revision)
+		}
+		update := payload.Update{ID: args[0], Revision: *revision}
 		keepsZone := !cmd.Flags().Changed("zone")
 		if keepsZone && (cmd.Flags().Changed("at") || cmd.Flags().Changed("until")) {
 			old, err := s.client.Get(ctx, update.ID)

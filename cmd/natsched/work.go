@@ -57,8 +57,6 @@ SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
 	concurrency := config.Count(1)
 	bindRunner(cmd, &runner)
 	cmd.Flag("ack").Usage = "how long after a worker dies its firings are retried (default 30s)"
-	cmd.Flags().IntVar(&cfg.MaxPerKey, "max-per-key", 0, "highest `number` of firings of one key under way at once (default 1)")
-	cmd.Flags().Float64Var(&cfg.RatePerKey, "rate-per-key", 0, "highest `number` of firings of one key a second (default: no limit)")
 	cmd.Flags().VarP(&concurrency, "concurrency", "c", "most commands that run at once")
 	cmd.Flags().Var((*duration)(&cfg.Timeout), "timeout", "stop a command that runs this long, and retry (default: never)")
 	cmd.Flags().BoolVar(&cfg.EveryNode, "every-node", false, "give each firing to every worker; the first to finish settles it")
@@ -71,6 +69,7 @@ SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
 			return err
 		}
 		cfg.Concurrency, cfg.Ack, cfg.MaxInFlight, cfg.Rate = int(concurrency), time.Duration(runner.Ack), runner.MaxInFlight, runner.Rate
+		cfg.MaxPerKey, cfg.RatePerKey = runner.MaxPerKey, runner.RatePerKey
 		worker, err := s.client.Work(ctx, subject, func(ctx context.Context, firing client.Firing) error {
 			err := s.runFor(ctx, firing, program)
 			if _, snoozed := errors.AsType[*client.SnoozeError](err); err != nil && !snoozed {

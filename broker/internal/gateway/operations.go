@@ -64,6 +64,8 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 		})
 	case payload.OpImport:
 		return h.startImport(ctx, r)
+	case payload.OpApply:
+		return query(ctx, nil, body, asJSON, s.Apply)
 	case payload.OpUpdate:
 		return mutation(ctx, body, h.jobAsJSON, s.Update)
 	case payload.OpRemove:

@@ -333,6 +333,15 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runners"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/apply:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: apply
+      summary: Make a set of jobs, calendars and runners equal to its declaration
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Set"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Applied"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/set_calendar:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
@@ -749,7 +758,44 @@ components:
         dates: {type: array, items: {type: string}}
         windows: {type: array, items: {type: string}, description: Hours off on each day.}
         holidays: {type: string, description: The country or region whose public holidays are off.}
+        set: {type: string, description: "The set that declares it, if one does."}
         jobs: {type: integer, readOnly: true, description: How many jobs use it.}
+    Set:
+      type: object
+      required: [set]
+      example: {set: billing, jobs: [{id: nightly, target: billing.close, cron: 0 2 * * *, payload_text: close the day}]}
+      properties:
+        set: {type: string}
+        jobs: {type: array, items: {$ref: "#/components/schemas/Spec"}, description: Each needs an id.}
+        calendars: {type: array, items: {$ref: "#/components/schemas/Calendar"}}
+        runners: {type: array, items: {$ref: "#/components/schemas/Runner"}}
+        dry_run: {type: boolean}
+        allow_empty: {type: boolean, description: Lets a set with no jobs remove those that it had.}
+        from_id: {type: string, description: This part of a large set speaks only for the ids from this one on.}
+        before_id: {type: string, description: This part of a large set speaks only for the ids before this one.}
+    Applied:
+      type: object
+      required: [added, changed, removed, unchanged, ended, differences]
+      properties:
+        added: {type: integer}
+        changed: {type: integer}
+        removed: {type: integer}
+        unchanged: {type: integer}
+        ended: {type: integer, description: "Jobs that were not added, since they have ended or their time has passed."}
+        paused: {type: integer, description: Jobs that stay paused although the set does not say so.}
+        unlisted: {type: integer, description: Differences that would not fit in the reply.}
+        differences:
+          type: array
+          items:
+            type: object
+            required: [action, kind, name]
+            properties:
+              action: {type: string, enum: [added, changed, removed, ended]}
+              kind: {type: string, enum: [job, calendar, runner]}
+              name: {type: string}
+              fields:
+                type: array
+                items: {type: object, required: [field], properties: {field: {type: string}, from: {type: string}, to: {type: string}}}
     CalendarRef:
       type: object
       required: [name]
@@ -771,6 +817,7 @@ components:
         rate: {type: number}
         max_per_key: {type: integer, description: Firings of one key at once. The default is 1.}
         rate_per_key: {type: number, description: The most firings of one key a second.}
+        set: {type: string, description: "The set that declares it, if one does."}
         announced: {type: boolean, description: "Its workers send heartbeats, so firings are held while there is none."}
         workers: {type: integer, description: Workers that have sent a heartbeat lately.}
         free: {type: integer, description: How many more firings they could start.}

@@ -183,6 +183,12 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("GET", "calendars", "", 200, `"work"`)
 	try("POST", "calendars", "", 200, `"DE"`)
 	try("POST", "remove_calendar", `{"name":"work"}`, 200)
+	const set = `{"set":"s","calendars":[{"name":"c"}],"runners":[{"target":"r"}],"jobs":[{"id":"in-set","target":"r","cron":"@yearly"}]}`
+	try("POST", "apply", set, 200, `"added":3`)
+	try("POST", "apply", strings.Replace(set, "@yearly", "@monthly", 1), 200, `"to":"@monthly"`)
+	try("GET", "calendars", "", 200, `"set":"s"`)
+	try("GET", "runners", "", 200, `"set":"s"`)
+	try("POST", "apply", `{"set":"s","allow_empty":true}`, 200, `"removed":3`)
 	try("POST", "pause", `{"id":"b"}`, 200, `"changed":1`)
 	try("POST", "resume", `{"all":true}`, 200, `"changed":1`)
 	try("POST", "register", `{"target":"work.>","rate":2.5,"max_per_key":2,"rate_per_key":0.5}`, 200, "max_in_flight", `"max_per_key":2`)

@@ -15,13 +15,13 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Export writes a line for every calendar, job and dead firing, and counts the last two.
+// Export writes a line for every calendar, runner, job and dead firing, and counts the last two.
 func Export(ctx context.Context, c *client.Client, w io.Writer, progress *show.Progress) (int, error) {
 	stats, err := c.Stats(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if err := writeCalendars(ctx, c, w); err != nil {
+	if err := writeSettings(ctx, c, w); err != nil {
 		return 0, err
 	}
 	return writeLines(c.Export(ctx), stats.Jobs+stats.Dead, w, progress)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
@@ -42,9 +41,11 @@ type Importer struct {
 func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 	seen := seenIDs{}
 	checked, toCome := 0, map[string]bool{}
-	note := func(c payload.Calendar) error {
-		toCome[c.Name] = true
-		_, err := m.keepsCalendar(ctx, c)
+	note := func(s setting) error {
+		if s.Calendar != nil {
+			toCome[s.Calendar.Name] = true
+		}
+		_, err := m.keeps(ctx, s)
 		return err
 	}
 	checks := inOrder{most: checkedAtOnce}
@@ -86,9 +87,9 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, e
 	}
 
 	sent := 0
-	set := func(c payload.Calendar) error { return m.setCalendar(ctx, c) }
+	store := func(s setting) error { return m.store(ctx, s) }
 	imports := inOrder{most: 1}
-	err = imports.wait(m.eachChunk(again, set, func(c chunk) error {
+	err = imports.wait(m.eachChunk(again, store, func(c chunk) error {
 		return imports.start(func() error {
 			count, err := m.Client.Import(ctx, c.jobs)
 			if stored += count; err != nil {
@@ -103,34 +104,13 @@ func (m Importer) Import(ctx context.Context, r io.Reader) (stored, total int, e
 	return stored, total, err
 }
 
-// setCalendar treats a calendar whose name is taken as IfExists says.
-func (m Importer) setCalendar(ctx context.Context, c payload.Calendar) error {
-	if exists, err := m.keepsCalendar(ctx, c); exists || err != nil {
-		return err
-	}
-	_, err := m.Client.SetCalendar(ctx, c)
-	return err
-}
-
-func (m Importer) keepsCalendar(ctx context.Context, c payload.Calendar) (bool, error) {
-	if cmp.Or(m.IfExists, payload.IfExistsReplace) == payload.IfExistsReplace {
-		return false, nil
-	}
-	all, err := m.Client.Calendars(ctx)
-	exists := slices.ContainsFunc(all, func(other payload.Calendar) bool { return other.Name == c.Name })
-	if exists && m.IfExists == payload.IfExistsFail {
-		err = payload.Errorf(payload.CodeExists, "a calendar with the name %s exists: let --if-exists be replace or keep", payload.Quote(c.Name))
-	}
-	return exists, err
-}
-
-func (m Importer) eachChunk(r io.Reader, visitCalendar func(payload.Calendar) error, visit func(chunk) error) error {
+func (m Importer) eachChunk(r io.Reader, visitSetting func(setting) error, visit func(chunk) error) error {
 	var c chunk
 	err := eachJob(r, func(number int, text []byte) error {
-		if calendar, err := readCalendar(number, text); err != nil {
-			return err
-		} else if calendar != nil {
-			return visitCalendar(*calendar)
+		if s, err := readSetting(text); err != nil {
+			return onLine(number, err)
+		} else if s != nil {
+			return visitSetting(*s)
 		}
 		var job payload.Exported
 		if err := decodeLine(number, text, &job); err != nil {

@@ -78,6 +78,10 @@ func (c *Core) serve(request Request) bool {
 		r.Reply, err = c.calendars.remove(r.Name)
 	case *Calendars:
 		c.calendars.list(r)
+	case *FiniteJobs:
+		r.Reply = c.runners.jobs.Settings.Finite
+	case *RememberFiniteJobs:
+		err = c.runners.rememberFiniteJobs(r.Jobs)
 	case *Stats:
 		r.Reply, err = c.viewer.stats(), c.viewer.awaitNextDue()
 	case *Position:

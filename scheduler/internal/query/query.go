@@ -36,18 +36,24 @@ func (r *Reader) Get(ctx context.Context, ref payload.Ref) (payload.Job, error) 
 	if err := ref.Validate(); err != nil {
 		return payload.Job{}, err
 	}
+	job, declared, err := r.Declared(ctx, ref)
+	return core.Whole(job, declared), err
+}
+
+// Declared returns a job's description, and its declaration with nothing hidden.
+func (r *Reader) Declared(ctx context.Context, ref payload.Ref) (payload.Job, payload.Spec, error) {
 	for tried := (record.Location{}); ; {
 		found := &core.Find{Ref: ref}
 		if err := r.Read(ctx, found); err != nil {
-			return payload.Job{}, err
+			return payload.Job{}, payload.Spec{}, err
 		}
 		spec, err := record.ReadDeclaration(ctx, r.Records, found.At)
 		if err == nil {
-			return core.Whole(found.Reply, spec), nil
+			return found.Reply, spec, nil
 		}
 		// Compaction may have moved the job since we looked.
 		if found.At == tried {
-			return payload.Job{}, core.CannotRead(err)
+			return payload.Job{}, payload.Spec{}, core.CannotRead(err)
 		}
 		tried = found.At
 	}

@@ -20,10 +20,14 @@ type Settings struct {
 	History   uint64           `json:"history,omitempty"`   // This is the last commit with a finished firing.
 	Amended   []Stretch        `json:"amended,omitempty"`   // These cover the commits that amend history.
 	Refitting bool             `json:"refitting,omitempty"` // A calendar has changed, and some jobs may have yet to follow.
+	Finite    FiniteJobs       `json:"finite,omitempty"`
 
 	Confirmed   int64 `json:"confirmed,omitempty"`
 	Unconfirmed int64 `json:"unconfirmed,omitempty"`
 }
+
+// FiniteJobs holds, by set and id, a digest of each job that a set has added and that ends by itself. It is replaced, never changed.
+type FiniteJobs map[string]map[string]uint64
 
 // Count gives the count of confirmed firings, or that of the others.
 func (s *Settings) Count(confirmed bool) *int64 {

@@ -1,0 +1,147 @@
+package jobfile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/natsched/natsched/payload"
+)
+
+// entry is one key of a mapping, with its value.
+type entry struct{ key, value *yaml.Node }
+
+func plainName(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
+
+func unaliased(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// entriesOf gives a mapping's entries in the order of the file, and then those that it merges in with <<.
+func entriesOf(node *yaml.Node) ([]entry, error) {
+	return mergedEntries(node, map[*yaml.Node]bool{})
+}
+
+func mergedEntries(node *yaml.Node, visited map[*yaml.Node]bool) (entries []entry, _ error) {
+	if unaliased(node).Kind != yaml.MappingNode {
+		return nil, onLine(node.Line, errors.New(`names and values are expected here: write each like "name: value"`))
+	}
+	if node = unaliased(node); visited[node] {
+		return nil, nil
+	}
+	visited[node] = true
+	var merged []*yaml.Node
+	lines := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := unaliased(pair[0]), unaliased(pair[1])
+		switch first, twice := lines[key.Value]; {
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case key.Kind != yaml.ScalarNode:
+			return nil, onLine(key.Line, errors.New("a name is not text: put quotes around a value that has braces"))
+		case twice:
+			return nil, onLine(key.Line, fmt.Errorf(`%s is on line %d too: keep one, or begin a new item with "- "`, payload.Quote(key.Value), first))
+		default:
+			entries, lines[key.Value] = append(entries, entry{key, value}), key.Line
+		}
+	}
+	for _, other := range merged {
+		more, err := mergedEntries(other, visited)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range more {
+			if _, overridden := lines[e.key.Value]; !overridden {
+				entries, lines[e.key.Value] = append(entries, e), e.key.Line
+			}
+		}
+	}
+	return entries, nil
+}
+
+var errExpands = errors.New("the file's aliases expand without end, or to over 128 MiB: write the values out")
+
+// converter turns YAML into the JSON that package payload reads, so that a file means what a request does.
+type converter struct {
+	room  int // Aliases can make a small file stand for a vast one.
+	depth int
+}
+
+// item keeps each value as the text that was typed, so that the id 007 is not 7. Only
+// payload_json has YAML's types, and with typed every field does.
+func (c *converter) item(node *yaml.Node, typed bool) ([]byte, error) {
+	return c.object(nil, node, func(name string) (string, bool) {
+		return plainName(name), typed || plainName(name) == "payload_json"
+	})
+}
+
+func (c *converter) object(out []byte, node *yaml.Node, member func(name string) (_ string, typed bool)) ([]byte, error) {
+	entries, err := entriesOf(node)
+	out = append(out, '{')
+	for i := 0; i < len(entries) && err == nil; i++ {
+		name, typed := member(entries[i].key.Value)
+		out, err = c.value(append(c.text(separated(out, i), name), ':'), entries[i].value, typed)
+	}
+	return append(out, '}'), err
+}
+
+func (c *converter) value(out []byte, node *yaml.Node, typed bool) (_ []byte, err error) {
+	const deepest, perNode = 100, 16
+	c.depth++
+	defer func() { c.depth-- }()
+	if c.room -= perNode; c.room < 0 || c.depth > deepest {
+		return nil, errExpands
+	}
+	switch node = unaliased(node); node.Kind {
+	case yaml.MappingNode:
+		return c.object(out, node, func(name string) (string, bool) { return name, typed })
+	case yaml.SequenceNode:
+		out = append(out, '[')
+		for i := 0; i < len(node.Content) && err == nil; i++ {
+			out, err = c.value(separated(out, i), node.Content[i], typed)
+		}
+		return append(out, ']'), err
+	}
+	switch tag := node.ShortTag(); {
+	case !typed:
+	case tag == "!!null":
+		return append(out, "null"...), nil
+	case tag == "!!bool":
+		return append(out, strings.ToLower(node.Value)...), nil
+	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(node.Value)):
+		c.room -= len(node.Value)
+		return append(out, node.Value...), nil
+	case tag == "!!int" || tag == "!!float":
+		return nil, onLine(node.Line, fmt.Errorf("%s may be a number or text: write it as JSON would, or put quotes around it", payload.Quote(node.Value)))
+	}
+	return c.text(out, node.Value), nil
+}
+
+func (c *converter) text(out []byte, text string) []byte {
+	c.room -= len(text)
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // Text always encodes.
+	return append(out, strings.TrimSuffix(quoted.String(), "\n")...)
+}
+
+func separated(out []byte, index int) []byte {
+	if index > 0 {
+		return append(out, ',')
+	}
+	return out
+}
