@@ -53,7 +53,7 @@ calendars:
     dates: [2089-12-24]
 runners:
   - target: billing.>
-    rate: 2.5
+    rate: "2.5"
 jobs:
   - <<: *defaults
     id: 007
@@ -97,8 +97,10 @@ func TestApplyNamesTheLineAtFault(t *testing.T) {
 		{"runners:", "runner:", `line 10: unknown key "runner"`},
 		{"Europe/Berlin", "Mars", "line 5: "},
 		{"SAT, SUN", "SAT, SON", "line 8: weekdays"},
-		{"rate: 2.5", "rate: -1", "line 12: rate"},
+		{`"2.5"`, "-1", "line 12: rate"},
 		{"0 2 * * *", "*/5 * * * *", "line 16: YAML needs quotes"},
+		{"    cron", "\tcron", "line 16: YAML allows no tab"},
+		{"set: ", "set:\u00a0", "line 2: a no-break space"},
 		{"0 2 * * *", "0 25 * * *", "line 16: "},
 		{"calendar: bank", "calendar: bnak", "line 17: calendar"},
 		{"- id: audit", "  id: audit", `line 19: "id" is on line 15 too`},

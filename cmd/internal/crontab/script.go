@@ -62,7 +62,7 @@ var (
 	plainWord = regexp.MustCompile(`^[\w/.:,+-]+$`)
 	notInID   = regexp.MustCompile(`[^\pL\pN]+`)
 	// These only prepare the way for the program that says what an entry is for.
-	preamble = regexp.MustCompile(`^(?:(?:(?:cd|test|\[|command|\.|source) [^&;|]*(?:&&|;|\|\|)|\w+=\S*|[({]|(?:\S*/)?(?:env|nice|sh|bash|php|python3?|node|ruby|perl)\s|-\S+\s)\s*)*`)
+	preamble = regexp.MustCompile(`^(?:(?:(?:cd|test|\[|command|\.|source) [^&;|]*(?:&&|;|\|\|)|\w+=\S*|[({]|(?:\S*/)?(?:env|nice|ionice|timeout|sh|bash|php|python3?|node|ruby|perl)\s|[-\d]\S*\s)\s*)*`)
 )
 
 func quoted(word string) string {

@@ -86,21 +86,38 @@ func readDocument(r io.Reader) (*yaml.Node, error) {
 	return nil, onLine(documents[1].Line, errors.New("a second document begins: keep one set to a file"))
 }
 
-var unquotedEntry = regexp.MustCompile(`(?i)cron:\s+[*@]`)
+// slips are what people often write on a line that YAML refuses.
+var slips = []struct {
+	line *regexp.Regexp
+	fix  string
+}{
+	{regexp.MustCompile(`(?i)cron:\s+[*@]`), "YAML needs quotes around a cron entry that begins with * or @: add them"},
+	{regexp.MustCompile(`^ *\t`), "YAML allows no tab in an indent: use spaces"},
+	{regexp.MustCompile("^```"), "this is Markdown's fence, and not YAML: remove it"},
+}
+
+var misplacedSpace = regexp.MustCompile(`^[ -]*(\w+:)?\x{A0}`)
 
 func explainYAML(err error, text []byte) error {
 	syntax, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok || syntax.Mark.Line < 1 {
 		return err
 	}
-	if lines := bytes.Split(text, []byte("\n")); syntax.Mark.Line <= len(lines) && unquotedEntry.Match(lines[syntax.Mark.Line-1]) {
-		return onLine(syntax.Mark.Line, errors.New("YAML needs quotes around a cron entry that begins with * or @: add them"))
+	lines := bytes.Split(text, []byte("\n"))
+	lines = lines[:min(syntax.Mark.Line, len(lines))]
+	for _, slip := range slips {
+		if slip.line.Match(lines[len(lines)-1]) {
+			return onLine(len(lines), errors.New(slip.fix))
+		}
+	}
+	if i := slices.IndexFunc(lines, misplacedSpace.Match); i >= 0 {
+		return onLine(i+1, errors.New("a no-break space stands where YAML needs a plain one: type it again"))
 	}
 	return fmt.Errorf("line %d, or just before it: not valid YAML: %s", syntax.Mark.Line, syntax.Message)
 }
 
 func (f *SetFile) readItem(list string, item *yaml.Node, c *converter, binary bool) error {
-	encoded, err := c.item(item, list == payload.ListRunners)
+	encoded, err := c.item(item)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,6 +73,8 @@ func mergedEntries(node *yaml.Node, visited map[*yaml.Node]bool) (entries []entr
 	return entries, nil
 }
 
+var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
+
 var errExpands = errors.New("the file's aliases expand without end, or to over 128 MiB: write the values out")
 
 // converter turns YAML into the JSON that package payload reads, so that a file means what a request does.
@@ -80,25 +83,34 @@ type converter struct {
 	depth int
 }
 
-// item keeps each value as the text that was typed, so that the id 007 is not 7. Only
-// payload_json has YAML's types, and with typed every field does.
-func (c *converter) item(node *yaml.Node, typed bool) ([]byte, error) {
-	return c.object(nil, node, func(name string) (string, bool) {
-		return plainName(name), typed || plainName(name) == "payload_json"
-	})
+// reading says what a scalar becomes in JSON.
+type reading int
+
+const (
+	asText   reading = iota // It stays as it was typed, so that the id 007 is not 7.
+	asYAML                  // It has the type that YAML gives it.
+	asNumber                // It is a number if it looks like one, also in quotes.
+)
+
+var readings = map[payload.Field]reading{
+	"payload_json": asYAML, payload.FieldMaxInFlight: asNumber, payload.FieldRate: asNumber, payload.FieldMaxPerKey: asNumber, payload.FieldRatePerKey: asNumber,
 }
 
-func (c *converter) object(out []byte, node *yaml.Node, member func(name string) (_ string, typed bool)) ([]byte, error) {
+func (c *converter) item(node *yaml.Node) ([]byte, error) {
+	return c.object(nil, node, func(name string) (string, reading) { return plainName(name), readings[payload.Field(plainName(name))] })
+}
+
+func (c *converter) object(out []byte, node *yaml.Node, member func(name string) (string, reading)) ([]byte, error) {
 	entries, err := entriesOf(node)
 	out = append(out, '{')
 	for i := 0; i < len(entries) && err == nil; i++ {
-		name, typed := member(entries[i].key.Value)
-		out, err = c.value(append(c.text(separated(out, i), name), ':'), entries[i].value, typed)
+		name, as := member(entries[i].key.Value)
+		out, err = c.value(append(c.text(separated(out, i), name), ':'), entries[i].value, as)
 	}
 	return append(out, '}'), err
 }
 
-func (c *converter) value(out []byte, node *yaml.Node, typed bool) (_ []byte, err error) {
+func (c *converter) value(out []byte, node *yaml.Node, as reading) (_ []byte, err error) {
 	const deepest, perNode = 100, 16
 	c.depth++
 	defer func() { c.depth-- }()
@@ -107,23 +119,23 @@ func (c *converter) value(out []byte, node *yaml.Node, typed bool) (_ []byte, er
 	}
 	switch node = unaliased(node); node.Kind {
 	case yaml.MappingNode:
-		return c.object(out, node, func(name string) (string, bool) { return name, typed })
+		return c.object(out, node, func(name string) (string, reading) { return name, as })
 	case yaml.SequenceNode:
 		out = append(out, '[')
 		for i := 0; i < len(node.Content) && err == nil; i++ {
-			out, err = c.value(separated(out, i), node.Content[i], typed)
+			out, err = c.value(separated(out, i), node.Content[i], as)
 		}
 		return append(out, ']'), err
 	}
 	switch tag := node.ShortTag(); {
-	case !typed:
+	case (as == asNumber || as == asYAML && (tag == "!!int" || tag == "!!float")) && jsonNumber.MatchString(node.Value):
+		c.room -= len(node.Value)
+		return append(out, node.Value...), nil
+	case as != asYAML:
 	case tag == "!!null":
 		return append(out, "null"...), nil
 	case tag == "!!bool":
 		return append(out, strings.ToLower(node.Value)...), nil
-	case (tag == "!!int" || tag == "!!float") && json.Valid([]byte(node.Value)):
-		c.room -= len(node.Value)
-		return append(out, node.Value...), nil
 	case tag == "!!int" || tag == "!!float":
 		return nil, onLine(node.Line, fmt.Errorf("%s may be a number or text: write it as JSON would, or put quotes around it", payload.Quote(node.Value)))
 	}
