@@ -55,6 +55,8 @@ type Standing struct {
 	DeadFirings    int64  `json:"dead_firings,omitempty"`    // all that ever died, kept or not
 	Rejected       bool   `json:"rejected,omitempty"`        // a dead record of a submission that could not become a job
 	PayloadOmitted bool   `json:"payload_omitted,omitempty"` // too large for a JSON reply: use OpPayload
+
+	Schedule *Preview `json:"schedule,omitempty"` // only from the dry run of an update: when the job would fire
 }
 
 // MarshalJSON writes one flat object.

@@ -37,13 +37,15 @@ type ListQuery struct {
 	Target string `json:"target,omitempty"` // wildcards allowed
 	State  State  `json:"state,omitempty"`  // empty means all but dead firings
 	Tag    string `json:"tag,omitempty"`
-	Search string `json:"search,omitempty"` // text that the id must hold
+	Search string `json:"search,omitempty"` // text that the id must hold, in any letter case
+	ID     string `json:"id,omitempty"`     // the whole id, as for a job's dead firings
+	Quick  bool   `json:"quick,omitempty"`  // A filter gives up after a moment, and the page may be partial.
 	Paging
 }
 
 // Validate checks and tidies the query.
 func (q *ListQuery) Validate() error {
-	q.Search = strings.TrimSpace(q.Search)
+	q.Search, q.ID = strings.TrimSpace(q.Search), strings.TrimSpace(q.ID)
 	return cmp.Or(q.State.tidy(), tidyTag(&q.Tag), checkFilter(q.From, q.To, &q.Target), q.Paging.Validate())
 }
 
@@ -52,22 +54,8 @@ type JobPage struct {
 	Jobs   []Job  `json:"jobs"`
 	Total  int    `json:"total"`            // on all pages together
 	Cursor string `json:"cursor,omitempty"` // absent on the last page
-}
-
-// TimelineQuery asks how many jobs come due in each of Count spans of Step.
-type TimelineQuery struct {
-	From  Time     `json:"from,omitzero"`   // zero means now
-	Step  Duration `json:"step,omitempty"`  // zero means a minute
-	Count int      `json:"count,omitempty"` // zero means 60; at most MaxPage
-}
-
-// Timeline counts jobs by their next due time. Span n starts at From + n × Step.
-type Timeline struct {
-	From   Time     `json:"from"`
-	Step   Duration `json:"step"`
-	Counts []int    `json:"counts"`
-	Before int      `json:"before"` // due before the first span
-	After  int      `json:"after"`  // due after the last
+	// Partial says that a quick list gave up counting. Total is then a lower bound, and a page may be short or empty.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // PreviewQuery asks when a schedule would fire. It needs no target.
@@ -110,6 +98,9 @@ func (q *PreviewQuery) UnmarshalJSON(data []byte) error {
 	}
 	return nil
 }
+
+// OutlookTicks is how many due times a [Why], and the dry run of an [Update], give at most.
+const OutlookTicks = 6
 
 // Preview answers a preview: fewer times than asked for where the schedule ends.
 type Preview struct {

@@ -95,6 +95,9 @@ func (s *Spec) unredact(old Spec) error {
 	restored := make(Header, len(s.Headers))
 	for name, values := range s.Headers {
 		if slices.Equal(values, shown.Headers[name]) {
+			if !IsURL(s.Target) && !slices.Equal(values, old.Headers[name]) {
+				return Invalid(FieldHeaders, "hide the value of %s, which a subject's job would show and send: give the value itself, or leave that header out", Quote(name))
+			}
 			values = old.Headers[name]
 		}
 		if IsURL(old.Target) && slices.Contains(values, Hidden) && !slices.Contains(old.Headers[name], Hidden) {

@@ -115,6 +115,8 @@ type Removed struct {
 	InFlight int `json:"in_flight"` // firings already sent; they are not retried
 	// Waiting counts the submissions that are not jobs yet. Those that the selection matches never will be.
 	Waiting int `json:"waiting,omitempty"`
+	// Recurring counts, in a dry run, those of the jobs that have a schedule to lose beyond their next firing.
+	Recurring int `json:"recurring,omitempty"`
 }
 
 // Changed answers pause, resume and retry.

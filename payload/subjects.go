@@ -48,6 +48,9 @@ const (
 	OpCalendars      Op = "calendars"       // nothing → Calendars
 )
 
+// OpActivity reports how attempts have ended lately: nothing → Activity.
+const OpActivity Op = "activity"
+
 // OpHeartbeat is how workers announce themselves: Heartbeat → HeartbeatReply. It is only for NATS, and so is not among [Ops].
 const OpHeartbeat Op = "heartbeat"
 
@@ -56,7 +59,7 @@ func Ops() []Op {
 	return []Op{
 		OpAdd, OpSubmit, OpBatch, OpGet, OpPayload, OpList, OpTimeline, OpUpdate, OpRemove, OpPause, OpResume, OpRetry,
 		OpRun, OpPreview, OpRegister, OpUnregister, OpRunners, OpHistory, OpReplay, OpExport, OpImport, OpStats, OpStandby, OpStart,
-		OpShift, OpWhy, OpApply, OpSetCalendar, OpRemoveCalendar, OpCalendars,
+		OpShift, OpWhy, OpApply, OpSetCalendar, OpRemoveCalendar, OpCalendars, OpActivity,
 	}
 }
 

@@ -17,7 +17,11 @@ type Update struct {
 	Clear []Field // these go back to their defaults
 	// Revision, unless it is zero, must be the job's, or the update is refused.
 	Revision int64
+	// DryRun changes nothing. The reply is the job as it would be, with its schedule.
+	DryRun bool
 }
+
+const fieldDryRun Field = "dry_run"
 
 // MarshalJSON writes one flat object.
 func (u Update) MarshalJSON() ([]byte, error) {
@@ -32,6 +36,9 @@ func (u Update) MarshalJSON() ([]byte, error) {
 	}
 	if u.Revision != 0 {
 		cleared[string(FieldRevision)] = strconv.AppendInt(nil, u.Revision, 10)
+	}
+	if u.DryRun {
+		cleared[string(fieldDryRun)] = json.RawMessage("true")
 	}
 	u.Set.ID = u.ID
 	return encodeWithSpec(&u.Set, cleared)
@@ -48,6 +55,9 @@ func (u *Update) UnmarshalJSON(data []byte) error {
 		if u.Revision, err = strconv.ParseInt(scalarText(revision), 10, 64); err != nil || u.Revision < 1 {
 			return Invalid(FieldRevision, "%s is not a job's: give the number that get shows", Quote(scalarText(revision)))
 		}
+	}
+	if dryRun, given := members.take(fieldDryRun); given && json.Unmarshal(dryRun, &u.DryRun) != nil {
+		return Invalid(fieldDryRun, "%s is not known: use true or false", Quote(scalarText(dryRun)))
 	}
 	if err := u.Set.UnmarshalJSON(members.encode()); err != nil {
 		return err
@@ -101,6 +111,7 @@ func (u *Update) Apply(old Spec) (Spec, error) {
 		return old, err
 	}
 	next := old
+	next.Headers = old.Redacted().Headers // Only unredact may pass a credential on.
 	// A new start takes the place of the old one. Nor should the delay of a job's
 	// first firing go on to shift every tick of a cron entry that it gains.
 	gainsCron := old.Cron == "" && u.Set.Cron != ""

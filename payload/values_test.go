@@ -146,3 +146,24 @@ func TestMisspeltTargetHidesItsCredentials(t *testing.T) {
 		t.Errorf("the headers are shown as %v", got)
 	}
 }
+
+func TestAnEditNeverStoresOrShowsAHiddenHeader(t *testing.T) {
+	old := Spec{Target: "https://example.com/hook", Headers: Header{"Authorization": {"hush"}}}
+	for name, c := range map[string]struct {
+		set     Spec
+		refused bool
+	}{
+		"another URL":         {Spec{Target: "https://example.com/other"}, false},
+		"sent back":           {Spec{Headers: Header{"Authorization": {Hidden}, "X": {"y"}}}, false},
+		"a subject, restated": {Spec{Target: "a", Headers: old.Headers}, false},
+		"a subject":           {Spec{Target: "a"}, true},
+		"a subject, hidden":   {Spec{Target: "a", Headers: Header{"Authorization": {Hidden}}}, true},
+		"renamed":             {Spec{Headers: Header{"X-Key": {Hidden}}}, true},
+		"a second value":      {Spec{Headers: Header{"Authorization": {Hidden, "more"}}}, true},
+	} {
+		next, err := (&Update{Set: c.set}).Apply(old)
+		if (err != nil) != c.refused || err == nil && next.Headers.Get("Authorization") != "hush" {
+			t.Errorf("%s gives %v, %v", name, next.Headers, err)
+		}
+	}
+}

@@ -2,12 +2,13 @@ package payload
 
 // Why says what a job waits for, and what has happened to it.
 type Why struct {
-	ID      string      `json:"id"`
-	Reason  Reason      `json:"reason"`
-	Summary string      `json:"summary"`          // This says the reason in a sentence.
-	Until   Time        `json:"until,omitzero"`   // The wait ends then, if that is known.
-	Story   []Happening `json:"story"`            // This has the latest MaxStory, oldest first.
-	Longer  bool        `json:"longer,omitempty"` // Earlier ones are left out.
+	ID       string      `json:"id"`
+	Reason   Reason      `json:"reason"`
+	Summary  string      `json:"summary"`            // This says the reason in a sentence.
+	Until    Time        `json:"until,omitzero"`     // The wait ends then, if that is known.
+	Story    []Happening `json:"story"`              // This has the latest MaxStory, oldest first.
+	Longer   bool        `json:"longer,omitempty"`   // Earlier ones are left out.
+	Schedule *Preview    `json:"schedule,omitempty"` // This is what is to come of a job that is not gone.
 }
 
 // MaxStory is the length of the longest story.

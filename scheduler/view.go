@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -85,14 +84,12 @@ func (s *Scheduler) DueNext(ctx context.Context) ([]payload.Job, error) {
 
 // Timeline counts the jobs that come due in each of a row of spans.
 func (s *Scheduler) Timeline(ctx context.Context, q payload.TimelineQuery) (payload.Timeline, error) {
-	if q.Count < 0 || q.Count > payload.MaxPage {
-		return payload.Timeline{}, payload.Invalid(payload.FieldCount, "%d is out of range: give 1 to %d", q.Count, payload.MaxPage)
-	}
-	step := max(record.CeilMillis(cmp.Or(time.Duration(q.Step), time.Minute)), 1)
-	r := &core.Timeline{Reply: payload.Timeline{
-		From: payload.UnixMilli(record.CeilUnixMilli(cmp.Or(q.From.Time, s.Now()))),
-		Step: payload.Duration(time.Duration(step) * time.Millisecond), Counts: make([]int, cmp.Or(q.Count, 60)),
-	}}
+	return s.queries.Timeline(ctx, q, s.Now())
+}
+
+// Activity says how attempts have ended in this term.
+func (s *Scheduler) Activity(ctx context.Context) (payload.Activity, error) {
+	r := new(core.Activity)
 	return look(ctx, s, r, &r.Reply)
 }
 

@@ -32,7 +32,7 @@ const (
 func effectOf(op payload.Op) effect {
 	switch op {
 	case payload.OpGet, payload.OpPayload, payload.OpList, payload.OpTimeline, payload.OpPreview,
-		payload.OpRunners, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy, payload.OpCalendars:
+		payload.OpRunners, payload.OpActivity, payload.OpHistory, payload.OpExport, payload.OpStats, payload.OpWhy, payload.OpCalendars:
 		return reads
 	case payload.OpApply, payload.OpRegister, payload.OpSetCalendar, payload.OpStandby, payload.OpStart:
 		return sets

@@ -94,6 +94,8 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 		return query(ctx, nil, body, h.statsAsJSON, func(ctx context.Context, _ nothing) (payload.Stats, error) { return s.Stats(ctx) })
 	case payload.OpRunners:
 		return query(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Runners, error) { return s.Runners(ctx) })
+	case payload.OpActivity:
+		return query(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Activity, error) { return s.Activity(ctx) })
 	case payload.OpGet:
 		return query(ctx, h.fetchSlots, body, h.jobAsJSON, s.Get)
 	case payload.OpPayload:

@@ -48,7 +48,7 @@ var (
 		payload.OpAdd: specFields, payload.OpSubmit: specFields, payload.OpBatch: specFields, payload.OpUpdate: specFields,
 		payload.OpImport: specFields + " " + progressFields, payload.OpPreview: specFields + " after count",
 		payload.OpGet: "id firing", payload.OpPayload: "id firing", payload.OpRun: "id", payload.OpExport: "limit cursor",
-		payload.OpList: "from to target state search limit cursor", payload.OpTimeline: "from step count",
+		payload.OpList: "from to target state search limit cursor", payload.OpTimeline: "from step count target state",
 		payload.OpRemove: selectionFields + " dry_run", payload.OpPause: selectionFields, payload.OpResume: selectionFields, payload.OpRetry: selectionFields,
 		payload.OpRegister: "target ack max_in_flight rate", payload.OpUnregister: "target",
 		payload.OpHistory: "id from to target newest_first limit cursor", payload.OpReplay: "from to id target unconfirmed dry_run",

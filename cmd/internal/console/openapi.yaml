@@ -374,6 +374,14 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Calendars"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/activity:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: activity
+      summary: Say how attempts have ended since the leader took over
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Activity"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/history:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
@@ -488,7 +496,7 @@ components:
     tag: {name: tag, in: query, schema: {type: string}}
     outcome: {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}}
     atMost: {name: at_most, in: query, schema: {$ref: "#/components/schemas/AtMost"}}
-    search: {name: search, in: query, schema: {type: string}, description: Text that the id must hold.}
+    search: {name: search, in: query, schema: {type: string}, description: "Text that the id must hold, in any letter case."}
     limit: {name: limit, in: query, schema: {$ref: "#/components/schemas/Limit"}}
     cursor: {name: cursor, in: query, schema: {$ref: "#/components/schemas/Cursor"}}
     dryRun: {name: dry_run, in: query, schema: {type: boolean}, description: Only count.}
@@ -562,6 +570,7 @@ components:
       properties:
         id: {type: string}
         revision: {type: integer, minimum: 1, description: "If the job's differs, nothing changes: the error is conflict."}
+        dry_run: {type: boolean, description: "Nothing changes. The reply is the job as it would be, with its schedule."}
       additionalProperties: {nullable: true}
     Standing:
       type: object
@@ -576,6 +585,7 @@ components:
         retry_at: {$ref: "#/components/schemas/Time"}
         dead_firings: {type: integer}
         rejected: {type: boolean, description: "A dead record of a submission that could not become a job."}
+        schedule: {$ref: "#/components/schemas/Preview"}
         payload_omitted: {type: boolean, description: Too large for JSON; use the payload operation.}
     Job:
       description: In a list it has no headers or payload. A callback's credentials are hidden.
@@ -628,6 +638,7 @@ components:
         summary: {type: string, description: The reason in a sentence.}
         until: {$ref: "#/components/schemas/Time"}
         story: {type: array, items: {$ref: "#/components/schemas/Happening"}, description: "The latest 100, oldest first."}
+        schedule: {$ref: "#/components/schemas/Preview"}
         longer: {type: boolean, description: Earlier happenings are left out.}
     Happening:
       type: object
@@ -703,6 +714,8 @@ components:
         state: {$ref: "#/components/schemas/State"}
         tag: {type: string}
         search: {type: string}
+        id: {type: string, description: "The whole id, as for a job's dead firings."}
+        quick: {type: boolean, description: "A filter gives up after a moment, and the page may be partial."}
         limit: {$ref: "#/components/schemas/Limit"}
         cursor: {$ref: "#/components/schemas/Cursor"}
     JobPage:
@@ -711,6 +724,7 @@ components:
       properties:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
         total: {type: integer}
+        partial: {type: boolean, description: "A quick list gave up counting: total is a lower bound, and a page may be short or empty."}
         cursor: {$ref: "#/components/schemas/Cursor"}
     TimelineQuery:
       type: object
@@ -719,8 +733,34 @@ components:
         from: {$ref: "#/components/schemas/Time"}
         step: {$ref: "#/components/schemas/Duration"}
         count: {type: integer}
+        edges: {type: array, items: {$ref: "#/components/schemas/Time"}, description: "In place of from, step and count: the ends of the spans, in order."}
+        target: {$ref: "#/components/schemas/Pattern"}
+        state: {$ref: "#/components/schemas/State"}
+        tag: {type: string}
+        search: {type: string}
+        forecast: {type: boolean, description: Also count the ticks that follow each recurring job's next.}
+    Activity:
+      type: object
+      required: [since, targets]
+      properties:
+        since: {$ref: "#/components/schemas/Time"}
+        targets: {type: array, items: {$ref: "#/components/schemas/TargetActivity"}}
+        partial: {type: boolean, description: Some targets are left out.}
+    TargetActivity:
+      type: object
+      description: For a runner, or for a subject or a callback's host that has none.
+      required: [target, delivered, unconfirmed, failed, per_second]
+      properties:
+        target: {type: string}
+        delivered: {type: integer}
+        unconfirmed: {type: integer}
+        failed: {type: integer, description: Attempts.}
+        per_second: {type: number, description: "Deliveries, over the last minute or less."}
+        last_failed: {$ref: "#/components/schemas/Time"}
+        last_error: {type: string}
     Timeline:
       type: object
+      description: Under a filter, before and after are 0. Counts may be too low from counted_until on, and later from forecast_until on.
       required: [from, step, counts, before, after]
       properties:
         from: {$ref: "#/components/schemas/Time"}
@@ -728,12 +768,16 @@ components:
         counts: {type: array, items: {type: integer}}
         before: {type: integer}
         after: {type: integer}
+        later: {type: array, items: {type: integer}, description: The forecast for each span.}
+        counted_until: {$ref: "#/components/schemas/Time"}
+        forecast_until: {$ref: "#/components/schemas/Time"}
     Removed:
       type: object
       required: [removed, in_flight]
       properties:
         removed: {type: integer}
         in_flight: {type: integer}
+        recurring: {type: integer, description: "In a dry run, the recurring jobs among them."}
         waiting: {type: integer, description: "Submissions that are not jobs yet. Those that the selection matches never will be."}
     Changed:
       type: object

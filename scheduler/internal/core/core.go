@@ -93,6 +93,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.delivery = &delivery{
 		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
 		sweeper: c.sweeper, agenda: c.agenda, kept: c.kept, runners: c.runners, receipts: &c.late.receipts,
+		activity: outcomeCounts{since: s.now, targets: map[string]*targetActivity{}},
 	}
 	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept}
 	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}

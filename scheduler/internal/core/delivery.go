@@ -29,6 +29,7 @@ type delivery struct {
 	receipts *receipts
 
 	lateness     recentLateness
+	activity     outcomeCounts
 	awaitingDisk []*dispatch.Queue
 }
 
@@ -130,6 +131,7 @@ func (d *delivery) start(h index.Handle, s *record.State, body []byte, ln *dispa
 // in between repeats the firing under its id, where the other order would lose it.
 func (d *delivery) finish(o *Outcome) {
 	f, ln := o.Firing, o.Firing.ticket.Lane
+	d.activity.note(o, d.now)
 	if !f.HasRunner {
 		d.runners.learn(f.Target, o)
 	}

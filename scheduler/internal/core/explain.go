@@ -54,6 +54,9 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 	default:
 		say(payload.ReasonTurn, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Due), waitWords[payload.ReasonTurn])
 	}
+	if !s.Is(record.FlagAlone) {
+		r.Reply.Schedule = v.outlook(p.Rules, s)
+	}
 }
 
 var waitWords = map[payload.Reason]string{

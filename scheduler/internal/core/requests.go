@@ -100,6 +100,10 @@ func (c *Core) serve(request Request) bool {
 		err = c.viewer.dueNext(r)
 	case *Timeline:
 		err = c.viewer.timeline(r)
+	case *Survey:
+		err = c.viewer.survey(r)
+	case *Activity:
+		r.Reply = c.delivery.activity.report(c.now)
 	case *Deliveries:
 		r.Reply = c.flights.describe()
 	case *WaitIdle:
@@ -267,7 +271,7 @@ type Find struct {
 type List struct {
 	Call
 	Span     record.Span
-	Search   string
+	IDs      index.IDFilter
 	From     index.Slot // The next slice starts here.
 	Limit    int
 	Counting bool // The total is found only by looking at every job.
@@ -281,7 +285,7 @@ type List struct {
 
 // Filters reports whether the list leaves out some of the jobs in its range.
 func (l *List) Filters() bool {
-	return l.Span.Target != "" || l.Span.Tag != "" || l.Search != "" || l.Span.State != "" && l.Span.State != payload.StateDead
+	return l.Span.Target != "" || l.Span.Tag != "" || l.IDs.Narrows() || l.Span.State != "" && l.Span.State != payload.StateDead
 }
 
 // Export says which of some records from the journal stand for a job, and gives its progress.
@@ -310,9 +314,10 @@ type DueNext struct {
 	Reply []payload.Job
 }
 
-// Timeline fills in the counts of a reply whose spans have been chosen.
+// Timeline counts all jobs in the spans between some edges.
 type Timeline struct {
 	Call
+	Edges []int64
 	Reply payload.Timeline
 }
 

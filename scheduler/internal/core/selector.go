@@ -145,6 +145,9 @@ func (v *removal) visit(h index.Handle) {
 		}
 	}
 	if r.DryRun {
+		if !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() {
+			r.Reply.Recurring++
+		}
 		return
 	}
 	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Count[index.Kept] > 0 || len(v.receipts.pages) > 0) {

@@ -51,7 +51,7 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 		if old.Recurs() {
 			passed = u.adder.overdue(h, &s)
 		}
-		if err := u.retime(h, &s, &start, d.Rules); err != nil {
+		if err := u.retime(h, &s, &start, d.Rules, request.DryRun); err != nil {
 			return err
 		}
 	}
@@ -63,6 +63,12 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 	}
 	if err := d.Rules.RefuseIfSpent(&s); err != nil {
 		return err
+	}
+	if request.DryRun {
+		job := u.viewer.describe(h)
+		job.Dialect, job.Next, job.Schedule = d.Rules.Dialect(), payload.UnixMilli(s.Due), u.viewer.outlook(d.Rules, s)
+		request.Reply = Whole(job, r.New)
+		return nil
 	}
 	d.Job.State = s
 	w := u.log.commands().Job(record.OpPut, &d.Job)
@@ -107,7 +113,7 @@ func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (start 
 }
 
 // retime gives the job a new incarnation, so that the end of a firing under way leaves it alone.
-func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, rules *timing.Rules) error {
+func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, rules *timing.Rules, dryRun bool) error {
 	due, err := rules.FirstOrRefusal(start, u.Wall)
 	if err != nil {
 		return err
@@ -121,7 +127,7 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 			return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
 		}
 	}
-	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && f.recall() {
+	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && (dryRun || f.recall()) {
 		if s.Runs++; s.Resume == 0 && rules.Recurs() {
 			s.Step++
 		}

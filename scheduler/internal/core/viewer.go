@@ -3,8 +3,6 @@ package core
 import (
 	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
@@ -132,7 +130,7 @@ func (v *viewer) list(r *List) error {
 			before = index.Earlier(before, at)
 			return false
 		}
-		if !v.flights.selects(r.Span, at.Handle) || r.Search != "" && !x.IDHolds(at.Handle, r.Search) {
+		if !v.flights.selects(r.Span, at.Handle) || !r.IDs.TakesEntry(x, at.Handle) {
 			return true
 		}
 		if r.More = len(r.Jobs) == r.Limit; !r.More {
@@ -153,15 +151,15 @@ func (v *viewer) list(r *List) error {
 }
 
 func (l *List) toScan(kind index.Kind) scan {
-	span, search := l.Span, l.Search
+	span, ids := l.Span, l.IDs
 	s := scan{Range: rangeOf(span, kind, l.From)}
 	if !l.Counting {
 		s.Limit = l.Limit + 1
 	}
 	if !l.Filters() {
 		s.edges = []int64{span.From, s.Before.Time}
-	} else if search != "" {
-		s.Wanted = func(row *record.Row) bool { return strings.Contains(row.JobID(), search) && span.Selects(row) }
+	} else if ids.Narrows() {
+		s.Wanted = func(row *record.Row) bool { return ids.TakesRow(row) && span.Selects(row) }
 	}
 	return s
 }
@@ -222,11 +220,8 @@ func (v *viewer) dueNext(r *DueNext) error {
 }
 
 func (v *viewer) timeline(r *Timeline) error {
-	t := &r.Reply
-	edges := make([]int64, len(t.Counts)+1)
-	for i := range edges {
-		edges[i] = t.From.UnixMilli() + int64(i)*time.Duration(t.Step).Milliseconds()
-	}
+	t, edges := &r.Reply, r.Edges
+	t.Counts = make([]int, len(edges)-1)
 	page, ok := v.pager.page(&r.scan, scan{Range: store.Range{Kind: index.Jobs}, edges: edges})
 	if !ok {
 		return errAwaitsDisk

@@ -1,9 +1,6 @@
 package index
 
 import (
-	"bytes"
-	"strings"
-
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
@@ -23,14 +20,6 @@ func (x *Index) PauseOf(jobID string) record.Flags {
 		return x.At(h).Flags & record.FlagPaused
 	}
 	return 0
-}
-
-// IDHolds reports whether the id of an entry's job holds some text.
-func (x *Index) IDHolds(h Handle, text string) bool {
-	if x.At(h).Is(record.FlagAlone) {
-		return strings.Contains(x.JobID(h), text)
-	}
-	return bytes.Contains(x.Key(h), []byte(text))
 }
 
 // Standing is what users see of an entry's state.

@@ -5,6 +5,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	json "github.com/go-json-experiment/json/v1"
@@ -65,22 +66,29 @@ func (r *Reader) List(ctx context.Context, q payload.ListQuery) (payload.JobPage
 	if err := q.Validate(); err != nil {
 		return payload.JobPage{}, err
 	}
-	list := &core.List{Span: record.SpanOf(q.From, q.To, q.Target, q.Tag, q.State), Search: q.Search, Limit: q.Limit, Jobs: []payload.Job{}}
+	list := &core.List{Span: record.SpanOf(q.From, q.To, q.Target, q.Tag, q.State), IDs: index.NewIDFilter(q.ID, q.Search), Limit: q.Limit, Jobs: []payload.Job{}}
 	list.From, list.Counting = index.SpanStart(list.Span), list.Filters() && q.Cursor == ""
+	// A total that is only a lower bound is marked in the cursor.
+	cursor, partial := strings.CutSuffix(q.Cursor, "-")
 	if q.Cursor != "" {
-		if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &list.From.Time, &list.From.Serial, &list.Total); err != nil {
+		if _, err := fmt.Sscanf(cursor, "%x.%x.%x", &list.From.Time, &list.From.Serial, &list.Total); err != nil {
 			return payload.JobPage{}, badCursor(q.Cursor)
 		}
 	}
-	for !list.Complete {
+	for deadline, late := r.Steady().Add(glanceTime), false; !list.Complete && !late; late = q.Quick && r.Steady().After(deadline) {
 		if err := r.Read(ctx, list); err != nil {
 			return payload.JobPage{}, err
 		}
 	}
-	page := payload.JobPage{Jobs: list.Jobs[:fitting(list.Jobs, r.MaxMessage())], Total: list.Total}
+	page := payload.JobPage{Jobs: list.Jobs[:fitting(list.Jobs, r.MaxMessage())], Total: list.Total, Partial: partial || list.Counting && !list.Complete}
+	next := list.From
 	if n := len(page.Jobs); list.More || n < len(list.Jobs) {
-		next := list.Slots[n-1].Successor()
-		page.Cursor = fmt.Sprintf("%x.%x.%x", next.Time, next.Serial, list.Total)
+		next = list.Slots[n-1].Successor()
+	} else if list.Complete {
+		return page, nil
+	}
+	if page.Cursor = fmt.Sprintf("%x.%x.%x", next.Time, next.Serial, list.Total); page.Partial {
+		page.Cursor += "-"
 	}
 	return page, nil
 }

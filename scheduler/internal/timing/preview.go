@@ -53,7 +53,6 @@ func Preview(q payload.PreviewQuery, tenant payload.Dialect, calendars Calendars
 	if s.Due == record.Never || r.Begin(&s, now.UnixMilli()) != nil {
 		return preview, nil
 	}
-	const lastWritable = 253402300799999 // the end of the year 9999
 	for s.Due <= lastWritable && len(preview.Next) < cmp.Or(q.Count, 5) && !r.InTimeOff(&s) {
 		preview.Next = append(preview.Next, payload.UnixMilli(s.Due))
 		r.After(&s, s.Due, s.Due).MoveTo(&s)
