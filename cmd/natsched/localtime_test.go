@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/cmd/internal/spoken"
 )
 
 func TestSpokenTimes(t *testing.T) {
@@ -13,7 +14,7 @@ func TestSpokenTimes(t *testing.T) {
 	for text, want := range map[string]string{
 		"09:00": "03-28 07:00", "5:30 PM": "03-27 16:30", "Tomorrow at 9am": "03-28 07:00", "noon today": "03-27 11:00", "sat 09:00": "04-03 07:00", "+1h": "01-01 00:00",
 	} {
-		Equal(t, text, Must(spokenTime(text, berlin, saturday, true)).Format("01-02 15:04"), want)
+		Equal(t, text, Must(spoken.Clock(text, berlin, saturday, true)).Format("01-02 15:04"), want)
 	}
 	t.Setenv("TZ", ":/usr/share/zoneinfo/Asia/Tokyo")
 	Equal(t, "Local", Must(resolveLocal("local")), "Asia/Tokyo")

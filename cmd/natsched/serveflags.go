@@ -40,6 +40,8 @@ type serveFlags struct {
 	callbackSecret string
 
 	http, httpToken     string
+	httpReadToken       string
+	httpCert, httpKey   string
 	httpHosts           []string
 	logFormat, logLevel string
 }
@@ -64,11 +66,15 @@ func (f *serveFlags) bind(cmd *cobra.Command) {
 	flags.StringVar(&f.callbackSecret, "callback-secret", "", "Standard Webhooks `secret` (whsec_...) that signs callbacks")
 	flags.StringVar(&f.http, "http", "", "`HOST:PORT` of the console, REST API and metrics, or off (default "+console.DefaultAddr+")")
 	flags.StringVar(&f.httpToken, "http-token", "", "`token` that the console and REST API require")
+	flags.StringVar(&f.httpReadToken, "http-read-token", "", "`token` with which the console and REST API can be read, and nothing changed")
+	flags.StringVar(&f.httpCert, "http-cert", "", "PEM `file` of the certificate with which the console speaks HTTPS")
+	flags.StringVar(&f.httpKey, "http-key", "", "PEM `file` of that certificate's key")
 	flags.StringSliceVar(&f.httpHosts, "http-host", nil, "further DNS `name` by which clients reach the console, such as a proxy's (repeatable)")
 	flags.StringVar(&f.logFormat, "log-format", "text", "`format` of the log: text or json")
 	flags.StringVar(&f.logLevel, "log-level", "info", "lowest `level` that is logged: debug, info, warn or error")
 	fromVariable(cmd, "callback-secret", "NATSCHED_CALLBACK_SECRET")
 	fromVariable(cmd, "http-token", "NATSCHED_HTTP_TOKEN")
+	fromVariable(cmd, "http-read-token", "NATSCHED_HTTP_READ_TOKEN")
 	completeWords(cmd, "dialect", fieldWords[payload.FieldDialect]...)
 	completeWords(cmd, "http", "off")
 	completeWords(cmd, "log-format", logFormats...)
@@ -119,6 +125,7 @@ func (f *serveFlags) configs(log *slog.Logger) (svc service.Config, web console.
 	}
 	web = console.Config{
 		Addr: strings.TrimSpace(f.http), Token: strings.TrimSpace(f.httpToken), TenantTokens: map[string]string{},
+		ReadToken: strings.TrimSpace(f.httpReadToken), TenantReadTokens: map[string]string{}, CertFile: f.httpCert, KeyFile: f.httpKey,
 		Hosts: f.httpHosts, Version: buildVersion(), Logger: log,
 	}
 	var tenants []config.Tenant
@@ -143,6 +150,9 @@ func (f *serveFlags) configs(log *slog.Logger) (svc service.Config, web console.
 		})
 		if t.HTTPToken != "" {
 			web.TenantTokens[t.Name] = t.HTTPToken
+		}
+		if t.HTTPReadToken != "" {
+			web.TenantReadTokens[t.Name] = t.HTTPReadToken
 		}
 	}
 	return svc, web, nil

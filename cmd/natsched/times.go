@@ -11,34 +11,6 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// relativeTime reads "now", "+1h", "-2h", "now+1h" and "in 2 hours". It returns the zero time
-// for text of any other kind.
-func relativeTime(flag, text string, now time.Time) (time.Time, error) {
-	now = now.Truncate(time.Millisecond)
-	if rest, ok := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "in "); ok {
-		text = "+" + rest
-	}
-	rest, named := strings.CutPrefix(strings.ToLower(strings.TrimSpace(text)), "now")
-	if named && rest == "" {
-		return now, nil
-	}
-	sign := strings.IndexAny(text, "+-")
-	if rest = strings.TrimSpace(rest); rest == "" || rest[0] != '+' && rest[0] != '-' {
-		if _, err := payload.ParseDuration(text); err == nil {
-			return time.Time{}, fmt.Errorf("--%s %s is a duration: put + before it for the future, or - for the past", flag, payload.Quote(text))
-		}
-		return time.Time{}, nil
-	}
-	offset, err := payload.ParseDuration(text[sign+1:])
-	if err != nil {
-		return time.Time{}, fmt.Errorf("--%s %s %w", flag, payload.Quote(text), err)
-	}
-	if rest[0] == '-' {
-		offset = -offset
-	}
-	return now.Add(offset), nil
-}
-
 // zoneFlag is the zone in which times are shown, and read if they have no offset.
 type zoneFlag struct{ location *time.Location }
 

@@ -27,6 +27,7 @@ type Tenant struct {
 	MaxBytes       Bytes
 	MaxJobs        Count
 	HTTPToken      string
+	HTTPReadToken  string
 	Dialect        payload.Dialect
 }
 
@@ -119,8 +120,10 @@ func parseTenant(name, settings *yaml.Node) (Tenant, error) {
 			})
 		case "http_token":
 			return readValue(key, value, func(token string) error { t.HTTPToken = token; return nil })
+		case "http_read_token":
+			return readValue(key, value, func(token string) error { t.HTTPReadToken = token; return nil })
 		}
-		return at(key, "unknown key %s: a tenant takes targets, callback_hosts, callback_secret, max_bytes, max_jobs, dialect and http_token",
+		return at(key, "unknown key %s: a tenant takes targets, callback_hosts, callback_secret, max_bytes, max_jobs, dialect, http_token and http_read_token",
 			payload.Quote(key.Value))
 	})
 	return t, err

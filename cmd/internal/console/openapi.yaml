@@ -5,7 +5,8 @@ info:
   description: |
     Every operation of the scheduler is `POST /v1/tenants/{tenant}/{operation}`, with the JSON of its
     NATS request. The commonest are also offered as resources. A body is read as JSON whatever its
-    Content-Type, and unknown fields and query parameters are refused.
+    Content-Type, and unknown fields and query parameters are refused. Any change may carry an Idempotency-Key:
+    sent again to the same instance within 2 minutes, it gets the first answer and does nothing.
 servers:
   - url: /
 security:
@@ -132,6 +133,18 @@ paths:
         - $ref: "#/components/parameters/interrupt"
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Removed"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/time:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    get:
+      operationId: readTime
+      summary: Read a time as the command line does
+      parameters:
+        - {name: text, in: query, required: true, schema: {type: string}, example: "tomorrow 09:00"}
+        - {name: zone, in: query, schema: {type: string}, description: The default is UTC.}
+        - {name: upcoming, in: query, schema: {type: boolean}, description: "A bare time of day is the next such, and not today's."}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {type: object, required: [time], properties: {time: {$ref: "#/components/schemas/Time"}}}}}}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/events:
     parameters: [{$ref: "#/components/parameters/tenant"}]
@@ -1004,6 +1017,7 @@ components:
         tenants: {type: array, items: {type: string}}
         instance: {type: string}
         version: {type: string}
+        read_only: {type: boolean, description: The token allows no change and no export.}
     Health:
       type: object
       required: [status]

@@ -200,6 +200,8 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "unregister", `{"target":"work.>"}`, 200)
 	try("POST", "run", `{"id":"a"}`, 200)
 	Eventually(t, "the run is in the history", func() bool { return strings.Contains(try("GET", "history?id=a", "", 200), "delivered") })
+	try("GET", "time?text=2027-01-02+09:00&zone=Europe/Berlin", "", 200, "2027-01-02T08:00:00.000Z")
+	try("GET", "time?text=soon", "", 400, "invalid_text")
 	try("POST", "activity", "", 200, "out of stock")
 	try("POST", "timeline", `{"edges":["2020-01-01T00:00:00Z","2090-01-01T00:00:00Z"],"tag":"x","forecast":true}`, 200, `"counts":[1]`, `"later":[3]`)
 	try("POST", "update", `{"id":"a","cron":"@daily","dry_run":true}`, 200, `"schedule"`)

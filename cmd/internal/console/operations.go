@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/natsched/natsched/broker/client"
@@ -76,7 +77,7 @@ func (a *api) readBody(w http.ResponseWriter, c *call) ([]byte, error) {
 
 // relay answers with the scheduler's own reply.
 func (a *api) relay(w http.ResponseWriter, c *call, op payload.Op, header payload.Header, body []byte) error {
-	reply, err := a.request(c, op, header, body)
+	reply, err := a.requestOnce(c, op, header, body)
 	switch {
 	case err != nil:
 		return err
@@ -87,6 +88,23 @@ func (a *api) relay(w http.ResponseWriter, c *call, op payload.Op, header payloa
 		writeJSON(w, http.StatusOK, reply)
 	}
 	return nil
+}
+
+// onlyReads are the operations that a read-only token allows. An export is not among them, since it has credentials.
+var onlyReads = []payload.Op{
+	payload.OpGet, payload.OpPayload, payload.OpList, payload.OpTimeline, payload.OpWhy, payload.OpPreview,
+	payload.OpRunners, payload.OpActivity, payload.OpCalendars, payload.OpHistory, payload.OpStats,
+}
+
+// requestOnce honours an Idempotency-Key for the changes that the scheduler does not.
+func (a *api) requestOnce(c *call, op payload.Op, header payload.Header, body []byte) ([]byte, error) {
+	key := c.idempotencyKey()
+	if key == "" || op == payload.OpAdd || op == payload.OpSubmit || op == payload.OpBatch || op == payload.OpExport || slices.Contains(onlyReads, op) {
+		return a.request(c, op, header, body)
+	}
+	// The answer is wanted even if this caller has gone.
+	c.Request = c.WithContext(context.WithoutCancel(c.Context()))
+	return a.repeats.do(nameOfChange(c.tenant, key, op, body), func() ([]byte, error) { return a.request(c, op, header, body) })
 }
 
 func (a *api) request(c *call, op payload.Op, header payload.Header, body []byte) ([]byte, error) {

@@ -37,6 +37,7 @@ type api struct {
 	closing  context.Context
 	requests *quota
 	streams  *quota
+	repeats  *repeats
 }
 
 // call is a request that has been let in.
@@ -55,6 +56,7 @@ type route struct {
 	handle       handler
 	params       []string // These query parameters are allowed, and any other is refused.
 	public       bool     // needs no token
+	reads        bool     // A read-only token will do, as it does for any GET.
 }
 
 func (a *api) routes() []route {
@@ -69,6 +71,7 @@ func (a *api) routes() []route {
 		{method: "GET", path: tenantPath + "calendars", handle: a.fromURL(payload.OpCalendars)},
 		{method: "GET", path: tenantPath + "history", handle: a.fromURL(payload.OpHistory),
 			params: []string{"id", "from", "to", "target", "tag", "outcome", "newest_first", "limit", "cursor"}},
+		{method: "GET", path: tenantPath + "time", handle: readTime, params: []string{"text", "zone", "upcoming"}},
 		{method: "GET", path: tenantPath + "events", handle: a.events, params: []string{"kind", "rate"}},
 		{method: "GET", path: tenantPath + "jobs", handle: a.fromURL(payload.OpList),
 			params: []string{"from", "to", "target", "state", "tag", "search", "limit", "cursor"}},
@@ -81,7 +84,7 @@ func (a *api) routes() []route {
 		{method: "DELETE", path: jobPath, handle: a.fromURL(payload.OpRemove), params: []string{"state", "dry_run", "interrupt"}},
 	}
 	for _, op := range payload.Ops() {
-		routes = append(routes, route{method: "POST", path: tenantPath + string(op), handle: a.fromBody(op)})
+		routes = append(routes, route{method: "POST", path: tenantPath + string(op), handle: a.fromBody(op), reads: slices.Contains(onlyReads, op)})
 	}
 	return routes
 }
@@ -135,6 +138,9 @@ func (a *api) admit(route route, r *http.Request) (c *call, err error) {
 	if !c.grant.covers(c.tenant) {
 		return c, payload.Errorf(payload.CodeForbidden, "the token does not open tenant %s: use that tenant's token", payload.Quote(c.tenant))
 	}
+	if c.grant.readOnly && route.method != "GET" && !route.reads {
+		return c, payload.Errorf(payload.CodeForbidden, "the token is read-only: use one that may change jobs and export them")
+	}
 	if err := payload.CheckTenant(c.tenant); err != nil {
 		return c, err
 	}
@@ -173,6 +179,7 @@ type tenantList struct {
 	Tenants  []string `json:"tenants"`
 	Instance string   `json:"instance"`
 	Version  string   `json:"version"`
+	ReadOnly bool     `json:"read_only,omitempty"`
 }
 
 func (a *api) tenants(w http.ResponseWriter, c *call) error {
@@ -180,7 +187,7 @@ func (a *api) tenants(w http.ResponseWriter, c *call) error {
 	if c.grant.all {
 		names = slices.Sorted(slices.Values(a.svc.Tenants()))
 	}
-	body, err := json.Marshal(tenantList{names, a.svc.Instance(), a.version})
+	body, err := json.Marshal(tenantList{names, a.svc.Instance(), a.version, c.grant.readOnly})
 	if err == nil {
 		writeJSON(w, http.StatusOK, body)
 	}

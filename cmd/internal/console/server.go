@@ -1,13 +1,14 @@
 // Package console serves a scheduler over HTTP: the web console, the REST API,
 // Prometheus metrics and health checks.
 //
-// The API keeps no state. It passes each request on over NATS, so any instance
-// answers for any tenant, with the same code that answers a NATS client.
+// The API passes each request on over NATS, so any instance answers for any
+// tenant, with the same code that answers a NATS client.
 package console
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -44,6 +45,11 @@ type Config struct {
 	Token string
 	// TenantTokens maps a tenant to a bearer token that opens only that tenant.
 	TenantTokens map[string]string
+	// ReadToken and TenantReadTokens are like those two, and allow no change and no export.
+	ReadToken        string
+	TenantReadTokens map[string]string
+	// CertFile and KeyFile are a certificate chain and its key, in PEM. With them the console speaks HTTPS alone.
+	CertFile, KeyFile string
 	// RequireToken keeps the API shut even if no token is set. Set it where
 	// NATS asks for credentials, or the console would be a way around them.
 	RequireToken bool
@@ -63,6 +69,7 @@ type Server struct {
 	http     *http.Server
 	hosts    hostRule
 	keys     keyring
+	tls      *tls.Config // This is nil for plain HTTP.
 	version  string
 	log      *slog.Logger
 
@@ -94,6 +101,9 @@ func listen(cfg Config, defaultAddr string) (*Server, error) {
 	if cfg.RequireToken && s.keys.empty() {
 		s.log.Warn("the console, its API and /metrics are locked, because NATS requires credentials: " + howToSetToken)
 	}
+	if s.tls != nil {
+		s.listener = tls.NewListener(s.listener, s.tls)
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.http = &http.Server{
 		ReadHeaderTimeout: headerTimeout,
@@ -115,6 +125,9 @@ func (s *Server) configure(cfg Config, addr string) (*net.TCPAddr, error) {
 	if s.keys, err = newKeyring(cfg); err != nil {
 		return nil, err
 	}
+	if s.tls, err = loadTLS(cfg.CertFile, cfg.KeyFile); err != nil {
+		return nil, err
+	}
 	exposed := !local.IP.IsLoopback()
 	switch {
 	case exposed && s.keys.empty():
@@ -126,6 +139,20 @@ func (s *Server) configure(cfg Config, addr string) (*net.TCPAddr, error) {
 		return nil, err
 	}
 	return local, nil
+}
+
+func loadTLS(certFile, keyFile string) (*tls.Config, error) {
+	switch {
+	case certFile == "" && keyFile == "":
+		return nil, nil
+	case certFile == "" || keyFile == "":
+		return nil, errors.New("console TLS needs a certificate and its key: give both --http-cert and --http-key")
+	}
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("console TLS cannot use --http-cert %s with --http-key %s: %w", certFile, keyFile, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}, nil
 }
 
 func (s *Server) bind(local *net.TCPAddr, mayMove bool) (err error) {
@@ -147,6 +174,7 @@ func (s *Server) Serve(nc *nats.Conn, svc *service.Service, m *Metrics) {
 		metrics:  m.gatherer(svc, &s.conn, s.version),
 		requests: newQuota("requests", maxRequestsPerTenant, maxRequests),
 		streams:  newQuota("event streams", maxStreamsPerTenant, maxStreams),
+		repeats:  &repeats{byName: map[digest]*attempt{}},
 	}
 	s.http.Handler = guard(s.hosts, api.handler())
 	s.serving.Go(func() {
@@ -161,6 +189,9 @@ func (s *Server) URL() string {
 	addr := *s.listener.Addr().(*net.TCPAddr)
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if s.tls != nil {
+		return "https://" + addr.String()
 	}
 	return "http://" + addr.String()
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -22,8 +23,9 @@ func digestOf(token string) digest { return sha256.Sum256([]byte(strings.TrimSpa
 
 // key is a token and the tenant it opens; with no tenant it opens all.
 type key struct {
-	digest digest
-	tenant string
+	digest   digest
+	tenant   string
+	readOnly bool
 }
 
 type keyring struct {
@@ -33,26 +35,44 @@ type keyring struct {
 
 func newKeyring(cfg Config) (keyring, error) {
 	ring := keyring{required: cfg.RequireToken}
-	if cfg.Token != "" {
-		if err := checkToken(cfg.Token); err != nil {
-			return ring, fmt.Errorf("console token %w", err)
-		}
-		ring.keys = append(ring.keys, key{digest: digestOf(cfg.Token)})
+	err := cmp.Or(ring.addAll(cfg.Token, cfg.TenantTokens, false), ring.addAll(cfg.ReadToken, cfg.TenantReadTokens, true))
+	return ring, err
+}
+
+func (k *keyring) addAll(forAll string, byTenant map[string]string, readOnly bool) error {
+	kind := "console token"
+	if readOnly {
+		kind = "read-only " + kind
 	}
-	for _, tenant := range slices.Sorted(maps.Keys(cfg.TenantTokens)) {
-		token := cfg.TenantTokens[tenant]
+	if forAll != "" {
+		if err := k.add(forAll, "", readOnly); err != nil {
+			return fmt.Errorf("%s %w", kind, err)
+		}
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(byTenant)) {
 		if err := payload.CheckTenant(tenant); err != nil {
-			return ring, fmt.Errorf("console token: %w", err)
+			return fmt.Errorf("%s: %w", kind, err)
 		}
-		if err := checkToken(token); err != nil {
-			return ring, fmt.Errorf("console token of tenant %s %w", tenant, err)
+		if err := k.add(byTenant[tenant], tenant, readOnly); err != nil {
+			return fmt.Errorf("%s of tenant %s %w", kind, tenant, err)
 		}
-		if digestOf(token) == digestOf(cfg.Token) {
-			return ring, fmt.Errorf("console token of tenant %s is also the token for all tenants: give the tenant its own", tenant)
-		}
-		ring.keys = append(ring.keys, key{digestOf(token), tenant})
 	}
-	return ring, nil
+	return nil
+}
+
+// add refuses a token that would give more than it seems to.
+func (k *keyring) add(token, tenant string, readOnly bool) error {
+	for _, other := range k.keys {
+		switch {
+		case other.digest != digestOf(token):
+		case other.readOnly != readOnly:
+			return errors.New("is also a token that may change jobs: give it a value of its own")
+		case other.tenant == "":
+			return errors.New("is also the token for all tenants: give the tenant its own")
+		}
+	}
+	k.keys = append(k.keys, key{digestOf(token), tenant, readOnly})
+	return checkToken(token)
 }
 
 func checkToken(token string) error {
@@ -67,8 +87,9 @@ func (k keyring) empty() bool { return len(k.keys) == 0 }
 
 // grant is what a caller may see and change.
 type grant struct {
-	all     bool
-	tenants []string
+	all      bool
+	tenants  []string
+	readOnly bool
 }
 
 func (g grant) covers(tenant string) bool { return g.all || slices.Contains(g.tenants, tenant) }
@@ -90,11 +111,13 @@ func (k keyring) admit(r *http.Request) (grant, error) {
 	for _, key := range k.keys {
 		switch {
 		case subtle.ConstantTimeCompare(given[:], key.digest[:]) == 0:
+			continue
 		case key.tenant == "":
 			granted.all = true
 		default:
 			granted.tenants = append(granted.tenants, key.tenant)
 		}
+		granted.readOnly = key.readOnly
 	}
 	if !granted.all && granted.tenants == nil {
 		return granted, payload.Errorf(codeUnauthorized, "the token is not one of this console's: check that it was copied whole")
