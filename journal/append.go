@@ -53,6 +53,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 			head.noteUnsealed(seq)
 			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
 			j.measureDisk()
+			j.wakeReserve()
 			j.written.raise(seq)
 			j.cfg.Witness.note(j.markAt(seq))
 			return nil

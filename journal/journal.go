@@ -61,6 +61,9 @@ type Config struct {
 	MaxBytes, Share int64
 	// Leases is the bucket of the tenant's lease, for a new journal to record. See [LeaseBucket].
 	Leases string
+	// Sentinel gives the one journal among several in a store that watches for it to fill, and lends its
+	// reserve to those that are too small to keep one. Nil means this journal.
+	Sentinel func() *Journal
 	// RollBytes is the size at which a bucket is sealed, and the journal goes on in another. Zero means 128 MiB.
 	RollBytes int64
 }
@@ -177,6 +180,7 @@ func newJournal(ctx context.Context, js jetstream.JetStream, cfg Config, base je
 	j := &Journal{
 		nc: js.Conn(), js: js, cfg: cfg, log: cmp.Or(cfg.Logger, slog.Default()), created: info.Created, replicas: info.Config.Replicas,
 		base: &bucket{name: Bucket(cfg.Name), first: 1}, writer: rand.Uint64(), warnUnsafe: rate.Sometimes{Interval: time.Minute},
+		reserve: reserve{wanted: make(chan struct{}, 1)},
 	}
 	j.base.info.Store(info)
 	if err := j.base.checkSettings(); err != nil {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // A bucket's own limit can be read, but a server's cannot. For that, a stream of
@@ -18,6 +20,10 @@ import (
 const (
 	minReserve = 4 << 20
 	maxReserve = 64 << 20
+	// A journal smaller than this relies on the sentinel's reserve.
+	smallJournal = 64 << 10
+	// restInterval is how soon a journal notices that it has become the sentinel.
+	restInterval = 15 * time.Second
 
 	// The probe is larger than a lease, and comes well within a lease's life.
 	probeBytes    = 1 << 10
@@ -34,6 +40,7 @@ var errNoReserve = errors.New("the journal's own limit keeps room")
 type reserve struct {
 	sync.Mutex
 	releasing bool // the last try did not get through
+	wanted    chan struct{}
 }
 
 // allowsReserve is false where streams are scarce, or where each has room set aside
@@ -55,18 +62,47 @@ func (j *Journal) KeepReserve(ctx context.Context) {
 		return // the connection is closed
 	}
 	defer spent.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-	tick := time.NewTicker(probeInterval)
-	defer tick.Stop()
-	for {
+	for ctx.Err() == nil {
+		if j.sentinel() != j && !j.lacksReserve() {
+			select {
+			case <-ctx.Done():
+			case <-j.reserve.wanted:
+			case <-time.After(restInterval):
+			}
+			continue
+		}
 		if err := j.tendReserve(ctx); errors.Is(err, errNoReserve) {
 			return
 		} else if err != nil && ctx.Err() == nil {
 			j.log.Debug("could not set room aside", "error", err)
 		}
+		sleep.For(ctx, probeInterval)
+	}
+}
+
+func (j *Journal) sentinel() *Journal {
+	if j.cfg.Sentinel == nil {
+		return j
+	}
+	return cmp.Or(j.cfg.Sentinel(), j)
+}
+
+func (s *space) reserveSize() int64 { return min(max(s.stored/4, minReserve), maxReserve) }
+
+// lacksReserve reports whether the reserve is spent, or of the wrong size for the journal.
+func (j *Journal) lacksReserve() (lacks bool) {
+	j.withSpace(func(s *space) {
+		want := s.reserveSize()
+		lacks = s.spent || s.padding > 2*want || s.stored >= smallJournal && s.padding+j.paddingBytes() <= want
+	})
+	return lacks
+}
+
+func (j *Journal) wakeReserve() {
+	if j.lacksReserve() {
 		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
+		case j.reserve.wanted <- struct{}{}:
+		default:
 		}
 	}
 }
@@ -98,7 +134,7 @@ func (j *Journal) tendReserve(ctx context.Context) error {
 	if now.spent && now.stored > now.fullAt/2 && time.Since(now.spentAt) < wait {
 		return nil
 	}
-	err := j.fillReserve(ctx, min(max(now.stored/4, minReserve), maxReserve))
+	err := j.fillReserve(ctx, now.reserveSize())
 	if err == nil {
 		err = j.pad(ctx, "probe", probeBytes)
 	}
@@ -158,7 +194,12 @@ func (j *Journal) pad(ctx context.Context, token string, size int64) error {
 func (j *Journal) spendReserve(ctx context.Context) {
 	j.reserve.Lock()
 	defer j.reserve.Unlock()
+	var held int64
+	j.withSpace(func(s *space) { held = s.padding })
 	j.releasePadding(ctx)
+	if sentinel := j.sentinel(); sentinel != j && held == 0 {
+		sentinel.spendReserve(ctx)
+	}
 }
 
 // releasePadding deletes the stream, since a purge needs its leader. Clustered
@@ -187,4 +228,5 @@ func (j *Journal) noteSpent(released int64) {
 		}
 		s.padding, s.spentAt = 0, time.Now()
 	})
+	j.wakeReserve()
 }

@@ -43,6 +43,7 @@ func (j *Journal) observe(head *jetstream.StreamInfo) {
 	}
 	j.withSpace(func(s *space) { s.stored, s.sealed, s.limit = sealed+int64(head.State.Bytes), sealed, limit })
 	j.noteLargestMessage(head)
+	j.wakeReserve()
 }
 
 func (j *Journal) withSpace(use func(*space)) {

@@ -13,10 +13,14 @@ const followInterval = 250 * time.Millisecond
 // has little left to read. It calls caughtUp whenever it reaches the end. It
 // returns nil when ctx ends, and an error only for a commit that cannot be read.
 func (s *Scheduler) Follow(ctx context.Context, caughtUp func()) error {
-	for {
+	var applied uint64
+	for pause := followInterval; ; {
 		switch err := s.catchUp(ctx, false); {
 		case err == nil:
 			caughtUp()
+			if pause = min(2*pause, max(s.cfg.IdleFollow, followInterval)); applied != s.replica.Index().Applied {
+				pause, applied = followInterval, s.replica.Index().Applied
+			}
 			if err := s.replica.Tend(ctx); err != nil && ctx.Err() == nil {
 				continue
 			}
@@ -25,7 +29,7 @@ func (s *Scheduler) Follow(ctx context.Context, caughtUp func()) error {
 		case ctx.Err() == nil:
 			s.cfg.Logger.Debug("cannot follow the journal just now", "error", err)
 		}
-		if !sleep.For(ctx, followInterval) {
+		if !sleep.For(ctx, pause) {
 			return nil
 		}
 	}

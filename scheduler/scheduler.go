@@ -63,6 +63,8 @@ type Config struct {
 	MaxMessage   int             // largest delivery or reply; zero means 1 MiB
 	CacheBytes   int             // payloads held ahead of time, for each million jobs; zero means 64 MiB
 	IndexDir     string          // holds the index of a large tenant; empty means that every job stays in memory
+	IdleFollow   time.Duration   // the longest that a follower leaves an idle journal unread; at least 250 ms
+	IdleTrim     time.Duration   // the longest that a leader leaves an idle journal untrimmed; at least 2 s
 	ExactBackoff bool            // keeps retries from being spread out, for tests
 	Dialect      payload.Dialect // settles cron entries that the dialects read differently; empty refuses them
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,12 +23,19 @@ type connections struct {
 	log    *slog.Logger
 	warns  bool // An outage ends them all, so one warning will do.
 	// ended is called if the server closes one for good, as for a message over its max_payload.
-	ended func(error)
-	all   []*nats.Conn
+	ended     func(error)
+	pingEvery time.Duration
+	all       []*connection
 }
 
-func (c *connections) sibling() *connections {
-	return &connections{like: c.like, domain: c.domain, log: c.log}
+// connection remembers its server, since asking could wait behind a write to one that has died.
+type connection struct {
+	*nats.Conn
+	server atomic.Pointer[string]
+}
+
+func (c *connections) sibling(pingEvery time.Duration) *connections {
+	return &connections{like: c.like, domain: c.domain, log: c.log, pingEvery: pingEvery}
 }
 
 func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, error) {
@@ -38,10 +46,12 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 	opts.AllowReconnect, opts.MaxReconnect, opts.RetryOnFailedConnect, opts.IgnoreAuthErrorAbort = true, -1, false, true
 	opts.ReconnectWait, opts.ReconnectJitter, opts.ReconnectJitterTLS = 100*time.Millisecond, 100*time.Millisecond, 250*time.Millisecond
 	// A server that has frozen or been cut off is left within about as long as a lease lasts.
-	opts.PingInterval, opts.MaxPingsOut = time.Second, 3
+	opts.PingInterval, opts.MaxPingsOut = c.pingEvery, 3
 	opts.NoEcho = false
-	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB, opts.ReconnectedCB = nil, nil, nil, nil
+	opts.ConnectedCB, opts.ClosedCB, opts.DisconnectedCB = nil, nil, nil
 	opts.DiscoveredServersCB, opts.LameDuckModeHandler, opts.ReconnectErrCB = nil, nil, nil
+	conn := new(connection)
+	opts.ReconnectedCB = func(nc *nats.Conn) { conn.server.Store(new(nc.ConnectedServerId())) }
 	level := slog.LevelDebug
 	if c.warns {
 		level = slog.LevelWarn
@@ -62,7 +72,9 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 	if err != nil {
 		return nil, nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	c.all = append(c.all, nc)
+	conn.Conn = nc
+	conn.server.CompareAndSwap(nil, new(nc.ConnectedServerId()))
+	c.all = append(c.all, conn)
 	js, err := jsapi.New(nc, c.domain)
 	return nc, js, err
 }

@@ -11,8 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/natsched/natsched/broker/internal/gateway"
 	"github.com/natsched/natsched/broker/internal/webhook"
@@ -26,7 +28,9 @@ import (
 // intakeBytes is the most that all tenants' waiting submissions take together.
 const intakeBytes = 1 << 30
 
-// bind opens every tenant that it can. It fails if there is none, or for a cause that may pass.
+// startsAtOnce is how many tenants are opened together. Each spends most of that time waiting for the server's disk.
+const startsAtOnce = 16
+
 func (s *Service) bind(ctx context.Context) error {
 	control, js, err := s.conns.open("control")
 	if err != nil {
@@ -49,21 +53,42 @@ func (s *Service) bind(ctx context.Context) error {
 	if s.streams, err = gateway.WatchStreams(js, s.cfg.Logger); err != nil {
 		return err
 	}
-	var refusals []error
-	for _, t := range s.tenants {
-		if err := t.open(ctx); err != nil {
-			if err = fmt.Errorf("tenant %s: %w", t.Name, err); jsapi.MayPass(err) || ctx.Err() != nil {
-				return err
-			}
-			refusals = append(refusals, err)
-			t.stop(err)
-		}
-	}
-	if len(refusals) == len(s.tenants) {
-		return errors.Join(refusals...)
+	if err := s.openTenants(ctx); err != nil {
+		return err
 	}
 	_, err = micro.AddService(control, s.identity().MicroConfig("tenants", strings.Join(s.Tenants(), ",")))
 	return err
+}
+
+// openTenants fails if it can open none, or for a cause that may pass.
+func (s *Service) openTenants(ctx context.Context) error {
+	group, opening := errgroup.WithContext(ctx)
+	// Under an account's limits, each journal takes a share of what those before it have left.
+	if group.SetLimit(startsAtOnce); s.limits.Streams > 0 || s.limits.BytesRequired {
+		group.SetLimit(1)
+	}
+	refusals := make([]error, len(s.tenants))
+	for i, t := range s.tenants {
+		group.Go(func() error {
+			err := opening.Err()
+			if err == nil {
+				err = t.open(opening)
+			}
+			if err == nil {
+				return nil
+			}
+			if err = fmt.Errorf("tenant %s: %w", t.Name, err); jsapi.MayPass(err) || opening.Err() != nil {
+				return err
+			}
+			refusals[i] = err
+			t.stop(err)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil || slices.Contains(refusals, nil) {
+		return err
+	}
+	return errors.Join(refusals...)
 }
 
 func (s *Service) openLeases(ctx context.Context, js jetstream.JetStream) error {
@@ -72,6 +97,9 @@ func (s *Service) openLeases(ctx context.Context, js jetstream.JetStream) error 
 		return fmt.Errorf("reach JetStream: %w", jsapi.NameDomain(js, err))
 	}
 	s.domain = account.Domain
+	if s.limits, err = jsapi.ReadLimits(ctx, js, s.cfg.Replicas); err != nil {
+		return err
+	}
 	if s.leases, err = journal.LeaseBucket(ctx, js, s.Tenants(), s.cfg.Replicas); err != nil {
 		return err
 	}
@@ -85,7 +113,7 @@ func (s *Service) newTenant(cfg Tenant) (*tenant, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tenant %s: %w", cfg.Name, err)
 	}
-	t := &tenant{service: s, cfg: cfg, conns: s.conns.sibling(), started: time.Now(), Tenant: gateway.Tenant{
+	t := &tenant{service: s, cfg: cfg, conns: s.conns.sibling(s.tenantPingEvery()), Tenant: gateway.Tenant{
 		Name: cfg.Name, Identity: s.identity(), Logger: s.cfg.Logger.With("tenant", cfg.Name),
 		Policy:   &gateway.Policy{Tenant: cfg.Name, Targets: cfg.Targets, Excluded: cfg.excluded, Callbacks: callbacks},
 		OnEvents: func(events []payload.Event) { s.cfg.Observer.Events(cfg.Name, events) },
@@ -96,7 +124,7 @@ func (s *Service) newTenant(cfg Tenant) (*tenant, error) {
 
 func (t *tenant) open(ctx context.Context) error {
 	s := t.service
-	t.Policy.Streams = s.streams
+	t.Policy.Streams, t.started = s.streams, time.Now()
 	storage, js, err := t.conns.open(t.Name + " journal")
 	if err != nil {
 		return err
@@ -109,7 +137,8 @@ func (t *tenant) open(ctx context.Context) error {
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
 		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, Dialect: t.cfg.Dialect, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
-		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
+		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, IdleFollow: s.idleFollowEvery(), IdleTrim: s.idleCheckEvery(),
+		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(t.Name, took, bytes) },
 	})
 	if err != nil {
@@ -118,6 +147,11 @@ func (t *tenant) open(ctx context.Context) error {
 	if t.Requests, _, err = t.conns.open(t.Name + " requests"); err != nil {
 		return err
 	}
+	noteServer := t.Requests.ReconnectHandler()
+	t.Requests.SetReconnectHandler(func(nc *nats.Conn) {
+		noteServer(nc)
+		t.Intake.Recheck()
+	})
 	if t.Deliveries, _, err = t.conns.open(t.Name + " deliveries"); err != nil {
 		return err
 	}
@@ -147,7 +181,7 @@ func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err e
 	s, tenants := t.service, int64(len(t.service.tenants))
 	budget := cmp.Or(t.cfg.MaxBytes, scheduler.DefaultMaxBytes)
 	cfg := journal.Config{
-		Name: t.Name, Replicas: s.cfg.Replicas, Logger: t.Logger, Disk: s.cfg.Disk, Witness: t.witness, Leases: s.leases,
+		Name: t.Name, Replicas: s.cfg.Replicas, Logger: t.Logger, Disk: s.cfg.Disk, Witness: t.witness, Leases: s.leases, Sentinel: s.sentinel,
 		// Compaction needs room for a second copy, and adds leave a third free. Later tenants have less to share.
 		MaxBytes: 3*min(budget, 1<<50) + 512<<20, Share: tenants + 1 - int64(slices.Index(s.tenants, t)),
 	}
@@ -175,7 +209,7 @@ func (t *tenant) openStreams(ctx context.Context, js jetstream.JetStream) (err e
 	largest := int64(scheduler.LargestSubmission(t.commits))
 	t.Intake, err = gateway.OpenIntake(ctx, js, gateway.IntakeConfig{
 		Tenant: t.Name, Replicas: t.commits.Replicas(), MaxMessage: int(largest), Logger: t.Logger,
-		MaxBytes: max(min(budget, intakeBytes/tenants), 4*largest), Share: 4 * tenants,
+		MaxBytes: max(min(budget, intakeBytes/tenants), 4*largest), Share: 4 * tenants, IdleCheck: s.idleCheckEvery(), Survey: &s.survey,
 	})
 	return err
 }

@@ -57,12 +57,10 @@ func TestLoweringMaxPayloadByReload(t *testing.T) {
 			out := r.subscribe()
 			Must(r.client.Add(r.ctx, client.Spec{ID: "big", Target: "out", Delay: time.Hour, Backoff: time.Hour, Payload: make([]byte, 600_000)}))
 			// Filling a reserve would meet the new limit first, and on the journal's connection every time.
-			for _, tenant := range s.Tenants() {
-				Eventually(t, "the reserve is full", func() bool {
-					reserve, err := r.js.Stream(r.ctx, "natsched-reserve-"+tenant)
-					return err == nil && reserve.CachedInfo().State.Bytes >= 4<<20
-				})
-			}
+			Eventually(t, "the reserve is full", func() bool {
+				reserve, err := r.js.Stream(r.ctx, "natsched-reserve-default")
+				return err == nil && reserve.CachedInfo().State.Bytes >= 4<<20
+			})
 			lower()
 			provoke(r)
 			if connection != "deliveries" {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/natsched/natsched/broker/internal/gateway"
+	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
 )
 
@@ -37,6 +39,8 @@ type Service struct {
 	conns   *connections
 	domain  string // This is the domain that JetStream reports.
 	leases  string // This is the bucket that holds the leases.
+	limits  jsapi.Limits
+	survey  jsapi.Survey // The intakes share this.
 	locker  *lock.Locker
 	group   *lock.Group // This holds every tenant's lease.
 	leading atomic.Int64
@@ -74,7 +78,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop, schedulers: map[string]*Scheduler{}}
-	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
+	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, pingEvery: pingEvery, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
 	for _, tenant := range cfg.Tenants {
 		t, err := s.newTenant(tenant)
 		if err != nil {
@@ -112,6 +116,7 @@ func (s *Service) run(ctx context.Context) {
 	support.Go(func() { s.streams.Run(supporting) })
 	support.Go(func() { s.peers.run(supporting) })
 	support.Go(func() { s.balance(ctx) })
+	support.Go(func() { s.watchServers(supporting) })
 	defer context.AfterFunc(ctx, s.peers.announceSoon)()
 	faults := make([]error, len(s.cfg.Tenants))
 	for i, t := range s.allTenants() {
@@ -211,7 +216,17 @@ func (s *Service) allTenants() []*tenant {
 
 // opened lists the tenants that are served here.
 func (s *Service) opened() []*tenant {
-	return slices.DeleteFunc(s.allTenants(), func(t *tenant) bool { return !t.isOpen.Load() || t.halted.Err() != nil })
+	return slices.DeleteFunc(s.allTenants(), func(t *tenant) bool { return !t.isServed() })
+}
+
+// sentinel is the journal that finds out for all tenants when the store is full.
+func (s *Service) sentinel() *journal.Journal {
+	s.tenantsMu.Lock()
+	defer s.tenantsMu.Unlock()
+	if i := slices.IndexFunc(s.tenants, (*tenant).isServed); i >= 0 {
+		return s.tenants[i].commits
+	}
+	return nil
 }
 
 // Instance is this instance's name.

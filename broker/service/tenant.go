@@ -48,6 +48,8 @@ type tenant struct {
 	started    time.Time
 }
 
+func (t *tenant) isServed() bool { return t.isOpen.Load() && t.halted.Err() == nil }
+
 func (t *tenant) serving() bool {
 	lease := t.lease.Load()
 	return lease != nil && t.replayed.Load() && lease.Held()
@@ -55,7 +57,7 @@ func (t *tenant) serving() bool {
 
 func (t *tenant) following() bool {
 	at := t.caughtUpAt.Load()
-	return at != 0 && time.Since(t.started)-time.Duration(at) < leaseTTL
+	return at != 0 && time.Since(t.started)-time.Duration(at) < leaseTTL+t.service.idleFollowEvery()
 }
 
 // fault says why the tenant has stopped or is in trouble, or is nil.

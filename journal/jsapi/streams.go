@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -57,6 +58,15 @@ type Size struct {
 	Share int64 // The stream takes at most one part in so many of what is free.
 	// Needed says whether the stream must have a limit although the account does not require one.
 	Needed func(Limits) bool
+	// Survey, if set, is common to streams that take shares of the same whole.
+	Survey *Survey
+}
+
+// Survey remembers how much storage was found free. Finding out reserves all of it
+// for a moment, so streams that are made at the same time must not each do that.
+type Survey struct {
+	mu           sync.Mutex
+	asked, found int64
 }
 
 func (s Size) applies(limits Limits) bool {
@@ -122,12 +132,25 @@ func fit(ctx context.Context, js jetstream.JetStream, save saveStream, cfg jetst
 		bytes = held + max(bytes, leastBytes)
 		return min(bytes, cmp.Or(limits.streamBytes, bytes))
 	}
-	free := size.Want * size.Share
-	for free = min(free, cmp.Or(limits.freeBytes, free)); ; free = free * 3 / 4 {
+	asked, survey := size.Want*size.Share, cmp.Or(size.Survey, new(Survey))
+	survey.mu.Lock()
+	if found := survey.found; survey.asked >= asked {
+		survey.mu.Unlock()
+		cfg.MaxBytes = within(min(asked, found) / size.Share)
+		if stream, err := save(ctx, cfg); !IsFull(err) {
+			return stream, err
+		}
+		survey.mu.Lock()
+	}
+	defer survey.mu.Unlock()
+	for free := min(asked, cmp.Or(limits.freeBytes, asked)); ; free = free * 3 / 4 {
 		cfg.MaxBytes = within(free)
 		stream, err := save(ctx, cfg)
 		if IsFull(err) && free > leastBytes {
 			continue
+		}
+		if err == nil {
+			survey.asked, survey.found = asked, free
 		}
 		if err != nil || cfg.MaxBytes == within(free/size.Share) {
 			return stream, err

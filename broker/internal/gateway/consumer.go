@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 const (
 	intakePause  = 500 * time.Millisecond
 	intakeUpkeep = 2 * time.Second
+	// With no submission for this long, the intake does without a consumer.
+	intakeIdleAfter = time.Minute
 	// A submission that has been taken stays this long, so that a backup of the journal
 	// and a later one of the intake have it between them.
 	keepTaken = time.Hour
@@ -33,6 +36,7 @@ type intakeConsumer struct {
 
 	stream   jetstream.Stream
 	readAt   time.Time // This is when the stream's state was last read.
+	tookAt   time.Time
 	identity string
 	taken    uint64 // Every submission up to this sequence is in the journal.
 	unpurged int64  // This many bytes have been read since the last upkeep.
@@ -56,6 +60,9 @@ func (t *Tenant) runIntake(ctx context.Context) {
 		if err = f.consume(ctx, errors.Is(err, errOlderCopy)); time.Since(began) > 3*intakeUpkeep {
 			failures = 0
 		}
+		if err == nil {
+			continue
+		}
 		if ctx.Err() == nil && failures >= warnAfter {
 			warn.Do(func() { t.Logger.Warn("submissions are not being taken; still trying", "error", err) })
 		}
@@ -75,6 +82,7 @@ func (f *intakeConsumer) refresh(ctx context.Context) (*jetstream.StreamInfo, er
 }
 
 // consume may read a submission again, since the scheduler passes over those that it has taken.
+// It returns nil when a spell of idleness ends.
 func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	info, err := f.refresh(ctx)
 	if err != nil {
@@ -103,12 +111,15 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	if from > info.State.LastSeq || info.State.Msgs == 0 {
 		f.taken = info.State.LastSeq
 	}
+	if f.noteIfEmpty(info); f.isIdle(info) {
+		return f.rest(ctx, info.State)
+	}
 	reader, err := openReader(ctx, f.Intake.js, f.stream, from)
 	if err != nil {
 		return err
 	}
 	defer reader.close()
-	for f.noteIfEmpty(info); ; {
+	for !f.isIdle(info) {
 		batch, err := reader.next(ctx)
 		if err != nil {
 			return err
@@ -125,6 +136,29 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 			}
 		}
 	}
+	reader.close()
+	return f.rest(ctx, info.State)
+}
+
+func (f *intakeConsumer) isIdle(info *jetstream.StreamInfo) bool {
+	return f.taken >= info.State.LastSeq && !f.Intake.inUse() && (info.State.Msgs == 0 || time.Since(f.tookAt) > intakeIdleAfter)
+}
+
+// rest keeps the stream up, less and less often, until a submission is seen on its way or found there.
+func (f *intakeConsumer) rest(ctx context.Context, idle jetstream.StreamState) error {
+	for pause := intakeUpkeep; !f.Intake.inUse(); pause = min(2*pause, f.Intake.idleCheck) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.Intake.recheck:
+			pause = intakeUpkeep / 2
+		case <-time.After(pause - rand.N(pause/4)):
+		}
+		if info, err := f.upkeep(ctx); err != nil || info.State.LastSeq != idle.LastSeq || !info.State.LastTime.Equal(idle.LastTime) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *intakeConsumer) noteIfEmpty(info *jetstream.StreamInfo) {
@@ -184,6 +218,7 @@ func (f *intakeConsumer) take(ctx context.Context, batch []submitted) error {
 		f.unpurged += int64(batch[i].Size())
 	}
 	for len(submissions) > 0 {
+		f.tookAt = time.Now()
 		results, err := f.Scheduler.Take(ctx, submissions)
 		if err != nil {
 			return err

@@ -34,9 +34,13 @@ type IntakeConfig struct {
 	Replicas int
 	// The stream takes up to MaxBytes, and one part in Share of the storage that is free.
 	MaxBytes, Share int64
+	// Survey, if set, is common to the intakes that share the storage.
+	Survey *jsapi.Survey
 	// MaxMessage is the size of the largest submission that the journal could keep.
 	MaxMessage int
-	Logger     *slog.Logger
+	// IdleCheck is the longest that an idle intake goes unread, in case a submission was not seen on its way. It is at least 2 s.
+	IdleCheck time.Duration
+	Logger    *slog.Logger
 }
 
 // Intake is the stream behind a tenant's submit subject. It takes jobs while no scheduler runs.
@@ -46,6 +50,9 @@ type Intake struct {
 	config jetstream.StreamConfig
 	size   jsapi.Size
 	log    *slog.Logger
+
+	idleCheck time.Duration
+	recheck   chan struct{}
 
 	lostBytes atomic.Uint64 // This much of a loss has been logged.
 
@@ -62,7 +69,8 @@ func closedSubjects(tenant string) []string {
 
 // OpenIntake creates the tenant's intake if there is none, reopens it if it is closed, and gives it the limits that it lacks.
 func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (*Intake, error) {
-	in := &Intake{js: js, tenant: cfg.Tenant, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Needed: func(jsapi.Limits) bool { return true }}}
+	in := &Intake{js: js, tenant: cfg.Tenant, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Survey: cfg.Survey, Needed: func(jsapi.Limits) bool { return true }}}
+	in.idleCheck, in.recheck = max(cfg.IdleCheck, intakeUpkeep), make(chan struct{}, 1)
 	// The duplicate window is left to the server, whose default is two minutes or its own limit.
 	in.config = jetstream.StreamConfig{
 		Name: intakeName(cfg.Tenant), Description: "natsched: jobs that wait for a scheduler",
@@ -160,6 +168,21 @@ func (in *Intake) noteSubmission() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.submittedAt = time.Now()
+	in.Recheck()
+}
+
+// Recheck has an idle intake read now, as when submissions may have gone unseen.
+func (in *Intake) Recheck() {
+	select {
+	case in.recheck <- struct{}{}:
+	default:
+	}
+}
+
+func (in *Intake) inUse() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return time.Since(in.submittedAt) < intakeIdleAfter
 }
 
 // noteEmpty takes the time at which no submission was waiting, or zero if one may be.
@@ -170,14 +193,15 @@ func (in *Intake) noteEmpty(at time.Time) {
 }
 
 // last is the position of the latest submission, or zero if none can be waiting.
-// It asks the server only if one may have come since the intake was last empty.
+// It asks the server only if one may have come since the intake was last empty, or that is long ago.
 func (in *Intake) last(ctx context.Context) (scheduler.IntakePosition, error) {
 	in.mu.Lock()
-	empty := in.emptyAt.Sub(in.submittedAt) > storingTime
+	empty := in.emptyAt.Sub(in.submittedAt) > storingTime && time.Since(in.emptyAt) < 2*intakeUpkeep
 	in.mu.Unlock()
 	if empty {
 		return scheduler.IntakePosition{}, nil
 	}
+	in.Recheck()
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
 	stream, err := in.js.Stream(ctx, in.config.Name)

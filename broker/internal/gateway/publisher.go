@@ -18,9 +18,11 @@ import (
 )
 
 const (
-	replyBacklog = 1 << 17
-	inboxSecret  = 16
-	flushTimeout = 5 * time.Second
+	// A publisher that has sent nothing for idleAfter keeps room only for the odd late reply.
+	replyBacklog, idleReplyBacklog = 1 << 17, 64
+	idleAfter                      = time.Minute
+	inboxSecret                    = 16
+	flushTimeout                   = 5 * time.Second
 )
 
 // pendingPublish holds firings that wait to be published, and the function that takes their outcomes.
@@ -82,7 +84,7 @@ type publisher struct {
 func newPublisher(nc *nats.Conn, policy *Policy, held func() bool, fail func(error), wake func()) (*publisher, error) {
 	p := &publisher{
 		nc: nc, policy: policy, held: held, queue: mailbox.New[pendingPublish](), inbox: confirmInbox(nc, policy.Tenant), batchToken: 1,
-		replies: make(chan *nats.Msg, replyBacklog), awaited: map[uint64]attempt{},
+		replies: make(chan *nats.Msg, idleReplyBacklog), awaited: map[uint64]attempt{},
 		streams: map[string]*streamHealth{}, msg: nats.Msg{Header: nats.Header{}}, news: mailbox.New[news](),
 	}
 	p.roster.init(wake)
@@ -109,11 +111,11 @@ func confirmInbox(nc *nats.Conn, tenant string) string {
 }
 
 func (p *publisher) run(ctx context.Context) {
-	defer p.sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	defer func() { _ = p.sub.Unsubscribe() }() // It fails only on a closed connection.
 	alarm := time.NewTimer(time.Hour)
 	defer alarm.Stop()
-	rollCall := time.NewTicker(payload.HeartbeatInterval / 4)
-	defer rollCall.Stop()
+	var rollCall, idle <-chan time.Time
+	var sentAt time.Time
 	var queued []pendingPublish
 	var heard []news
 	for {
@@ -132,9 +134,19 @@ func (p *publisher) run(ctx context.Context) {
 			p.drainReplies()
 			heard = p.news.Take(heard)
 			p.takeNews(heard)
-		case <-rollCall.C:
+		case <-rollCall:
+			rollCall = nil
 			p.callRoll()
+		case <-idle:
+			if idle = time.After(idleAfter); len(p.awaited) == 0 && time.Since(sentAt) > idleAfter {
+				idle = nil
+				p.resizeReplies(idleReplyBacklog)
+			}
 		case <-p.queue.Ready():
+			if sentAt = time.Now(); idle == nil {
+				idle = time.After(idleAfter)
+				p.resizeReplies(replyBacklog)
+			}
 			queued = p.queue.Take(queued)
 			p.send(ctx, queued)
 		}
@@ -150,6 +162,19 @@ func (p *publisher) run(ctx context.Context) {
 		if len(p.awaited) > 0 {
 			alarm.Reset(max(time.Until(p.expiry), time.Millisecond))
 		}
+		if rollCall == nil && !p.roster.isEmpty() {
+			rollCall = time.After(payload.HeartbeatInterval / 4)
+		}
+	}
+}
+
+// resizeReplies may miss a reply, so no attempt must be waiting for one.
+func (p *publisher) resizeReplies(backlog int) {
+	_ = p.sub.Unsubscribe() // These fail only on a closed connection, which sends nothing either.
+	p.drainReplies()
+	p.replies = make(chan *nats.Msg, backlog)
+	if sub, err := p.nc.ChanSubscribe(p.inbox+"*", p.replies); err == nil {
+		p.sub = sub
 	}
 }
 

@@ -59,6 +59,10 @@ func (r *roster) init(wake func()) {
 	r.pools.Store(new([]scheduler.Pool))
 }
 
+func (r *roster) isEmpty() bool {
+	return len(r.workers)+len(r.done)+len(r.interrupts)+len(r.suspected) == 0
+}
+
 func (r *roster) covers(subject string) bool {
 	return slices.ContainsFunc(*r.pools.Load(), func(p scheduler.Pool) bool { return p.Places > 0 && payload.Covers(p.Subject, subject) })
 }

@@ -16,8 +16,9 @@ import (
 
 const (
 	// Advisories say when streams change. Reading again now and then covers one that is lost.
-	rereadStreams = 10 * time.Second
-	lookUpWait    = 250 * time.Millisecond
+	rereadStreams   = 10 * time.Second
+	rereadPerStream = 50 * time.Millisecond
+	lookUpWait      = 250 * time.Millisecond
 
 	// These limit how many adds may each cost a request to the server.
 	checksPerSecond, checkBurst = 2, 20
@@ -56,12 +57,19 @@ func WatchStreams(js jetstream.JetStream, log *slog.Logger) (*Streams, error) {
 	s.current.Store(&streamMap{replaced: make(chan struct{})})
 	s.invalidate()
 	for _, change := range []string{"CREATED", "UPDATED", "DELETED", "RESTORE_COMPLETE"} {
-		if _, err := nc.Subscribe("$JS.EVENT.ADVISORY.STREAM."+change+".*", func(*nats.Msg) { s.invalidate() }); err != nil {
+		if _, err := nc.Subscribe("$JS.EVENT.ADVISORY.STREAM."+change+".*", s.noteChange); err != nil {
 			return nil, err
 		}
 	}
 	nc.SetReconnectHandler(func(*nats.Conn) { s.invalidate() })
 	return s, nil
+}
+
+// noteChange passes over a reserve, which is no job's target. Each tenant makes one as it grows.
+func (s *Streams) noteChange(advisory *nats.Msg) {
+	if !strings.Contains(advisory.Subject, ".natsched-reserve-") {
+		s.invalidate()
+	}
 }
 
 func (s *Streams) invalidate() {
@@ -91,7 +99,7 @@ func (s *Streams) Run(ctx context.Context) {
 		s.current.Store(fresh)
 		close(old.replaced)
 		if fresh.complete {
-			wait = rereadStreams
+			wait = max(rereadStreams, time.Duration(len(fresh.subjects))*rereadPerStream)
 		}
 	}
 }

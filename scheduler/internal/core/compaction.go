@@ -66,6 +66,7 @@ type compactor struct {
 	trimming     bool
 	trimmedFloor uint64
 	trimmedAt    time.Time
+	trimmedBytes int64  // The journal held this much after the last trim.
 	firstKept    uint64 // This is the oldest commit that history can read.
 }
 

@@ -31,6 +31,8 @@ type Config struct {
 	ExactBackoff bool // Retries are not spread out.
 	// Lookahead is how long before they are due the jobs on disk come into memory. Their payloads follow, an eighth as far ahead at least.
 	Lookahead time.Duration
+	// IdleTrim is how often to trim a journal that is not written to. Zero means as often as any other.
+	IdleTrim time.Duration
 }
 
 // Env is the world as it stands at a step.

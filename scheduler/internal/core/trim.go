@@ -34,6 +34,9 @@ func (c *compactor) trim(busy activity) {
 	if urgent := floor != c.trimmedFloor && (short || c.KeepFired == 0); c.trimming || !urgent && c.Steady.Sub(c.trimmedAt) < trimInterval {
 		return
 	}
+	if !short && floor == c.trimmedFloor && c.Room.Stored == c.trimmedBytes && c.Steady.Sub(c.trimmedAt) < c.IdleTrim {
+		return
+	}
 	var before uint64
 	for _, past := range c.jobs.Settings.Floors {
 		if past.Time <= c.now-c.KeepFired.Milliseconds() {
@@ -57,6 +60,6 @@ func (c *compactor) trim(busy activity) {
 
 func (c *compactor) trimmed(in *Trimmed) {
 	if c.trimming, c.trimmedAt = false, c.Steady; in.Err == nil {
-		c.firstKept = in.First
+		c.firstKept, c.trimmedBytes = in.First, c.Room.Stored
 	}
 }
