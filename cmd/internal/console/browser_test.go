@@ -68,11 +68,13 @@ func startBrowser(t *testing.T) *browser {
 // page is the console of one site, open in the browser.
 type page struct {
 	*site
-	ctx context.Context
+	line *line
+	ctx  context.Context
 }
 
 // visit fails the test on any script error or breach of the content policy.
 func (b *browser) visit(s *site) page {
+	line := startLine(s)
 	ctx, cancel := context.WithTimeout(b.ctx, 3*Patience)
 	s.t.Cleanup(func() {
 		defer cancel()
@@ -86,8 +88,8 @@ func (b *browser) visit(s *site) page {
 		}
 		b.complaints = nil
 	})
-	p := page{s, ctx}
-	p.run(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(s.server.URL()))
+	p := page{s, line, ctx}
+	p.run(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(line.URL), chromedp.MouseEvent(chromedp.MouseMoved, 1, 1))
 	return p
 }
 
@@ -136,10 +138,14 @@ func (p page) open(place string) {
 	evaluate[string](p, "location.hash = "+strconv.Quote("#/default/"+place))
 }
 
+const ready = ":not([aria-busy=true], [aria-disabled=true])"
+
+func (p page) back() { evaluate[bool](p, "(history.back(), true)") }
+
 // press works a control by the keyboard, which also shows that it can be.
 func (p page) press(selector, text string) {
 	p.t.Helper()
-	p.until("(e => e && (e.focus(), e === document.activeElement))(" + element(selector, text) + ")")
+	p.until("(e => e && (e.focus(), e === document.activeElement))(" + element(selector+ready, text) + ")")
 	p.run(chromedp.KeyEvent("\r"))
 }
 
@@ -158,12 +164,28 @@ func (p page) choose(selector, value string) {
 // centre is where to point the mouse at an element.
 func (p page) centre(selector string) (x, y float64) {
 	p.t.Helper()
-	p.sees(selector, "")
-	point := evaluate[[2]float64](p, "(e => (e.scrollIntoView({block: 'nearest'}), (r => [r.x + r.width/2, r.y + r.height/2])(e.getBoundingClientRect())))("+element(selector, "")+")")
+	return p.centreOf(selector, "")
+}
+
+func (p page) centreOf(selector, text string) (x, y float64) {
+	p.t.Helper()
+	p.sees(selector, text)
+	point := evaluate[[2]float64](p, "(e => (e.scrollIntoView({block: 'nearest'}), (r => [r.x + r.width/2, r.y + r.height/2])(e.getBoundingClientRect())))("+element(selector, text)+")")
 	return point[0], point[1]
 }
 
 func (p page) click(selector string) {
 	p.t.Helper()
 	p.run(chromedp.MouseClickXY(p.centre(selector)))
+}
+
+// doubleClick is a slow one: the first click has had its answer by the second.
+func (p page) doubleClick(selector, text string) (x, y float64) {
+	p.t.Helper()
+	x, y = p.centreOf(selector+ready, text)
+	evaluate[bool](p, `(document.getElementById("toasts").replaceChildren(), true)`)
+	p.run(chromedp.MouseEvent(chromedp.MouseMoved, x, y), chromedp.MouseClickXY(x, y))
+	p.sees(".toast, [role=alert].notice", "")
+	p.run(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+	return x, y
 }

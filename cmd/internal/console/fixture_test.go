@@ -33,24 +33,30 @@ type site struct {
 	server *Server
 }
 
-func startSite(t *testing.T, cfg Config, tenants ...string) *site {
-	t.Helper()
+func startBroker(t *testing.T) *embedded.Server {
 	broker := Must(embedded.Start(embedded.Config{Listen: "127.0.0.1:0", Store: t.TempDir(), NoSync: true, Logger: silent}))
 	t.Cleanup(broker.Shutdown)
-	return startInstance(t, broker, cfg, tenants...)
+	return broker
+}
+
+func startSite(t *testing.T, cfg Config, tenants ...string) *site {
+	t.Helper()
+	return startInstance(t, startBroker(t), cfg, tenants...)
 }
 
 func startInstance(t *testing.T, broker *embedded.Server, cfg Config, tenants ...string) *site {
+	t.Helper()
+	return startService(t, broker, cfg, service.Config{Tenants: Each(tenants, func(name string) service.Tenant { return service.Tenant{Name: name} })})
+}
+
+func startService(t *testing.T, broker *embedded.Server, cfg Config, serving service.Config) *site {
 	t.Helper()
 	if cfg.Addr == "" {
 		cfg.Addr = "127.0.0.1:0"
 	}
 	cfg.Logger, cfg.Version = silent, "dev"
 	metrics := NewMetrics()
-	serving := service.Config{Logger: silent, Observer: metrics}
-	for _, name := range tenants {
-		serving.Tenants = append(serving.Tenants, service.Tenant{Name: name})
-	}
+	serving.Logger, serving.Observer = silent, metrics
 	s := &site{t: t, nats: broker, nc: Must(broker.Connect()), server: Must(Listen(cfg))}
 	s.svc = Must(service.Open(t.Context(), s.nc, serving))
 	t.Cleanup(func() {

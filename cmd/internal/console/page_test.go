@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -21,129 +22,47 @@ func TestPage(t *testing.T) {
 	for name, test := range map[string]func(page){
 		"create":       createsAJobWithAPreview,
 		"edit":         editsOnlyWhatChanged,
+		"kinds":        keepsBoundsAcrossKinds,
+		"preview":      previewsARunningJob,
+		"calendars":    editsCalendars,
 		"keys":         keepsKeysTagsAndBackoffs,
-		"running":      interruptsAndReleases,
+		"workers":      showsWorkersAndHolds,
 		"find":         findsJobsByChartAndSearch,
+		"zoom":         zoomsInCalendarTime,
 		"act":          pausesRunsAndRemoves,
-		"remove range": countsBeforeRemovingARange,
+		"double click": actsOnceOnADoubleClick,
+		"remove range": removesNoMoreThanItCounted,
+		"lost reply":   saysWhenAReplyIsLost,
+		"outage":       warnsAndRecovers,
 		"dead":         retriesADeadFiring,
+		"replay":       filtersAndReplaysHistory,
 		"text":         showsUsersTextAsText,
 		"flood":        keepsEventsBounded,
-		"layout":       fitsWideAndNarrowWindows,
 	} {
 		t.Run(name, func(t *testing.T) { test(b.visit(startSite(t, Config{}))) })
 	}
+	t.Run("layout", func(t *testing.T) {
+		fitsWideAndNarrowWindows(b.visit(startService(t, startBroker(t), Config{}, service.Config{Instance: "sched-1"})))
+	})
 	t.Run("token", func(t *testing.T) {
-		asksForAToken(b.visit(startSite(t, Config{TenantTokens: map[string]string{"shop": "right"}}, "default", "shop")))
+		asksForAToken(b.visit(startSite(t, Config{ReadToken: "look", TenantTokens: map[string]string{"shop": "right"}}, "default", "shop")))
 	})
 	t.Run("locked", func(t *testing.T) { b.visit(startSite(t, Config{RequireToken: true})).sees(".notice", "--http-token") })
+	t.Run("standby", func(t *testing.T) {
+		saysWhyItCannotStart(b.visit(startService(t, startBroker(t), Config{}, service.Config{Standby: true})))
+	})
+	t.Run("failover", func(t *testing.T) {
+		leader := startSite(t, Config{})
+		savesAcrossAFailover(b.visit(startInstance(t, leader.nats, Config{})), leader)
+	})
+	t.Run("callback", func(t *testing.T) {
+		receiver, calls := startReceiver(t)
+		s := startService(t, startBroker(t), Config{}, service.Config{CallbackHosts: []string{receiver.Listener.Addr().String()}})
+		keepsACallbacksSecrets(b.visit(s), receiver.URL, calls)
+	})
 }
 
 func (p page) job(id string) payload.Job { return Must(p.client().Get(p.t.Context(), id)) }
-
-func createsAJobWithAPreview(p page) {
-	p.sees(".empty", "No jobs are scheduled")
-	p.sees("#leader", p.svc.Instance())
-	p.run(chromedp.KeyEvent("n"))
-	p.fill("[name=target]", "reports.build")
-	p.fill("[name=id]", "weekly")
-	p.fill("[name=delay]", "5m")
-	p.counts("#preview li", 1)
-	p.click("[value=cron]")
-	p.fill("[name=cron]", "61 9 * * MON")
-	p.sees("#preview .bad", "61")
-	p.press("button", "Create job")
-	p.sees("[name=cron][aria-invalid=true]:focus", "")
-	p.fill("[name=cron]", "30 9 * * MON")
-	p.counts("#preview li", 6)
-	p.sees("#preview li", "09:30:00")
-	p.fill("[name=payload]", "é")
-	p.fill("[name=headers]", "A: b:c")
-	p.press("button", "Create job")
-	p.sees("#payload", "é")
-	p.counts(".ticks li", 6)
-	job := p.job("weekly")
-	if job.Cron != "30 9 * * MON" || job.Zone != "Europe/Berlin" || job.HasDelay() || string(job.Payload) != "é" || job.Headers.Get("A") != "b:c" {
-		p.t.Errorf("the job is %+v", job)
-	}
-
-	p.open("new")
-	p.fill("[name=target]", "other")
-	p.fill("[name=id]", "weekly")
-	p.fill("[name=delay]", "1h\r")
-	p.sees("[name=id][aria-invalid=true]", "")
-}
-
-func editsOnlyWhatChanged(p page) {
-	const content = "one\r\ntwo"
-	p.add(payload.Spec{ID: "j", Target: "a", Delay: time.Hour, Period: time.Hour, Repeat: new(2), Jitter: time.Second, Payload: []byte(content)})
-	before := p.job("j")
-	p.open("job?id=j")
-	p.counts(".ticks li", 3)
-	p.press("a", "Edit")
-	p.fill("[name=target]", "b")
-	p.fill("[name=jitter]", "")
-	p.do("PATCH", base+"jobs/j", `{"attempts":3,"headers":{"By":"someone else"}}`).want(200)
-	p.press("button", "Save changes")
-	p.sees(".toast", "Saved j")
-	job := p.job("j")
-	if job.Target != "b" || job.Jitter != 0 || job.Attempts != 3 || len(job.Headers) != 1 || string(job.Payload) != content || !job.Next.Equal(before.Next.Time) {
-		p.t.Errorf("the job was %+v\nand is %+v", before, job)
-	}
-
-	p.press("a", "Edit")
-	p.fill("[name=at]", "2090-01-01 09:00+01:00")
-	p.sees("#preview li", "Jan 1, 2090, 11:00:00")
-	p.click("[value=cron]")
-	p.fill("[name=cron]", "@yearly\r")
-	p.sees(".facts", "@yearly")
-	if job := p.job("j"); job.Period != 0 || job.HasDelay() || job.Repeat != nil {
-		p.t.Errorf("the old timing is left in %+v", job)
-	}
-}
-
-func findsJobsByChartAndSearch(p page) {
-	var specs []payload.Spec
-	now := time.Now()
-	for n := range 60 {
-		specs = append(specs, payload.Spec{ID: fmt.Sprintf("job-%02d", n), Target: fmt.Sprint("a.", n%2), At: now.Add(time.Duration(1+n/10) * 24 * time.Hour)})
-	}
-	p.add(specs...)
-	p.open("jobs?range=7d")
-	p.counts(rows, 50)
-	p.press("button", "Next")
-	p.counts(rows, 10)
-	p.sees(rows, "job-59")
-
-	const busy = `.span[aria-label$=": 10 jobs"]`
-	p.counts(busy, 6)
-	p.click(busy)
-	p.sees(rows, "job-00")
-	p.counts(rows, 10)
-	fromX, y := p.centre(busy)
-	toX, _ := p.centre(busy + " ~ " + busy)
-	p.run(chromedp.MouseEvent(chromedp.MousePressed, fromX, y, chromedp.ButtonLeft), chromedp.MouseEvent(chromedp.MouseMoved, toX, y, chromedp.ButtonLeft),
-		chromedp.MouseEvent(chromedp.MouseReleased, toX, y, chromedp.ButtonLeft))
-	p.counts(rows, 20)
-	p.run(chromedp.KeyEvent(kb.Home + "\r"))
-	p.sees(".empty", "No job matches")
-	p.run(chromedp.KeyEvent(kb.End, chromedp.KeyModifiers(chromedp.ModifierShift)))
-	p.counts("[aria-selected=true]", 84)
-	p.run(chromedp.KeyEvent(kb.Escape + "/"))
-	p.fill("[name=search]:focus", "job-1")
-	p.counts(".chip", 0)
-	p.counts(rows, 10)
-	p.fill("[name=target]", "*.1")
-	p.counts(rows, 5)
-	p.do("POST", base+"pause", `{"id":"job-13"}`).want(200)
-	p.choose("[name=state]", "paused")
-	p.counts(rows, 1)
-	p.run(chromedp.Reload())
-	p.sees(rows, "job-13")
-	p.counts(rows, 1)
-	p.fill("[name=target]", "a..b")
-	p.sees("[role=alert]", "empty token")
-}
 
 func pausesRunsAndRemoves(p page) {
 	p.receive("heard", "")
@@ -153,13 +72,13 @@ func pausesRunsAndRemoves(p page) {
 	p.press("#banner button", "Start")
 	p.sees("h1", "started")
 	p.press(rows+" button", "Pause")
-	p.sees(rows+" button:focus", "Resume")
-	p.run(chromedp.KeyEvent("\r"))
+	p.sees(rows+" .badge", "paused")
+	p.press(rows+" button", "Resume")
 	p.sees(rows+" .badge", "pending")
 	p.press(rows+" button", "Run now")
 	Eventually(p.t, "the job has run", func() bool { return p.job("hourly").Runs == 1 })
 	p.press(rows+" a", "hourly")
-	p.sees("#history tbody tr", "delivered")
+	p.sees("#story tr", "delivered")
 	p.press("button", "Remove")
 	p.sees("dialog button:focus", "Cancel")
 	p.run(chromedp.KeyEvent(kb.Escape))
@@ -169,32 +88,8 @@ func pausesRunsAndRemoves(p page) {
 	p.press("dialog button", "Remove")
 	p.sees(".empty", "No jobs are scheduled")
 	p.open("job?id=hourly")
-	p.sees(".empty", "not scheduled")
-	p.sees("#history tbody tr", "delivered")
-}
-
-func countsBeforeRemovingARange(p page) {
-	from := time.Now().Truncate(time.Second).Add(time.Hour)
-	to := from.Add(time.Hour - time.Millisecond)
-	for _, due := range []time.Time{from.Add(-time.Millisecond), from, to, to.Add(time.Millisecond)} {
-		p.add(payload.Spec{Target: "a", At: due})
-	}
-	p.open("jobs?from=" + payload.FormatTime(from) + "&to=" + payload.FormatTime(to))
-	p.counts(rows, 2)
-	p.press("button", "Remove a range")
-	p.sees("dialog .notice", "2 jobs will be removed")
-	p.until(`!document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true, cancelable: true}))`)
-	p.add(payload.Spec{Target: "a", At: from})
-	p.press("dialog button", "Remove 2 jobs")
-	p.sees("dialog .notice", "3 jobs will be removed")
-	if jobs := p.stats().Jobs; jobs != 5 {
-		p.t.Errorf("%d jobs are left before the new count was confirmed, want 5", jobs)
-	}
-	p.press("dialog button", "Remove 3 jobs")
-	p.sees(".toast", "Removed 3 jobs")
-	if jobs := p.stats().Jobs; jobs != 2 {
-		p.t.Errorf("%d jobs are left, want 2", jobs)
-	}
+	p.sees("#why", "Removed")
+	p.sees("#story tr", "delivered")
 }
 
 func retriesADeadFiring(p page) {
@@ -204,22 +99,53 @@ func retriesADeadFiring(p page) {
 		}
 	}
 	p.receive("work", "")
-	p.press("nav a", "Dead firings")
+	p.kill("same-id-too", "lone", "gave up")
+	p.open("job?id=same-id")
+	p.sees("#story tr:has(button)", "out of stock")
+	p.press("#why a", "3 dead firings")
 	p.counts(rows, 3)
 	p.sees(rows, "out of stock")
 	p.press(rows+" a", "same-id")
 	p.sees(".notice", "card declined")
 	p.sees("#payload", "last words")
-	p.press("button", "Retry")
-	p.counts(rows, 2)
+	p.press(".heading button", "Retry")
+	p.sees("h1", "Dead firings")
+	p.counts(rows, 3)
 	p.press(rows+" button", "Remove")
 	p.press("dialog button", "Remove")
-	p.counts(rows, 1)
+	p.counts(rows, 2)
 	p.sees(rows, "no such user")
-	p.press("button", "Retry all")
-	p.press("dialog button", "Retry")
-	p.sees(".empty", "No dead firings")
+	p.fill("[name=target]", "work")
+	p.counts(rows, 1)
+	p.press("button", "Retry…")
+	p.press("dialog button", "Retry 1 dead firing")
+	p.sees(".empty", "No dead firing matches")
+	p.open("job?id=same-id-too")
+	p.sees("#why", "gave up")
+	p.sees("#why button", "Retry")
 	Eventually(p.t, "both retries are delivered", func() bool { return strings.Count(p.do("GET", base+"history", "").body, `"delivered"`) == 2 })
+}
+
+func filtersAndReplaysHistory(p page) {
+	p.kill("doomed", "failing", "no")
+	p.receive("heard", "")
+	p.add(payload.Spec{ID: "old", Target: "heard", At: time.Now().Add(-3 * time.Hour)}, payload.Spec{ID: "plain", Target: "heard", Immediate: true})
+	p.addMany(2, payload.Spec{Target: "heard", Immediate: true, Tags: []string{"vip"}})
+	Eventually(p.t, "all have fired", func() bool { return p.stats().Jobs == 0 })
+	p.open("history")
+	p.choose("[name=outcome]", "delivered")
+	p.counts(rows, 4)
+	p.fill("[name=to]", "-1h")
+	p.counts(rows, 1)
+	p.press(rows+" button", "Replay")
+	p.press("dialog button", "Replay 1 firing")
+	p.sees(".toast", "Replaying 1 firing")
+	p.fill("[name=to]", "now")
+	p.fill("[name=tag]", "vip")
+	p.counts(rows, 2)
+	p.press("button", "Replay a range")
+	p.press("dialog button", "Replay 2 firings")
+	Eventually(p.t, "three are replayed", func() bool { return strings.Count(p.do("GET", base+"history", "").body, `"replayed"`) == 3 })
 }
 
 func showsUsersTextAsText(p page) {
@@ -230,7 +156,7 @@ func showsUsersTextAsText(p page) {
 	p.add(payload.Spec{ID: markup, Target: "a", Delay: time.Hour, Headers: payload.Header{"X": {markup}}, Payload: []byte(markup)})
 	id := url.QueryEscape(markup)
 	for _, view := range [][2]string{
-		{"events", rows + " .bad"}, {"dead", rows + " .bad"}, {"history", rows + " .muted"}, {"jobs", rows + " a"},
+		{"events", rows + " .bad"}, {"dead", rows + " .bad"}, {"history", rows + " .muted"}, {"jobs", rows + " a"}, {"workers", rows + " small"},
 		{"job?id=" + id, "#payload"}, {"job?id=" + id, "dd code"}, {"edit?id=" + id, "h1"},
 	} {
 		p.open(view[0])
@@ -249,23 +175,4 @@ func keepsEventsBounded(p page) {
 	p.sees(rows, "the last one")
 	p.sees("#stream", "too quick to show")
 	p.counts(rows, 200)
-
-	if err := p.server.http.Close(); err != nil {
-		p.t.Fatal(err)
-	}
-	p.sees("#stream", "Reconnecting")
-	p.sees("#banner", "does not answer")
-}
-
-func asksForAToken(p page) {
-	p.fill("[name=token]", "wrong\r")
-	p.sees(".notice", "not one of this console's")
-	p.fill("[name=token]", "right\r")
-	p.sees("h1", "shop")
-	p.press("nav a", "Live events")
-	p.sees("#stream", "Live")
-	p.open("jobs")
-	p.sees("#banner", "does not open")
-	p.press("button", "Sign out")
-	p.sees("h1", "needs a token")
 }

@@ -1,7 +1,7 @@
 // Live events. Under a flood the server sends a sample, and the page keeps the newest.
 
 import { h, patch } from "./dom.js";
-import { clockMillis, count, millis, moment, number } from "./format.js";
+import { clockMillis, count, iso, millis, moment, number } from "./format.js";
 import { remember } from "./route.js";
 import { badge, code, empty, heading, jobLink, select, table, when } from "./widgets.js";
 
@@ -13,6 +13,7 @@ const reconnectAfter = 2000;
 const kinds = ["scheduled", "updated", "fired", "removed", "skipped", "failed", "dead", "rejected"];
 
 function detail(event) {
+  if (event.kind === "gap") return h("span.warn", "The stream broke off here, so events may be missing. History has the firings.");
   if (event.error) return h("span.bad", event.attempt > 0 && `attempt ${event.attempt}: `, event.error);
   if (event.kind === "fired") return `run ${event.run}, ${millis(Math.max(Date.parse(event.time) - Date.parse(event.due), 0))} late`;
   if (event.count) return count(event.count, event.kind === "skipped" ? "firing" : "job");
@@ -48,10 +49,21 @@ export function eventsView({ api, params, signal }) {
   }
 
   function take(event) {
-    if (event.kind === "dropped") passedOver += event.count;
+    if (event.kind === "open") state = "Live";
+    else if (event.kind === "dropped") passedOver += event.count;
     else if (!Number.isNaN(Date.parse(event.time))) events.push({ ...event, key: ++received });
     if (events.length > kept) events.shift();
     stale = true;
+  }
+
+  function markGap() {
+    if (state === "Live") take({ kind: "gap", time: iso(Date.now()) });
+    state = "Reconnecting…";
+  }
+
+  function reconnect() {
+    markGap();
+    connect();
   }
 
   // A hidden tab gives up its stream, since a browser allows a site few connections.
@@ -61,14 +73,12 @@ export function eventsView({ api, params, signal }) {
     const ended = AbortSignal.any([signal, stream.signal]);
     while (!ended.aborted && !document.hidden) {
       try {
-        const incoming = await api.events({ kind: kind.value, rate: perSecondOfEachKind }, ended);
-        state = "Live";
-        for await (const event of incoming) take(event);
+        for await (const event of api.events({ kind: kind.value, rate: perSecondOfEachKind }, ended)) take(event);
       } catch {
-        // The banner says why, if the trouble lasts.
+        // The alarm says why, if the trouble lasts.
       }
       if (ended.aborted) return;
-      state = "Reconnecting…";
+      markGap();
       await new Promise((resolve) => setTimeout(resolve, reconnectAfter));
     }
   }
@@ -90,7 +100,8 @@ export function eventsView({ api, params, signal }) {
   const freeze = h("button", { onclick: toggleFreeze }, "Freeze");
   const timer = setInterval(draw, drawEvery);
   signal.addEventListener("abort", () => clearInterval(timer));
-  document.addEventListener("visibilitychange", connect, { signal });
+  document.addEventListener("visibilitychange", reconnect, { signal });
+  addEventListener("trouble", reconnect, { signal });
   connect();
   draw();
 

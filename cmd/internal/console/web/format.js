@@ -26,8 +26,9 @@ export function moment(time) {
 /** A span with both ends included, as the API takes it. Either end may be open. */
 export function span(from, to) {
   if (!to) return `from ${moment(from)}`;
-  const end = new Date(to).getTime() + 1;
-  if (!from) return `before ${moment(end)}`;
+  // The last millisecond of a bar reads better as the start of the next.
+  const end = new Date(to).getTime() + Number(new Date(to).getMilliseconds() === 999);
+  if (!from) return `until ${moment(end)}`;
   const text = `${moment(from)} – ${fullDate(from) === fullDate(end) ? clockSeconds(end) : moment(end)}`;
   return text.replaceAll(/(\d\d:\d\d):00/g, "$1");
 }
@@ -66,9 +67,12 @@ export function size(bytes) {
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMGT"[power - 1]}iB` : count(bytes, "byte");
 }
 
+export const recurs = (job) => Boolean(job.cron || job.every || job.period || job.repeat);
+
 export function schedule(job) {
   const times = job.repeat >= 0 ? count(job.repeat + 1, "time") : "";
   if (job.cron) return [job.cron, job.zone, job.period && `bursts of ${job.repeat + 1}`].filter(Boolean).join(" · ");
+  if (job.every) return `every ${job.every}`;
   if (job.period) return [`every ${job.period}`, times].filter(Boolean).join(", ");
   return job.repeat > 0 ? times : "once";
 }

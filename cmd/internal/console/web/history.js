@@ -1,80 +1,58 @@
-// Finished firings, newest first: of the tenant, or of one job.
+// Finished firings, newest first.
 
-import { h, patch } from "./dom.js";
-import { count, millis } from "./format.js";
-import { debounce, poll } from "./poll.js";
-import { filled, remember } from "./route.js";
-import { badge, code, empty, failure, heading, jobLink, loading, Pager, table, textInput, when } from "./widgets.js";
+import { actionButton } from "./action.js";
+import { h } from "./dom.js";
+import { filterInputs, filterOf } from "./filters.js";
+import { count, millis, span } from "./format.js";
+import { pagedList } from "./list.js";
+import { replayButton, replayRange } from "./ranges.js";
+import { filled } from "./route.js";
+import { timeIn } from "./times.js";
+import { badge, code, empty, heading, jobLink, when } from "./widgets.js";
 
 const pageSize = 25;
 // The scheduler cuts a long search short. This many of its pages make one of ours.
 const requestsPerPage = 8;
+const narrowing = ["id", "target", "tag", "outcome"];
 
-const jobColumns = [
-  { title: "Job", kind: "lead", cell: (firing) => jobLink(firing.id) },
-  { title: "Target", kind: "long", cell: (firing) => code(firing.target) },
-];
-const firingColumns = [
-  { title: "Due", kind: "tight", cell: (firing) => when(firing.due) },
-  { title: "Run", kind: "tight", labelled: true, cell: (firing) => firing.run },
-  { title: "Late by", kind: "tight", labelled: true, cell: (firing) => firing.sent && millis(Math.max(Date.parse(firing.sent) - Date.parse(firing.due), 0)) },
-  { title: "Attempts", kind: "tight", labelled: true, cell: (firing) => firing.attempts },
-  { title: "Outcome", cell: (firing) => [badge(firing.outcome), remarkOn(firing) && h("span.muted", " ", remarkOn(firing))] },
-];
+const remarkOn = (firing) => (firing.error ? h("span.muted", " ", firing.error) : !firing.confirmed && h("span.warn", " unconfirmed"));
 
-const remarkOn = (firing) => firing.error ?? (!firing.confirmed && "unconfirmed");
+export function historyView({ api, signal }) {
+  const inputs = filterInputs(signal, ["from", "to", ...narrowing], () => list.restart());
+  const query = async () => filled({ ...filterOf(narrowing), from: await timeIn(api, inputs.from), to: await timeIn(api, inputs.to) });
 
-function firingList(api, signal, query, columns) {
-  const body = h("div.list", loading());
-  const foot = h("div.foot");
-  const pager = new Pager();
-
-  async function load() {
-    const asked = query();
-    const firings = [];
-    let { cursor } = pager;
-    for (let n = 0; n < requestsPerPage && !signal.aborted; n++) {
-      const page = await api.call("history", { ...asked, newest_first: true, limit: pageSize - firings.length, cursor });
-      firings.push(...page.firings);
+  async function load(cursor) {
+    const asked = await query();
+    const rows = [];
+    for (let n = 0; n < requestsPerPage; n++) {
+      const page = await api.read("history", { ...asked, newest_first: true, limit: pageSize - rows.length, cursor });
+      rows.push(...page.firings);
       cursor = page.cursor;
-      if (!cursor || firings.length >= pageSize) break;
+      if (!cursor || rows.length >= pageSize) break;
     }
-    return { firings, cursor };
+    return { rows, cursor, about: [count(rows.length, "firing"), (asked.from || asked.to) && ` due ${span(asked.from, asked.to)}`] };
   }
 
-  function show({ firings, cursor }) {
-    const nothing = cursor
-      ? empty("Nothing in this stretch of history", "Choose Next to search further back.")
-      : empty(pager.page ? "No older firings" : "No firings", "Firings appear here once they finish, for as long as history is kept.");
-    patch(body, firings.length ? table(columns, firings, (firing) => `${firing.firing} ${firing.sent}`) : nothing);
-    const buttons = pager.buttons(cursor, refresh);
-    patch(foot, buttons && [h("span", `Page ${pager.page + 1} · ${count(firings.length, "firing")}`), buttons]);
-  }
-
-  function restart() {
-    pager.reset();
-    refresh();
-  }
-
-  const refresh = poll(signal, { every: 5000, load, show, fail: (error) => patch(body, failure("the history", error)) });
-  return { elements: [body, foot], restart };
-}
-
-export function jobHistory(api, signal, id) {
-  return h("section.card", { id: "history" }, h("header", h("h2", "History")), firingList(api, signal, () => ({ id }), firingColumns).elements);
-}
-
-export function historyView({ api, params, signal }) {
-  const query = () => filled({ id: id.value.trim(), target: target.value.trim() });
-  const oninput = debounce(signal, () => {
-    remember(query());
-    list.restart();
+  const list = pagedList(signal, {
+    what: "the history",
+    every: 5000,
+    load,
+    keyOf: (firing) => `${firing.firing} ${firing.sent} ${firing.outcome}`,
+    columns: [
+      { title: "Job", kind: "lead", cell: (firing) => jobLink(firing.id) },
+      { title: "Target", kind: "long", cell: (firing) => code(firing.target) },
+      { title: "Due", kind: "tight", cell: (firing) => when(firing.due) },
+      { title: "Run", kind: "tight", labelled: true, cell: (firing) => firing.run },
+      { title: "Late by", kind: "tight", labelled: true, cell: (firing) => firing.sent && millis(Math.max(Date.parse(firing.sent) - Date.parse(firing.due), 0)) },
+      { title: "Attempts", kind: "tight", labelled: true, cell: (firing) => firing.attempts },
+      { title: "Outcome", cell: (firing) => [badge(firing.outcome), remarkOn(firing)] },
+      { title: "Actions", kind: "actions", cell: (firing) => firing.outcome === "delivered" && replayButton(api, firing.id, firing.due) },
+    ],
+    whenEmpty: () => empty("No firings", "Those that match appear here once they finish, for as long as history is kept."),
   });
-  const id = textInput({ type: "search", name: "id", value: params.id, placeholder: "Whole job id", "aria-label": "Job id", oninput });
-  const target = textInput({ type: "search", name: "target", value: params.target, placeholder: "Target, such as orders.>", "aria-label": "Target", oninput });
-  const list = firingList(api, signal, query, [...jobColumns, ...firingColumns]);
+
   return [
-    heading("History", "Finished firings, newest first."),
-    h("section.card", h("header", h("div.filters", { role: "search" }, id, target)), list.elements),
+    heading("History", "Finished firings, newest first.", actionButton("", "Replay a range…", "replay a range", async () => replayRange(api, await query()))),
+    h("section.card", h("header", h("div.filters", { role: "search" }, Object.values(inputs))), list.elements),
   ];
 }

@@ -1,56 +1,56 @@
 // One job, or one firing that stands alone.
 
-import { jobActions } from "./actions.js";
 import { payloadOf, toText } from "./bytes.js";
 import { h, patch } from "./dom.js";
-import { fieldLabels } from "./fields.js";
-import { number, schedule, size } from "./format.js";
-import { jobHistory } from "./history.js";
+import { fieldLabels, shownValue } from "./fields.js";
+import { number, recurs, size } from "./format.js";
+import { jobActions } from "./jobactions.js";
 import { poll } from "./poll.js";
 import { go, href } from "./route.js";
-import { nextTicks } from "./ticks.js";
-import { badge, card, code, empty, facts, failure, heading, jobLink, loading, tickList, whenAndHowSoon } from "./widgets.js";
+import { answer, storyCard } from "./story.js";
+import { badge, card, code, empty, facts, failure, heading, jobLink, loading, scheduleOf, whenAndHowSoon } from "./widgets.js";
 
 const shownCharacters = 20_000;
 const shownBytes = 1024;
 
 export function jobView({ api, params, signal }) {
   const ref = params.firing ? { firing: params.firing } : { id: params.id };
-  const page = h("div.stack", loading());
-  let decoded; // a large payload is not decoded or fetched again on every refresh
+  const [top, side, story] = [h("div.stack", loading()), h("div.stack"), storyCard(api)];
+  let decoded; // A large payload is not decoded or fetched again on every refresh.
 
+  // A job that is gone still has its story.
   async function load() {
-    const job = await api.call("get", ref);
-    const from = job.payload ?? job.payload_omitted;
-    if (!decoded || decoded.from !== from) decoded = { from, bytes: await payloadOf(api, job).catch(nullIfTooLarge) };
-    return { job, bytes: decoded.bytes, ticks: job.firing ? [] : await nextTicks(api, job) };
+    const [job, why] = await Promise.all([api.read("get", ref).catch(nullIf("not_found")), api.read("why", ref)]);
+    const from = job && `${job.revision} ${job.payload}`;
+    if (job && decoded?.from !== from) decoded = { from, bytes: await payloadOf(api, job).catch(nullIf("too_large")) };
+    return { job, why, dead: await api.read("list", { state: "dead", id: why.id, quick: true }) };
   }
 
-  function show({ job, bytes, ticks }) {
-    const back = () => go(job.state === "dead" ? "dead" : "jobs");
-    patch(page,
-      heading([code(job.id), " ", badge(job.state)], job.firing && ["One firing of ", jobLink(job.id)],
-        !job.firing && h("a.button", { href: href("edit", ref) }, "Edit"), jobActions(api, job, "", back)),
-      trouble(job),
-      h("div.columns",
-        h("div.stack", card("Details", details(job)), payloadCard(bytes), headersCard(job.headers)),
-        !job.firing && card("Next ticks", [tickList(ticks), caveat(job)])));
+  function show({ job, why, dead }) {
+    const back = () => signal.aborted || go(job.state === "dead" ? "dead" : "jobs");
+    patch(top,
+      heading([code(why.id), " ", badge(job?.state ?? why.reason)], job?.firing && ["One firing of ", jobLink(job.id)],
+        job && !job.firing && h("a.button.writes", { href: href("edit", ref) }, "Edit"), job && jobActions(api, job, "", back)),
+      ref.firing ? job?.last_error && h("p.notice.bad", `Attempt ${job.failures} failed: ${job.last_error}`) : answer(api, why, dead));
+    patch(side, job && [
+      !job.firing && recurs(job) && why.schedule && card("Next ticks", [scheduleOf(why.schedule), caveat(job)]),
+      card("Details", details(job)), payloadCard(decoded.bytes), headersCard(job.headers),
+    ]);
+    story.show(why, dead);
+    story.element.hidden = false;
   }
 
   function fail(error) {
-    const gone = empty(ref.id ? "This job is not scheduled" : "This firing is gone",
-      ref.id ? [code(ref.id), " has finished or was removed, or there never was such a job."] : "It was delivered or removed.",
+    const gone = empty(ref.id ? "Nothing is known of this job" : "This firing is gone",
+      ref.id ? [code(ref.id), " was never added to this tenant, or it ended longer ago than history is kept."] : "It was delivered or removed.",
       h("a.button", { href: href("jobs") }, "Back to the jobs"));
-    patch(page, h("div.card", error.code === "not_found" ? gone : failure("the job", error)));
+    patch(top, h("div.card", error.code === "not_found" ? gone : failure("the job", error)));
+    patch(side);
+    story.element.hidden = true;
   }
 
   poll(signal, { every: 2000, load, show, fail });
-  return [page, ref.id && jobHistory(api, signal, ref.id)];
-}
-
-function trouble(job) {
-  if (job.state === "held") return h("p.notice", h("span", "Nobody is subscribed to ", code(job.target), ", or it is in standby. The job goes out when that changes."));
-  return job.last_error && h("p.notice", { class: job.state === "dead" && "bad" }, `Attempt ${job.failures} failed: ${job.last_error}`);
+  return [top, h("div.columns.job", story.element, side)];
 }
 
 function caveat(job) {
@@ -59,23 +59,17 @@ function caveat(job) {
 }
 
 function details(job) {
-  const inSummary = job.cron ? ["cron", "zone"] : ["period", "repeat"];
   return facts([
     ["Target", code(job.target)],
-    ["Schedule", !job.firing && schedule(job)],
     [job.firing ? "Due" : "Next due", whenAndHowSoon(job.next)],
     ["Next attempt", whenAndHowSoon(job.retry_at)],
     ["Message id", code(job.firing)],
     ["Runs so far", !job.firing && number(job.runs)],
-    ["Dead firings", job.dead_firings && h("a", { href: href("dead", { target: job.target }) }, number(job.dead_firings))],
-    ...Object.entries(fieldLabels).filter(([name]) => !inSummary.includes(name)).map(([name, label]) => [label, job[name]?.toString()]),
+    ...Object.entries(fieldLabels).map(([name, label]) => [label, shownValue(job, name)]),
   ]);
 }
 
-function nullIfTooLarge(error) {
-  if (error.code !== "too_large") throw error;
-  return null;
-}
+const nullIf = (refusal) => (error) => (error.code === refusal ? null : Promise.reject(error));
 
 function payloadCard(bytes) {
   if (!bytes) return card("Payload", h("p.muted", "Not shown: it is over the NATS server's max_payload."));

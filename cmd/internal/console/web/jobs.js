@@ -1,51 +1,56 @@
 // The first view: figures, the chart, and the jobs that match a filter.
 
-import { jobActions } from "./actions.js";
 import { refOf } from "./bytes.js";
 import { Chart } from "./chart.js";
 import { h, patch } from "./dom.js";
-import { iso, schedule, span } from "./format.js";
+import { filterInputs, filterOf, instant } from "./filters.js";
+import { schedule, span } from "./format.js";
+import { jobActions } from "./jobactions.js";
 import { jobList } from "./list.js";
-import { debounce } from "./poll.js";
-import { removeRange } from "./removal.js";
-import { filled, href, remember } from "./route.js";
+import { rangeButtons } from "./ranges.js";
+import { currentRoute, filled, href, remember } from "./route.js";
 import { summary } from "./summary.js";
-import { badge, code, empty, jobLink, select, stateOptions, textInput, whenAndHowSoon } from "./widgets.js";
+import { badge, code, empty, jobLink, whenAndHowSoon } from "./widgets.js";
 
-const timeIn = (text) => (Date.parse(text) >= 0 ? iso(text) : "");
+const narrowing = ["search", "target", "tag", "state"];
 
-export function jobsView({ api, tenant, params, signal, onStats }) {
-  const filter = { ...params, from: timeIn(params.from), to: timeIn(params.to) };
-  const query = () => filled({ from: filter.from, to: filter.to, search: filter.search, target: filter.target, state: filter.state });
+export function jobsView({ api, tenant, signal, onStats }) {
+  const chosen = () => filled({ from: instant(currentRoute().params.from), to: instant(currentRoute().params.to) });
+  const query = () => ({ ...chosen(), ...filterOf(narrowing) });
+  const chosenSpan = h("div.row");
+  const tools = h("div.row");
 
-  function choose(changes) {
-    Object.assign(filter, changes);
-    remember(filter);
-    showSpan();
+  function showChoice() {
+    const { from, to } = chosen();
+    const clear = () => {
+      choose({ from: "", to: "" });
+      inputs.search.focus();
+    };
+    patch(chosenSpan, (from || to) && h("button.chip", { title: "List jobs due at any time", onclick: clear }, `Due ${span(from, to)} ✕`),
+      from && to && h("button.quiet", { onclick: () => chart.zoomTo(from, to) }, "Zoom to it"));
+    patch(tools, rangeButtons(api, ["pause", "resume", "shift", "remove"], query()));
+  }
+
+  function choose(ends, isStep = true) {
+    remember({ ...ends, pages: "" }, isStep);
+    showChoice();
     chart.mark();
     list.restart();
   }
 
-  function showSpan() {
-    const clear = () => {
-      choose({ from: "", to: "" });
-      search.focus();
-    };
-    patch(chosenSpan, (filter.from || filter.to) && h("button.chip", { title: "List jobs due at any time", onclick: clear }, `Due ${span(filter.from, filter.to)} ✕`));
+  function narrow() {
+    showChoice();
+    chart.refresh();
+    list.restart();
   }
-
-  const typed = () => choose({ search: search.value.trim(), target: target.value.trim(), state: state.value });
-  const oninput = debounce(signal, typed);
-  const search = textInput({ type: "search", name: "search", value: filter.search, placeholder: "Search ids", "aria-label": "Search ids", oninput });
-  const target = textInput({ type: "search", name: "target", value: filter.target, placeholder: "Target, such as orders.>", "aria-label": "Target", oninput });
-  const state = select({ name: "state", "aria-label": "State", onchange: typed }, stateOptions, filter.state);
-  const chosenSpan = h("div");
 
   function clearFilter() {
-    search.value = target.value = state.value = "";
-    choose({ from: "", to: "", search: "", target: "", state: "" });
+    for (const input of Object.values(inputs)) input.value = "";
+    choose({ from: "", to: "", search: "", target: "", tag: "", state: "" });
+    chart.refresh();
   }
 
+  const inputs = filterInputs(signal, narrowing, narrow);
   const list = jobList(api, signal, {
     noun: "job",
     query,
@@ -58,22 +63,21 @@ export function jobsView({ api, tenant, params, signal, onStats }) {
       { title: "Actions", kind: "actions", cell: (job) => jobActions(api, job, ".quiet") },
     ],
     whenEmpty: () => (Object.keys(query()).length
-      ? empty("No job matches", "A target must match whole; use * for one token and > for the rest. Jobs that have finished are under History.",
-        h("button", { onclick: clearFilter }, "Clear the filter"))
+      ? empty("No job matches", "A recurring job is listed at its next tick alone. A target must match whole: use * for one token and > for the rest.",
+        h("div.row", h("button", { onclick: clearFilter }, "Clear the filter"),
+          query().search && h("a.button", { href: href("job", { id: query().search }) }, "Ask what became of this id")))
       : firstJob(tenant)),
   });
-  const chart = new Chart(api, signal, filter, choose);
-  const figures = h("div.stack");
+  const chart = new Chart(api, signal, { narrowing: () => filterOf(narrowing), chosen, choose });
+  const figures = h("div.stack.figures");
   onStats((stats) => patch(figures, summary(api, stats)));
-  showSpan();
+  showChoice();
 
   return [
     figures,
+    h("div.filters", { role: "search" }, Object.values(inputs)),
     chart.element,
-    h("section.card", { "aria-label": "Jobs" },
-      h("header", h("div.filters", { role: "search" }, search, target, state, chosenSpan),
-        h("button.danger", { onclick: () => removeRange(api, query()) }, "Remove a range…")),
-      list.elements),
+    h("section.card", { "aria-label": "Jobs" }, h("header", h("div.row", h("h2", "Jobs"), chosenSpan), tools), list.elements),
   ];
 }
 
@@ -81,5 +85,5 @@ function firstJob(tenant) {
   const target = tenant === "default" ? "orders.timeout" : `${tenant}.reminder`;
   return empty("No jobs are scheduled", "Create one here, or send a request from any NATS client:",
     h("pre", `nats request sched.${tenant}.add -H Sched-Target:${target} -H Sched-Delay:30s 'hello'`),
-    h("a.button.primary", { href: href("new") }, "Create a job"));
+    h("a.button.primary.writes", { href: href("new") }, "Create a job"));
 }

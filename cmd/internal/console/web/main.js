@@ -1,19 +1,26 @@
 // Starts the page, and draws the view that the address names.
 
+import { guardActions } from "./action.js";
 import { listTenants, tenantAPI, token } from "./api.js";
+import { calendarsView } from "./calendars.js";
 import { deadView } from "./dead.js";
+import { closeDialogs } from "./dialog.js";
 import { h } from "./dom.js";
 import { eventsView } from "./events.js";
 import { editJobView, newJobView } from "./form.js";
 import { historyView } from "./history.js";
 import { jobView } from "./job.js";
 import { jobsView } from "./jobs.js";
+import { persist } from "./poll.js";
 import { currentRoute, go, href } from "./route.js";
 import { clearShell, drawShell } from "./shell.js";
 import { signInView } from "./signin.js";
-import { empty, failure } from "./widgets.js";
+import { empty, failure, loading } from "./widgets.js";
+import { workersView } from "./workers.js";
 
-const views = { jobs: jobsView, job: jobView, new: newJobView, edit: editJobView, dead: deadView, history: historyView, events: eventsView };
+const views = {
+  jobs: jobsView, job: jobView, new: newJobView, edit: editJobView, workers: workersView, dead: deadView, history: historyView, calendars: calendarsView, events: eventsView,
+};
 const missingView = () => h("div.card", empty("There is no such page", "The link may be incomplete.", h("a.button", { href: href("jobs") }, "Go to the jobs")));
 
 const main = document.getElementById("view");
@@ -22,6 +29,7 @@ let current = new AbortController(); // ends all that the view on screen has sta
 
 function replaceView(build) {
   current.abort();
+  closeDialogs();
   current = new AbortController();
   main.replaceChildren(...[build(current.signal)].flat().filter(Boolean));
   scrollTo(0, 0);
@@ -35,20 +43,25 @@ function render() {
   document.title = `${route.params.id ?? route.view} · ${route.tenant} · natsched`;
   replaceView((signal) => {
     let showStats = () => {};
-    const context = { ...route, signal, api: tenantAPI(route.tenant), onStats: (show) => (showStats = show) };
+    const context = { ...route, signal, api: tenantAPI(route.tenant, signal), onStats: (show) => (showStats = show) };
     drawShell(context, server, (stats) => showStats(stats));
     return (Object.hasOwn(views, route.view) ? views[route.view] : missingView)(context);
   });
 }
 
-async function start() {
-  try {
-    server = await listTenants();
-  } catch (error) {
-    if (error.code !== "unauthorized") replaceView(() => h("div.card", failure("the console", error), h("div.foot", h("button", { onclick: start }, "Try again"))));
-    return;
-  }
-  render();
+function start() {
+  replaceView((signal) => {
+    const page = h("div.card", loading());
+    persist(signal, {
+      load: listTenants,
+      show: (found) => {
+        server = found;
+        render();
+      },
+      fail: (error) => page.replaceChildren(failure("the console", error)),
+    });
+    return page;
+  });
 }
 
 function askForToken({ detail: refusal }) {
@@ -62,7 +75,7 @@ function askForToken({ detail: refusal }) {
 function shortcut(event) {
   if (!server || event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select, dialog") || main.querySelector("form")) return;
   if (event.key === "/") main.querySelector("[type=search]")?.focus();
-  else if (event.key === "n") go("new");
+  else if (event.key === "n" && !server.read_only) go("new");
   else return;
   event.preventDefault();
 }
@@ -70,4 +83,5 @@ function shortcut(event) {
 addEventListener("hashchange", render);
 addEventListener("unauthorized", askForToken);
 addEventListener("keydown", shortcut);
+guardActions();
 start();

@@ -14,9 +14,11 @@ export function go(view, params, tenant) {
   location.hash = href(view, params, tenant);
 }
 
-/** Records a view's state in the address without drawing the view again. */
-export function remember(params) {
-  history.replaceState(null, "", href(currentRoute().view, params));
+/** Records changes of a view's state in the address, without drawing the view again. Back undoes a step. */
+export function remember(changes, isStep) {
+  const { view, params } = currentRoute();
+  const address = href(view, { ...params, ...changes });
+  if (address !== location.hash) history[isStep ? "pushState" : "replaceState"](null, "", address);
 }
 
 /** The entries that have a value. */

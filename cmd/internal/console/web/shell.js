@@ -1,20 +1,22 @@
 // What surrounds every view: navigation, the choice of tenant, and warnings about it.
 
-import { actionButton } from "./actions.js";
-import { token } from "./api.js";
+import { actionButton } from "./action.js";
+import { Refusal, token } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h, patch } from "./dom.js";
-import { compact, localZone } from "./format.js";
-import { poll } from "./poll.js";
+import { compact, count, localZone } from "./format.js";
+import { announceChange, poll } from "./poll.js";
 import { go, href } from "./route.js";
-import { field, select, textInput } from "./widgets.js";
+import { code, field, select, textInput } from "./widgets.js";
 
-const [nav, tools, banner, footer] = ["nav", "tools", "banner", "footer"].map((id) => document.getElementById(id));
-const tabs = { jobs: "Jobs", dead: "Dead firings", history: "History", events: "Live events" };
+const [nav, tools, banner, alarm, footer] = ["nav", "tools", "banner", "alarm", "footer"].map((id) => document.getElementById(id));
+const tabs = { jobs: "Jobs", workers: "Workers", dead: "Dead firings", history: "History", calendars: "Calendars", events: "Live events" };
+// Stats take no time, so a server that has not given them by now is hung or has no leader.
+const statsWait = 3000;
 const otherTenant = "…";
 
 export function clearShell() {
-  for (const part of [nav, tools, banner, footer]) part.replaceChildren();
+  for (const part of [nav, tools, banner, alarm, footer]) part.replaceChildren();
 }
 
 /** Draws the shell for one view, and passes each reading of the tenant's stats to onStats. */
@@ -25,7 +27,8 @@ export function drawShell({ api, tenant, view, signal }, server, onStats) {
   if (!sameTenant) {
     clearShell();
     tools.dataset.tenant = tenant;
-    tools.append(tenantChooser(tenant, server.tenants), h("a.button.primary", { href: href("new") }, "New job"));
+    tools.append(tenantChooser(tenant, server.tenants), server.read_only ? h("span.badge", "read-only") : h("a.button.primary", { href: href("new") }, "New job"));
+    document.body.classList.toggle("read-only", Boolean(server.read_only));
     patch(footer, about(server));
     drawNav(0);
   }
@@ -33,13 +36,19 @@ export function drawShell({ api, tenant, view, signal }, server, onStats) {
 
   poll(signal, {
     every: 2000,
-    load: () => api.call("stats"),
+    load: () => api.read("stats", {}, statsWait),
     show: (stats) => {
       drawNav(stats.dead);
       patch(banner, notices(api, stats));
       onStats(stats);
+      if (!alarm.hasChildNodes()) return;
+      patch(alarm);
+      announceChange();
     },
-    fail: (error) => patch(banner, h("p.notice.bad", error.message)),
+    fail: (error) => {
+      if (!alarm.hasChildNodes()) dispatchEvent(new Event("trouble"));
+      patch(alarm, h("p", error.message, error.passing && " What you see may be out of date, until the page has recovered by itself."));
+    },
   });
 }
 
@@ -60,17 +69,15 @@ function tenantChooser(tenant, known) {
 
 function notices(api, stats) {
   const start = async () => {
-    await api.call("start");
+    const { state } = await api.change("start");
+    if (state === "standby") throw new Refusal("invalid_state", `${stats.tenant} stays in standby, because its leader ${stats.leader} runs with --standby. Restart that without the flag.`);
     return `${stats.tenant} is started`;
   };
-  const release = (target) => async () => {
-    await api.call("start", { target });
-    return `${target} is started`;
-  };
+  const held = stats.held_targets ?? [];
   return [
-    (stats.held_targets ?? []).map((target) => h("div.notice", { "data-key": target },
-      h("span", h("code", target), " is in standby: its jobs wait."), actionButton("", "Start", `hold ${target}`, release(target)))),
-    stats.state === "standby" && h("div.notice", "This tenant is in standby: it accepts jobs and fires none.", actionButton("", "Start", "mode", start)),
+    stats.state === "standby" && h("div.notice", "This tenant is in standby: it accepts jobs and fires none.", actionButton("", "Start", "start", start)),
+    held.length > 0 && h("p.notice", h("span", "Jobs wait for ", held.length === 1 ? [code(held[0]), ", which is held."] : `${count(held.length, "target")} that are held.`), h("a", { href: href("workers") }, "See the workers")),
+    stats.fault && h("p.notice.bad", `The journal cannot be used just now: ${stats.fault}`),
     stats.full && h("p.notice.bad", "This tenant is full and refuses new jobs. Remove some, or raise --max-bytes or --max-jobs."),
   ];
 }

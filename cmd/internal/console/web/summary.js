@@ -1,6 +1,6 @@
 // A tenant at a glance: its mode, its leader and its figures.
 
-import { actionButton } from "./actions.js";
+import { actionButton } from "./action.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { millis, number, relative, size } from "./format.js";
@@ -9,14 +9,14 @@ import { badge, code, heading } from "./widgets.js";
 
 export function summary(api, stats) {
   async function standBy() {
-    if (!(await ask(`Put ${stats.tenant} in standby?`, "It will accept jobs and fire none until it is started again.", "Stand by"))) return "";
-    await api.call("standby");
+    if (!(await ask(`Put ${stats.tenant} in standby?`, h("p", "It will accept jobs and fire none until it is started again."), "Stand by"))) return "";
+    await api.change("standby");
     return `${stats.tenant} is in standby`;
   }
   return [
     heading([stats.tenant, " ", badge(stats.state)], null,
       h("span.muted", { id: "leader" }, "Led by ", code(stats.leader), ` · journal ${size(stats.journal_bytes)}`),
-      stats.state === "started" && actionButton(".quiet", "Stand by…", "mode", standBy)),
+      stats.state === "started" && actionButton(".quiet", "Stand by…", "stand by", standBy)),
     h("div.tiles", tiles(stats)),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { moment, relative, weekday } from "./format.js";
-import { href } from "./route.js";
+import { filled, href } from "./route.js";
 
 export const badge = (word) => h("span.badge", { class: word }, word);
 export const code = (text) => text && h("code", text);
@@ -21,8 +21,10 @@ export function facts(pairs) {
   return h("dl.facts", pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", name), h("dd", value)]));
 }
 
-export function tickList(times) {
-  return h("ol.ticks", times.map((time) => h("li", when(time, () => `${weekday(time)} ${moment(time)}`), h("span.muted", relative(time)))));
+/** A preview: the schedule in words, and its next ticks. */
+export function scheduleOf({ description, next }) {
+  const tick = (time) => h("li", when(time, () => `${weekday(time)} ${moment(time)}`), h("span.muted", relative(time)));
+  return [h("p.description", description), next.length ? h("ol.ticks", next.map(tick)) : h("p.notice", "This schedule never fires.")];
 }
 
 /**
@@ -34,7 +36,7 @@ export function table(columns, rows, keyOf) {
   const cell = (column, row) => h("td", { class: column.kind, "data-label": column.labelled && column.title }, column.cell(row));
   return h("table",
     h("thead", h("tr", columns.map(title))),
-    h("tbody", rows.map((row) => h("tr", { "data-key": keyOf(row) }, columns.map((column) => cell(column, row))))));
+    h("tbody", rows.map((row) => h("tr", { "data-key": keyOf(row), class: row.gone && "gone" }, columns.map((column) => cell(column, row))))));
 }
 
 /** Radio buttons that look like tabs. Options maps each value to its label. */
@@ -63,31 +65,16 @@ export function field(label, control, hint, wide) {
   return h("div.field", { class: wide && "wide" }, h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
 }
 
-export const stateOptions = { "": "Any state", pending: "Pending", running: "Running", held: "Held", retrying: "Retrying", paused: "Paused" };
-
-/** The cursors of the pages seen so far, and the buttons to move among them. */
-export class Pager {
-  #cursors = [];
-
-  get cursor() {
-    return this.#cursors.at(-1);
-  }
-
-  get page() {
-    return this.#cursors.length;
-  }
-
-  reset() {
-    this.#cursors = [];
-  }
-
-  buttons(next, refresh) {
-    const move = (cursors) => () => {
-      this.#cursors = cursors;
-      refresh();
-    };
-    return (next || this.page > 0) && h("div.row",
-      h("button.quiet", { disabled: !this.page, onclick: move(this.#cursors.slice(0, -1)) }, "Previous"),
-      h("button.quiet", { disabled: !next, onclick: move([...this.#cursors, next]) }, "Next"));
-  }
+/** What is filled in among some parts of a form, by name. Hidden fields do not count. */
+export function valuesIn(...parts) {
+  const controls = parts.flatMap((part) => [...part.querySelectorAll(".field:not([hidden]) [name]")]);
+  return filled(Object.fromEntries(controls.map((control) => [control.name, control.value.trim()])));
 }
+
+/** The values that differ, with null for those that were emptied. */
+export function difference(before, now) {
+  const names = Object.keys({ ...before, ...now }).filter((name) => before[name] !== now[name]);
+  return Object.fromEntries(names.map((name) => [name, now[name] ?? null]));
+}
+
+export const stateOptions = { "": "Any state", pending: "Pending", running: "Running", held: "Held", retrying: "Retrying", paused: "Paused" };
