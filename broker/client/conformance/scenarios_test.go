@@ -22,7 +22,8 @@ var scenarios = []struct {
 	run  func(*testing.T, *rig)
 }{
 	{"failover in mid-add", failoverInMidAdd},
-	{"failover in mid-handler", failoverInMidHandler},
+	{"failover in mid-handler", func(t *testing.T, r *rig) { failoverInMidHandler(t, r, syscall.SIGKILL) }},
+	{"handover in mid-handler", func(t *testing.T, r *rig) { failoverInMidHandler(t, r, syscall.SIGTERM) }},
 	{"killed worker", killedWorker},
 	{"frozen worker", frozenWorker},
 	{"slow handler", slowHandler},
@@ -83,7 +84,7 @@ func failoverInMidAdd(t *testing.T, r *rig) {
 }
 
 // One handler ends while there is no leader, and one outlasts the failover. Neither runs again.
-func failoverInMidHandler(t *testing.T, r *rig) {
+func failoverInMidHandler(t *testing.T, r *rig, signal syscall.Signal) {
 	r.scheduler()
 	w := r.worker(command{})
 	w.must(soon(job{ID: "a"}))
@@ -91,7 +92,7 @@ func failoverInMidHandler(t *testing.T, r *rig) {
 	first, second := w.start(1), w.start(2)
 	r.awaitHolds(first, second)
 	old := r.stats().Leader
-	r.leader.kill()
+	r.leader.signal(signal)
 	w.end(first, "done", 0)
 	Eventually(t, "the successor has the first result", func() bool { stats := r.stats(); return stats.Leader != old && stats.Jobs == 1 })
 	w.end(second, "done", 0)

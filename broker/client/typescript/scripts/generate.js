@@ -101,14 +101,16 @@ function reached(names) {
 }
 const inRequests = reached(operations.map((o) => o.request)).filter((name) => name !== "Runner");
 const inReplies = reached(["Event", ...operations.map((o) => o.reply)]).filter((name) => !inRequests.includes(name));
+// These names would hide JavaScript's Set, and the Firing that a handler gets.
+const renamed = { Set: "Set as JobSet", Firing: "Firing as FinishedFiring" };
+const exported = (names) => names.map((name) => renamed[name] ?? name).join(", ");
 
 const shapes = operations.map((o) => `  ${o.op}: ${JSON.stringify({ request: shapeOf(schemas[o.request]), reply: shapeOf(schemas[o.reply]) })},`);
 const files = {
   "requests.ts": await types("requests"),
   "replies.ts": await types("replies"),
-  // A line of history is named apart from the Firing that a handler gets.
-  "types.ts": `export type { ${inRequests.join(", ")} } from "./requests.js";
-export type { ${inReplies.join(", ").replace(/\bFiring\b/, "Firing as FinishedFiring")} } from "./replies.js";
+  "types.ts": `export type { ${exported(inRequests)} } from "./requests.js";
+export type { ${exported(inReplies)} } from "./replies.js";
 `,
   "operations.ts": `import type { Shape } from "../convert.js";
 import type { CallOptions } from "../requester.js";

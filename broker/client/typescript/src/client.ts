@@ -29,7 +29,7 @@ const largestPage = 1000;
 
 /** These change more jobs when a field that narrows them is left out. */
 const selecting: readonly Operation[] = ["remove", "pause", "resume", "retry", "shift", "replay", "standby", "start"];
-const narrowing: readonly string[] = ["id", "target", "state", "tag"];
+const narrowing: readonly string[] = ["id", "firing", "at", "from", "to", "target", "state", "tag"];
 
 /**
  * Speaks to one tenant, and holds nothing that needs closing. Every call rides through a failover or a restart
@@ -157,8 +157,8 @@ export class Client extends Operations {
 
   protected override async call<Reply>(op: Operation, request: object, options?: CallOptions): Promise<Reply> {
     for (const [name, value] of selecting.includes(op) ? Object.entries(request) : []) {
-      // JSON would drop it, and an unset variable must not stand for every job.
-      if (value === undefined && narrowing.includes(name)) throw invalid(name, "is undefined: give a value, or leave it out");
+      // An unset variable must not stand for every job.
+      if ((value === undefined || value === null) && narrowing.includes(name)) throw invalid(name, "is not set: give a value, or leave it out");
     }
     return this.#exchange(op, request, options);
   }

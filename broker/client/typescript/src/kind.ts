@@ -48,7 +48,7 @@ export class Kind<Data> {
   }
 
   /** Schedules a job with `data` as its payload. */
-  async add(data: Data, spec: Omit<Spec, "payload">, options?: AddOptions): Promise<Added> {
+  async add(data: Data, spec: Omit<Spec, "payload"> = {}, options?: AddOptions): Promise<Added> {
     return this.#client.add(this.spec(data, spec), options);
   }
 

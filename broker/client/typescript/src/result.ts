@@ -65,7 +65,7 @@ export function resultOf(thrown: unknown): Result {
 const waitText = (wait: Duration) => oneLine(durationText(typeof wait === "number" ? Math.max(wait, 0) : wait));
 
 // Plain JavaScript can put any value where text is declared, and that must not break the worker.
-const oneLine = (text: unknown) => String(text).slice(0, longestError).replace(/[\s\p{Cc}]+/gu, " ").trim();
+const oneLine = (text: unknown) => String(text).slice(0, longestError).replace(/[\s\p{Cc}\p{Cs}]+/gu, " ").trim();
 
 export function replyHeaders(result: Result): MsgHdrs | undefined {
   if (isDone(result)) return undefined;

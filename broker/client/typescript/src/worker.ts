@@ -239,7 +239,7 @@ export class Worker {
 
   /** After the process has stood still, the firings that piled up must not start, since they may be done or removed. */
   #noteThaw(): void {
-    if (!this.#mayDecline || !this.#heartbeats.lapsed(performance.now())) return;
+    if (this.#state === "starting" || !this.#mayDecline || !this.#heartbeats.lapsed(performance.now())) return;
     this.#membership.abandon();
     this.#busy -= this.#ready.length;
     this.#queue.unshift(...this.#ready.splice(0));

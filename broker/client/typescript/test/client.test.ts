@@ -41,6 +41,13 @@ test("jobs are managed with Dates and durations", async (t) => {
   assert.deepEqual(await client.remove({ from: later(2000), to: later(3000) }), { removed: 2, inFlight: 0 });
 });
 
+test("a set is applied once, and then changes nothing", async (t) => {
+  const { client } = await start(t);
+  const set = { set: "billing", jobs: [{ id: "a", target: "a.b", at: noon, period: 1000, payload: "text" }], runners: [{ target: "a.b", ack: 5000 }] };
+  assert.equal((await client.apply(set)).added, 2);
+  assert.equal((await client.apply(set)).unchanged, 2);
+});
+
 test("refusals are errors of their own classes, and change nothing", async (t) => {
   const { client } = await start(t);
   const job = { id: "a", target: "a.b", delay: "1h" };
@@ -63,6 +70,7 @@ test("refusals are errors of their own classes, and change nothing", async (t) =
     () => client.remove({ all: true, atMost: NaN }),
     () => client.remove({ all: true, tag: unset }),
     () => client.remove({ id: unset, tag: "x" }),
+    () => client.pause({ at: unset, tag: "x" }),
     () => client.remove("a" as never),
     () => client.standby({ target: unset }),
   ]) {
