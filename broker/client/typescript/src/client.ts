@@ -13,6 +13,9 @@ import { checkedTimeout, effectOf, send, type CallOptions, type Effect } from ".
 import { ensureRunner, settingsOf, type Handler, type Logger, type WorkerOptions } from "./settings.js";
 import { Worker } from "./worker.js";
 
+/** What `connect` of any NATS transport resolves to. It is loose, since a project may hold several versions of the NATS types. */
+export type Connection = Record<"publish" | "subscribe" | "flush" | "status" | "isClosed" | "isDraining", (...args: never[]) => unknown>;
+
 /** Adjusts a {@link Client}. */
 export interface ClientOptions {
   /** The default is `default`. */
@@ -41,9 +44,9 @@ export class Client extends Operations {
   readonly #middleware: readonly AddMiddleware[];
   readonly #logger: Logger;
 
-  constructor(nc: NatsConnection, options: ClientOptions = {}) {
+  constructor(nc: Connection, options: ClientOptions = {}) {
     super();
-    this.#link = new Link(nc, options.tenant ?? "default");
+    this.#link = new Link(nc as NatsConnection, options.tenant ?? "default");
     this.#timeout = checkedTimeout(options.timeout ?? 30_000);
     this.#middleware = options.addMiddleware ?? [];
     this.#logger = options.logger ?? console;

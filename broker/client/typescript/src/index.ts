@@ -1,5 +1,5 @@
 export type { AddMiddleware, AddOptions, Submitted } from "./add.js";
-export { Client, type ClientOptions } from "./client.js";
+export { Client, type ClientOptions, type Connection } from "./client.js";
 export {
   ConflictError, ExistsError, ForbiddenError, FullError, InvalidError, NatschedError, NotFoundError, NotServedError,
   OutcomeUnknownError, OverloadedError, TooLargeError, UnavailableError,

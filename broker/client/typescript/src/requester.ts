@@ -17,7 +17,7 @@ export type Effect = "reads" | "sets" | "deduplicated" | "changes";
 const effects: Partial<Record<Operation, Effect>> = {
   get: "reads", payload: "reads", list: "reads", timeline: "reads", preview: "reads", why: "reads",
   runners: "reads", activity: "reads", history: "reads", export: "reads", stats: "reads", calendars: "reads",
-  register: "sets", set_calendar: "sets", standby: "sets", start: "sets",
+  apply: "sets", register: "sets", set_calendar: "sets", standby: "sets", start: "sets",
   add: "deduplicated", batch: "deduplicated", submit: "deduplicated",
 };
 

@@ -16,7 +16,7 @@ test("the packed package, installed in an empty project, runs the README's examp
   // The other tests are running from what the build would write again.
   const packed = await run("npm", ["pack", "--ignore-scripts", "--silent", "--pack-destination", cwd]);
   await writeFile(join(cwd, "package.json"), '{"type":"module"}');
-  await run("npm", ["install", "--prefer-offline", `./${packed.stdout.trim()}`, "@nats-io/transport-node@3.3", "@types/node@20"], { cwd });
+  await run("npm", ["install", "--prefer-offline", `./${packed.stdout.trim()}`, "@nats-io/transport-node@3.3", "@nats-io/nats-core@3.3", "@types/node@20"], { cwd });
   await writeFile(join(cwd, "example.ts"), /```ts\n(.*?)```/s.exec(await readFile("README.md", "utf8"))?.[1] ?? "");
   await run("node", [resolve("node_modules/typescript/bin/tsc"), "--strict", "--skipLibCheck", "--module", "nodenext", "example.ts"], { cwd });
 
