@@ -72,6 +72,36 @@ func TestShiftMovesTheNextFiringAlone(t *testing.T) {
 	}
 }
 
+func TestShiftOfARetryKeepsLaterFiringsOutOfTheWindow(t *testing.T) {
+	for name, c := range map[string]struct {
+		backoff time.Duration
+		by      []time.Duration
+		want    []time.Duration
+	}{
+		"past two ticks":          {3 * sec, seconds(22), seconds(35, 40)},
+		"short of a tick":         {3 * sec, seconds(2), seconds(15, 20, 30, 40)},
+		"the tick was to be next": {time.Hour, seconds(5), seconds(25, 30, 40)},
+		"there and back":          {3 * sec, seconds(22, -20), seconds(15, 20, 30, 40)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.script(answer(Failed))
+				r.add(payload.Spec{Period: 10 * sec, Backoff: c.backoff})
+				r.wait(11 * sec)
+				r.takeOne()
+				r.script(answer(Delivered))
+				for _, by := range c.by {
+					r.shift(payload.All(), by)
+				}
+				r.restart()
+				r.wait(34 * sec)
+				Equal(t, "sent at", Each(sentAt(r.take()), func(d time.Duration) time.Duration { return d.Round(sec) }), c.want)
+				Equal(t, "dead", r.stats().Dead, 0)
+			})
+		})
+	}
+}
+
 func TestShiftIsAllOrNothingAcrossACrash(t *testing.T) {
 	for crashAt := 1; crashAt < 5; crashAt++ {
 		withRig(t, func(r *rig) {

@@ -77,7 +77,12 @@ func (v *shifting) visit(h index.Handle) {
 	moved := func(t int64) int64 { return min(max(t+v.By, 1), v.now+2*payload.MaxAhead.Milliseconds()) }
 	switch s.Revised = v.Serial; {
 	case s.RetryAt != 0:
-		s.RetryAt = moved(s.RetryAt) // The firing has been tried, so it keeps its due time and its id.
+		// The firing has been tried, so it keeps its due time and its id. It stands for the
+		// later ones that it passes, which would otherwise take its place at their own times.
+		overtaken := v.jobs.RulesOf(h).OvertakenAt(&s)
+		if s.RetryAt = moved(min(s.RetryAt, overtaken)); s.RetryAt >= overtaken || s.Failures > 0 && s.FirstTry > v.now {
+			s.FirstTry = max(s.RetryAt, v.now)
+		}
 	case s.Resume == 0 && !s.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs():
 		s.Unshifted = cmp.Or(s.Unshifted, s.Due)
 		fallthrough

@@ -244,7 +244,7 @@ const ClockStep = 10_000
 // tick that it has not sent, unless it has a fixed time of day.
 func (r *Rules) Rewind(s *record.State, now int64) bool {
 	if s.Failures > 0 {
-		if s.FirstTry <= now+ClockStep {
+		if shifted := s.Revised != 0 && s.FirstTry == s.RetryAt; shifted || s.FirstTry <= now+ClockStep {
 			return false
 		}
 		s.FirstTry, s.RetryAt = now, min(s.RetryAt, now)
