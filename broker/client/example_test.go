@@ -82,6 +82,22 @@ func ExampleClient_Pipeline() {
 	// Output: <nil> 1000
 }
 
+func ExampleClient_Apply() {
+	ctx := context.Background()
+	nc, stop := connect(ctx)
+	defer stop()
+	c := Must(client.New(nc, "default"))
+	for range 2 {
+		applied := Must(c.Apply(ctx, client.Set{Name: "billing", Jobs: []client.Spec{
+			{ID: "nightly", Target: "billing.close", Cron: "0 2 * * *"},
+		}}))
+		fmt.Println(applied.Added, "added,", applied.Unchanged, "unchanged")
+	}
+	// Output:
+	// 1 added, 0 unchanged
+	// 0 added, 1 unchanged
+}
+
 func ExampleKind() {
 	ctx := context.Background()
 	nc, stop := connect(ctx)

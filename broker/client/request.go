@@ -105,6 +105,9 @@ func (c *Client) send(ctx context.Context, r *request) ([]byte, error) {
 		return nil, notSent(err)
 	}
 	t := c.newTries(ctx, r.effect)
+	if r.op == payload.OpApply {
+		t.silences = 2 // A large set takes seconds, and the reply to a resend would show no difference.
+	}
 	for {
 		t.sent = time.Now()
 		reply, err := c.try(ctx, &r.msg, t.replyBy())

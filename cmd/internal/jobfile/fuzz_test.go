@@ -25,3 +25,18 @@ func FuzzReadBatch(f *testing.F) {
 		}
 	})
 }
+
+func FuzzReadSet(f *testing.F) {
+	for _, text := range []string{"set: a\njobs: [{id: a, target: b, delay: 1s}]", "&a {<<: *a, jobs: [*a]}", "jobs: [{payload_json: &a [*a, *a]}]", "jobs: [~]", "? [a]\n: b", "a: b\r\r\t c: d"} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		file, err := ReadSet(bytes.NewReader(text), true)
+		if err != nil {
+			return
+		}
+		if err := file.Validate(); err != nil && itemPlace.MatchString(file.Locate(err).Error()) {
+			t.Errorf("%q is refused with no line: %v", text, err)
+		}
+	})
+}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxSetBytes = 32 << 20
+	maxSetBytes = 8 << 20
 	// mostFaults is as many of a file's as are reported together.
 	mostFaults = 20
 )
@@ -39,7 +39,7 @@ func ReadSet(r io.Reader, binary bool) (*SetFile, error) {
 		return nil, err
 	}
 	var faults []error
-	converter := &converter{room: 4 * maxSetBytes}
+	converter := &converter{room: 8 * maxSetBytes}
 	for _, e := range f.top {
 		switch name := plainName(e.key.Value); {
 		case strings.HasPrefix(name, "x_"): // It is there for its anchors.
@@ -70,7 +70,7 @@ func readDocument(r io.Reader) (*yaml.Node, error) {
 		return nil, err
 	}
 	if len(text) > maxSetBytes {
-		return nil, errors.New("the file is over the limit of 32 MiB: split it into several sets")
+		return nil, errors.New("the file is over the limit of 8 MiB: split it into several sets")
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {

@@ -75,7 +75,7 @@ func mergedEntries(node *yaml.Node, visited map[*yaml.Node]bool) (entries []entr
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 
-var errExpands = errors.New("the file's aliases expand without end, or to over 128 MiB: write the values out")
+var errExpands = errors.New("the file's aliases expand without end, or to over 64 MiB: write the values out")
 
 // converter turns YAML into the JSON that package payload reads, so that a file means what a request does.
 type converter struct {
