@@ -61,19 +61,28 @@ func (r *rig) stats() payload.Stats {
 
 func (r *rig) runner() client.Runner { return Must(r.client.Runners(r.t.Context()))[0] }
 
-// awaitHolds returns once a heartbeat has listed the firings, and another has followed its answer.
-func (r *rig) awaitHolds(firings ...firing) {
+// awaitHeartbeats does something, and waits for so many heartbeats that match.
+func (r *rig) awaitHeartbeats(count int64, match func(payload.Heartbeat) bool, cause func()) {
 	r.t.Helper()
 	var heard atomic.Int64
 	sub := Must(r.nc.Subscribe(payload.Subject(payload.DefaultTenant, payload.OpHeartbeat), func(msg *nats.Msg) {
 		var beat payload.Heartbeat
-		Check(json.Unmarshal(msg.Data, &beat))
-		if !slices.ContainsFunc(firings, func(f firing) bool { return !slices.Contains(beat.Holds, f.ID) }) {
+		if Check(json.Unmarshal(msg.Data, &beat)); match(beat) {
 			heard.Add(1)
 		}
 	}))
-	Eventually(r.t, "heartbeats list the firings", func() bool { return heard.Load() >= 2 })
+	Check(r.nc.Flush())
+	cause()
+	Eventually(r.t, "the heartbeats come", func() bool { return heard.Load() >= count })
 	Check(sub.Unsubscribe())
+}
+
+// awaitHolds returns once a heartbeat has listed the firings, and another has followed its answer.
+func (r *rig) awaitHolds(firings ...firing) {
+	r.t.Helper()
+	r.awaitHeartbeats(2, func(beat payload.Heartbeat) bool {
+		return !slices.ContainsFunc(firings, func(f firing) bool { return !slices.Contains(beat.Holds, f.ID) })
+	}, func() {})
 }
 
 // finished waits until no job is left, and gives the history.

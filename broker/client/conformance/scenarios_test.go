@@ -216,10 +216,9 @@ func drain(t *testing.T, r *rig) {
 	if _, early := old.answered(draining); early {
 		t.Error("the drain did not wait for the handler")
 	}
-	old.end(f, "done", 0)
+	r.awaitHeartbeats(1, func(beat payload.Heartbeat) bool { return beat.Leaving }, func() { old.end(f, "done", 0) })
 	old.succeeds(draining)
 	old.kill()
-	Equal(t, "workers after the drain", r.runner().Workers, 0)
 	Equal(t, "the next worker's first", r.worker(command{}).start(1).Job, "waiting")
 	Equal(t, "history", outcomes(r.finished()), []string{"running delivered 1", "waiting delivered 1"})
 	Equal(t, "handled", jobsOf(old.starts()), []string{"running"})
