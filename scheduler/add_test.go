@@ -205,6 +205,7 @@ func TestDeclaringARunningJobAgainRepeatsNothing(t *testing.T) {
 		r.add(payload.Spec{At: epoch})
 		r.takeOne()
 		Equal(t, "status", r.add(payload.Spec{At: epoch}).Status, payload.StatusUnchanged)
+		Equal(t, "under another trace", r.add(payload.Spec{At: epoch, Headers: payload.Header{"traceparent": {"00-1"}}}).Status, payload.StatusUnchanged)
 		r.wait(10 * sec)
 		Equal(t, "sent again", len(r.take()), 0)
 	})

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/natsched/natsched/payload"
@@ -90,7 +89,7 @@ func (a *adder) isBeingSent(h index.Handle, d *draft.Draft) bool {
 	s := a.jobs.StateOf(h)
 	f := a.flights.current(h, &s)
 	return f != nil && !f.Probe && !d.Rules.Recurs() && record.StartOf(d.Job.Body).At() == cmp.Or(s.Tick, f.Due) &&
-		f.profile.Encoded == string(d.Job.Profile) && bytes.Equal(f.body, d.Job.Body) && bytes.Equal(f.latestBody, d.Job.Body)
+		f.profile.Encoded == string(d.Job.Profile) && d.HasBody(f.body) && d.HasBody(f.latestBody)
 }
 
 // keepsTiming reports whether a draft declares a recurring job again with the same due times.

@@ -38,15 +38,6 @@ func (p *pager) has(key []byte) bool {
 	return false
 }
 
-// hasJob is has for a job together with its firings that stand alone.
-func (p *pager) hasJob(id string) bool {
-	if p.jobs.AllInMemory() {
-		return true
-	}
-	job, firings := p.has([]byte(id)), p.has(record.FiringsKey(id))
-	return job && firings
-}
-
 // ready reports whether the entries that a request names are in memory.
 func (p *pager) ready(r Request) bool {
 	if p.jobs.AllInMemory() {

@@ -3,10 +3,12 @@
 package draft
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -137,14 +139,26 @@ func digest(r *timing.Rules, spec *payload.Spec) uint64 {
 	plain.Zone, plain.Backoff = cmp.Or(plain.Zone, "UTC"), cmp.Or(plain.Backoff, payload.DefaultBackoff)
 	plain.Spacing, plain.Misfire = cmp.Or(plain.Spacing, payload.SpacingRate), cmp.Or(plain.Misfire, payload.MisfireOnce)
 	untraced := *spec
-	untraced.Headers, untraced.Payload = maps.Clone(spec.Headers), nil
-	maps.DeleteFunc(untraced.Headers, func(name string, _ []string) bool {
-		return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
-	})
+	untraced.Headers, untraced.Payload = withoutTrace(maps.Clone(spec.Headers)), nil
 	hash := sha256.New()
 	hash.Write(make(record.Writer, 0, 256).Text(spec.Target).Labels(record.LabelsOf(spec)).Options(&plain).Text("").Body(&untraced))
 	hash.Write(spec.Payload)
 	return binary.LittleEndian.Uint64(hash.Sum(nil)) | 1
+}
+
+func withoutTrace(headers payload.Header) payload.Header {
+	maps.DeleteFunc(headers, func(name string, _ []string) bool {
+		return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
+	})
+	return headers
+}
+
+// HasBody reports whether a stored body differs from the draft's in nothing but its trace headers.
+func (d *Draft) HasBody(stored []byte) bool {
+	headers, data := record.Message(d.Job.Body)
+	storedHeaders, storedData := record.Message(stored)
+	return record.StartOf(stored) == record.StartOf(d.Job.Body) && bytes.Equal(data, storedData) &&
+		maps.EqualFunc(withoutTrace(headers), withoutTrace(storedHeaders), slices.Equal)
 }
 
 // Revision is a job as an update would leave it.
