@@ -68,7 +68,11 @@ func (j *Journal) Verify(ctx context.Context) error {
 		return err
 	}
 	if j.base.info.Load().Created.UnixNano() > known.Seen {
-		known = mark{outdated: true}
+		known = mark{}
+	}
+	unvouched, err := j.hasUnvouchedLoss(ctx, end.head, known)
+	if err != nil {
+		return err
 	}
 	if known.Accepted {
 		if end.missing != nil {
@@ -76,18 +80,7 @@ func (j *Journal) Verify(ctx context.Context) error {
 		}
 		return nil
 	}
-	lost := known.Last <= end.last && end.missing != nil
-	// The report alone would also refuse a torn write that nobody was promised, or a replica that has caught up.
-	if known.outdated && known.Last <= end.last && j.replicas == 1 && !lost {
-		ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-		defer cancel()
-		state, err := jsapi.ReadLoss(ctx, j.js, end.head.stream())
-		if err != nil {
-			return fmt.Errorf("read the state of %s: %w", end.head.stream(), err)
-		}
-		lost = state.Lost.Bytes > 0
-	}
-	if lost {
+	if known.Last <= end.last && (end.missing != nil || unvouched) {
 		known = j.markAt(end.last + 1)
 		// The server forgets its report when it restarts, and only a mark can be accepted.
 		if err := j.cfg.Witness.save(ctx, known); err != nil {
@@ -97,6 +90,25 @@ func (j *Journal) Verify(ctx context.Context) error {
 	j.written.raise(known.Last)
 	_, err = j.settledInfo(ctx)
 	return err
+}
+
+// hasUnvouchedLoss reports whether the server has dropped data from the head, and the witness has no mark or may have lost later ones.
+// The report alone would also refuse a torn write that nobody was promised, or a replica that has caught up.
+func (j *Journal) hasUnvouchedLoss(ctx context.Context, head *bucket, known mark) (bool, error) {
+	if j.replicas > 1 {
+		return false, nil
+	}
+	reading, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	state, err := jsapi.ReadLoss(reading, j.js, head.stream())
+	if err != nil {
+		return false, fmt.Errorf("read the state of %s: %w", head.stream(), err)
+	}
+	if state.Lost.Bytes == 0 {
+		return false, nil
+	}
+	dropped, err := j.cfg.Witness.readDropped(ctx)
+	return known.Seen == 0 || !known.exact && dropped != 0 && dropped != known.Dropped, err
 }
 
 // settledInfo waits out a server that may only be behind.

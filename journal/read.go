@@ -25,14 +25,16 @@ func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq
 	if from > through {
 		return nil
 	}
-	replies, err := j.nc.SubscribeSync(j.nc.NewInbox())
+	// There is room for a batch that was given up on, and for the next.
+	messages := make(chan *nats.Msg, 2*min(through-from+1, batchCommits)+8)
+	replies, err := j.nc.ChanSubscribe(j.nc.NewInbox(), messages)
 	if err != nil {
 		return err
 	}
 	defer replies.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	j.askForBatch(replies, from, through)
 	for seq := from; seq <= through; {
-		bodies := j.takeBatch(ctx, replies, seq, through)
+		bodies := takeBatch(ctx, j.cfg.Name, messages, seq, through)
 		if len(bodies) == 0 {
 			// Any replica answers a direct get, and may lag or be the damaged one.
 			body, err := j.readChecked(ctx, seq)
@@ -62,19 +64,23 @@ func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) 
 }
 
 // takeBatch returns the sound commits that follow on from seq without a gap.
-func (j *Journal) takeBatch(ctx context.Context, replies *nats.Subscription, seq, through uint64) (bodies [][]byte) {
+func takeBatch(ctx context.Context, journal string, messages <-chan *nats.Msg, seq, through uint64) (bodies [][]byte) {
 	// A lost request is likelier than a slow one, and the leader is there to fall back on.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for {
-		msg, err := replies.NextMsgWithContext(ctx)
-		if err != nil || len(msg.Data) == 0 && msg.Header.Get("Status") != "" {
+		var msg *nats.Msg
+		select {
+		case <-ctx.Done():
+		case msg = <-messages:
+		}
+		if msg == nil || len(msg.Data) == 0 && msg.Header.Get("Status") != "" {
 			return bodies
 		}
 		if stored, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64); stored != seq || seq > through {
 			continue
 		}
-		if body, err := openFrame(j.cfg.Name, seq, msg.Data); err == nil {
+		if body, err := openFrame(journal, seq, msg.Data); err == nil {
 			bodies = append(bodies, body)
 			seq++
 		}

@@ -29,8 +29,8 @@ type mark struct {
 	// Dropped is what the server had reported lost from the witness's own bucket when the mark was saved.
 	Dropped uint64 `json:"dropped"`
 
-	// outdated means that the witness has lost data since, and so perhaps later marks.
-	outdated bool
+	// exact means that the mark is from the file, which no loss on the server affects.
+	exact bool
 }
 
 // encode pads the text, so that it covers any that a file held before.
@@ -53,6 +53,8 @@ type Witness interface {
 
 	load(ctx context.Context) (mark, error)
 	save(ctx context.Context, m mark) error
+	// readDropped gives [mark.Dropped] for marks from now on. It is slow, since the server also lists every renewal that the bucket has held.
+	readDropped(ctx context.Context) (uint64, error)
 	// note follows each commit, before anything in it is acknowledged. It does not wait for the server.
 	note(mark)
 }
@@ -69,10 +71,11 @@ func Accept(ctx context.Context, w Witness) error {
 
 type noWitness struct{}
 
-func (noWitness) Close()                             {}
-func (noWitness) load(context.Context) (mark, error) { return mark{}, nil }
-func (noWitness) save(context.Context, mark) error   { return nil }
-func (noWitness) note(mark)                          {}
+func (noWitness) Close()                                      {}
+func (noWitness) load(context.Context) (mark, error)          { return mark{}, nil }
+func (noWitness) save(context.Context, mark) error            { return nil }
+func (noWitness) readDropped(context.Context) (uint64, error) { return 0, nil }
+func (noWitness) note(mark)                                   {}
 
 // WitnessConfig says where a journal's witness is.
 type WitnessConfig struct {
@@ -121,9 +124,14 @@ func (w *fileWitness) load(ctx context.Context) (mark, error) {
 	if own.Last == 0 || copied.Accepted && copied.Seen == own.Seen && copied.Last == own.Last {
 		return copied, nil
 	}
-	w.key.note(own)
+	if copied.Seen != own.Seen || copied.Last != own.Last || copied.Accepted != own.Accepted {
+		w.key.note(own)
+	}
+	own.exact = true
 	return own, nil
 }
+
+func (w *fileWitness) readDropped(ctx context.Context) (uint64, error) { return w.key.readDropped(ctx) }
 
 func (w *fileWitness) save(_ context.Context, m mark) (err error) {
 	w.key.note(m)
@@ -186,20 +194,21 @@ func (w *keyWitness) load(ctx context.Context) (mark, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msg, err := jsapi.ReadFromLeader(ctx, w.js, w.stream, jsapi.Query{LastSubject: w.subject})
-	if jsapi.Code(err) == jetstream.JSErrCodeStreamNotFound {
-		return mark{}, nil
-	}
-	var state jetstream.StreamState
-	if err == nil || errors.Is(err, jetstream.ErrMsgNotFound) {
-		state, err = jsapi.ReadLoss(ctx, w.js, w.stream)
-	}
-	if err != nil {
+	if err != nil && !isAbsent(err) && !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return mark{}, fmt.Errorf("read the number of the journal's last commit: %w", err)
 	}
+	return decodeMark(msg.Data), nil
+}
+
+func (w *keyWitness) readDropped(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	state, err := jsapi.ReadLoss(ctx, w.js, w.stream)
+	if err != nil && !isAbsent(err) {
+		return 0, fmt.Errorf("read the state of %s: %w", w.stream, err)
+	}
 	w.dropped.Store(state.Lost.Bytes)
-	m := decodeMark(msg.Data)
-	m.outdated = state.Lost.Bytes != 0 && state.Lost.Bytes != m.Dropped
-	return m, nil
+	return state.Lost.Bytes, nil
 }
 
 func (w *keyWitness) note(m mark) {

@@ -28,7 +28,7 @@ import (
 // intakeBytes is the most that all tenants' waiting submissions take together.
 const intakeBytes = 1 << 30
 
-// startsAtOnce is how many tenants are opened together. Each spends most of that time waiting for the server's disk.
+// startsAtOnce is how many tenants open, or begin to follow or lead, together. Each spends most of that time waiting for the server's disk.
 const startsAtOnce = 16
 
 func (s *Service) bind(ctx context.Context) error {

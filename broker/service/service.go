@@ -35,17 +35,18 @@ var ErrShutDown = errors.New("the service has been shut down")
 
 // Service is one instance of natsched.
 type Service struct {
-	cfg     Config
-	conns   *connections
-	domain  string // This is the domain that JetStream reports.
-	leases  string // This is the bucket that holds the leases.
-	limits  jsapi.Limits
-	survey  jsapi.Survey // The intakes share this.
-	locker  *lock.Locker
-	group   *lock.Group // This holds every tenant's lease.
-	leading atomic.Int64
-	streams *gateway.Streams
-	peers   *peers
+	cfg      Config
+	conns    *connections
+	domain   string // This is the domain that JetStream reports.
+	leases   string // This is the bucket that holds the leases.
+	limits   jsapi.Limits
+	survey   jsapi.Survey // The intakes share this.
+	locker   *lock.Locker
+	group    *lock.Group   // This holds every tenant's lease.
+	starting chan struct{} // See [Service.admit].
+	leading  atomic.Int64
+	streams  *gateway.Streams
+	peers    *peers
 
 	// Replacing a tenant takes both locks, so either one is enough to read tenants.
 	reopening  sync.Mutex
@@ -78,6 +79,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop, schedulers: map[string]*Scheduler{}}
+	s.starting = make(chan struct{}, startsAtOnce)
 	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, pingEvery: pingEvery, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
 	for _, tenant := range cfg.Tenants {
 		t, err := s.newTenant(tenant)

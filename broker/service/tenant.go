@@ -129,15 +129,33 @@ func (t *tenant) run(ctx context.Context) error {
 	return nil
 }
 
+// admit waits for a turn to start something, so that many tenants' requests do not time out behind
+// one another. The turn ends by itself after a while, since a long replay must not hold the others up.
+func (s *Service) admit(ctx context.Context) (done func()) {
+	select {
+	case <-ctx.Done():
+		return func() {}
+	case s.starting <- struct{}{}:
+	}
+	done = sync.OnceFunc(func() { <-s.starting })
+	time.AfterFunc(time.Second/2, done)
+	return done
+}
+
 // followUntilElected replays while it waits for the lease, so that taking over is quick.
 func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
+	started := t.service.admit(ctx)
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	var follower sync.WaitGroup
 	var damage error
 	follower.Go(func() {
 		defer stop()
-		damage = t.Scheduler.Follow(waiting, func() { t.caughtUpAt.Store(int64(time.Since(t.started))) })
+		defer started()
+		damage = t.Scheduler.Follow(waiting, func() {
+			t.caughtUpAt.Store(int64(time.Since(t.started)))
+			started()
+		})
 	})
 	// A key that could be guessed could be overwritten through a reply subject.
 	lease, err := t.service.group.Campaign(waiting, t.Name, t.commits.Secret(), lock.CampaignOptions{
@@ -157,6 +175,8 @@ func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 	t.service.leading.Add(1)
 	defer t.service.leading.Add(-1)
 	t.service.peers.announceSoon()
+	started := t.service.admit(ctx)
+	defer started()
 	// A follower may not have seen the last commits before they were lost.
 	if err := t.commits.Verify(ctx); err != nil && ctx.Err() == nil {
 		return err
@@ -170,6 +190,7 @@ func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 		Held: lease.Held, Lost: lease.Context().Done(), Grace: t.grace,
 		Ready: func() {
 			t.replayed.Store(true)
+			started()
 			t.Logger.Info("leading", "instance", t.service.cfg.Instance)
 			t.stepDown.Store(&stepDown)
 		},

@@ -126,7 +126,11 @@ func (c *contender) step(ctx context.Context) (*Lease, time.Duration, error) {
 	if c.offer != nil {
 		return c.accept(ctx, c.offer)
 	}
-	e, err := c.locker.bucket.read(ctx, c.name)
+	read := c.locker.bucket.read
+	if c.group != nil {
+		read = c.group.read
+	}
+	e, err := read(ctx, c.name)
 	if err != nil {
 		return nil, 0, err
 	}

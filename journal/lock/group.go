@@ -17,7 +17,9 @@ const (
 	forever = 100 * 365 * 24 * time.Hour
 	// memberWrites bounds the writes that a renewal can find ahead of it.
 	memberWrites = 8
-	auditEvery   = time.Second
+	// memberReads bounds the looks that a release sets off, so that none times out behind the others.
+	memberReads = 16
+	auditEvery  = time.Second
 	// calmAfter is how long a slow renewal keeps the TTL from being shortened.
 	calmAfter = 10 * time.Second
 )
@@ -36,10 +38,10 @@ type GroupOptions struct {
 // names the anchor, and is lost with it. All who contend for those locks should
 // do so through a Group. It is safe for concurrent use.
 type Group struct {
-	locker  *Locker
-	opts    GroupOptions
-	writes  chan struct{}
-	workers sync.WaitGroup
+	locker        *Locker
+	opts          GroupOptions
+	reads, writes chan struct{}
+	workers       sync.WaitGroup
 
 	founding chan struct{} // Whoever has filled this owns founder.
 	founder  *contender
@@ -59,7 +61,10 @@ type anchor struct {
 
 // Group returns a Group that holds nothing yet. Close it after use.
 func (l *Locker) Group(opts GroupOptions) *Group {
-	return &Group{locker: l, opts: opts, writes: make(chan struct{}, memberWrites), founding: make(chan struct{}, 1), watches: map[string]*watch{}}
+	return &Group{
+		locker: l, opts: opts, watches: map[string]*watch{},
+		reads: make(chan struct{}, memberReads), writes: make(chan struct{}, memberWrites), founding: make(chan struct{}, 1),
+	}
 }
 
 // Campaign is [Locker.Campaign] for a lock that the Group then holds.
@@ -79,6 +84,16 @@ func (g *Group) Close(ctx context.Context) {
 		_ = a.Release(ctx) // An anchor that is not released expires.
 	}
 	g.workers.Wait()
+}
+
+func (g *Group) read(ctx context.Context, n name) (entry, error) {
+	select {
+	case <-ctx.Done():
+		return entry{}, ctx.Err()
+	case g.reads <- struct{}{}:
+		defer func() { <-g.reads }()
+	}
+	return g.locker.bucket.read(ctx, n)
 }
 
 // take writes a member's record over a revision.
