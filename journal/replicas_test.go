@@ -139,6 +139,8 @@ func (c *cluster) spoil(node int, subject string, seq int) {
 // memoryWitness outlasts the cluster's restarts.
 type memoryWitness struct{ mark }
 
+func (*memoryWitness) readDropped(context.Context) (uint64, error) { return 0, nil }
+
 func (*memoryWitness) Close()                                 {}
 func (w *memoryWitness) load(context.Context) (mark, error)   { return w.mark, nil }
 func (w *memoryWitness) save(_ context.Context, m mark) error { w.note(m); return nil }

@@ -122,6 +122,6 @@ func (l *leader) takeOver(ctx context.Context) error {
 func (c *Config) forCore() core.Config {
 	return core.Config{
 		Tenant: c.Name, MaxBytes: c.MaxBytes, MaxJobs: c.MaxJobs, KeepFired: c.KeepFired,
-		CacheBytes: c.CacheBytes, JobsPerCache: c.jobsPerCache, Compaction: c.compaction, Lookahead: c.lookahead, ExactBackoff: c.ExactBackoff, IdleTrim: c.IdleTrim,
+		CacheBytes: c.CacheBytes, JobsPerCache: c.jobsPerCache, Compaction: c.compaction, Lookahead: c.lookahead, ExactBackoff: c.ExactBackoff, IdleTrim: c.IdleTrim, LeasePoll: c.LeasePoll,
 	}
 }

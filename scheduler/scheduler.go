@@ -65,6 +65,7 @@ type Config struct {
 	IndexDir     string          // holds the index of a large tenant; empty means that every job stays in memory
 	IdleFollow   time.Duration   // the longest that a follower leaves an idle journal unread; at least 250 ms
 	IdleTrim     time.Duration   // the longest that a leader leaves an idle journal untrimmed; at least 2 s
+	LeasePoll    time.Duration   // how often a leader whose lease has lapsed looks for it; at least 10 ms
 	ExactBackoff bool            // keeps retries from being spread out, for tests
 	Dialect      payload.Dialect // settles cron entries that the dialects read differently; empty refuses them
 

@@ -50,7 +50,7 @@ func (t *tenant) deference() time.Duration {
 func (s *Service) balance(ctx context.Context) {
 	var movedAt time.Time
 	for sleep.For(ctx, announceEvery+rand.N(announceEvery)) {
-		for _, m := range s.peers.living(member.isRunning) {
+		for _, m := range s.peers.living(member.mayLead) {
 			if (m.State != s.State() || time.Since(movedAt) >= moveEvery) && s.handOverTo(m) {
 				movedAt = time.Now()
 			}

@@ -137,7 +137,7 @@ func (t *tenant) open(ctx context.Context) error {
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
 		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, Dialect: t.cfg.Dialect, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
-		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, IdleFollow: s.idleFollowEvery(), IdleTrim: s.idleCheckEvery(),
+		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, IdleFollow: s.idleFollowEvery(), IdleTrim: s.idleCheckEvery(), LeasePoll: s.idleEvery(0, 200*time.Microsecond),
 		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(t.Name, took, bytes) },
 	})

@@ -34,6 +34,11 @@ type member struct {
 
 func (m member) isRunning() bool { return m.State != StateShutDown }
 
+func (m member) isAlive() bool { return time.Since(m.heard) < aliveFor }
+
+// mayLead is false for a leader that has died by the time that its lease runs out.
+func (m member) mayLead() bool { return m.isRunning() && m.isAlive() }
+
 // peers knows of the other instances. It only advises: leases decide who
 // leads, so a message that is lost or late costs balance or time and nothing else.
 type peers struct {
@@ -143,7 +148,7 @@ func (p *peers) living(matches func(member) bool) (found []member) {
 }
 
 func (p *peers) followers(tenant string) []member {
-	return p.living(func(m member) bool { return m.isRunning() && m.follows[tenant] })
+	return p.living(func(m member) bool { return m.mayLead() && m.follows[tenant] })
 }
 
 func (p *peers) otherFollows(tenant string) bool { return len(p.followers(tenant)) > 0 }
@@ -157,9 +162,7 @@ func (p *peers) anyFollows() bool {
 }
 
 func (p *peers) isLeading(instance string) bool {
-	return len(p.living(func(m member) bool {
-		return m.Instance == instance && len(m.Leads) > 0 && time.Since(m.heard) < aliveFor
-	})) > 0
+	return len(p.living(func(m member) bool { return m.Instance == instance && len(m.Leads) > 0 && m.isAlive() })) > 0
 }
 
 func (p *peers) noteHandOver(tenant string) {

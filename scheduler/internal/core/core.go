@@ -120,7 +120,7 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 	for _, input := range inputs {
 		c.take(input)
 	}
-	c.out.Sleep = 10 * time.Millisecond
+	c.out.Sleep = max(c.LeasePoll, 10*time.Millisecond)
 	if c.Leased {
 		c.runners.noteWorkers()
 		c.pager.advanceFrontier(c.agenda.firing())

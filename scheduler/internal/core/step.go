@@ -33,6 +33,8 @@ type Config struct {
 	Lookahead time.Duration
 	// IdleTrim is how often to trim a journal that is not written to. Zero means as often as any other.
 	IdleTrim time.Duration
+	// LeasePoll is how often to look whether a lease has come back, and at least 10 ms.
+	LeasePoll time.Duration
 }
 
 // Env is the world as it stands at a step.
