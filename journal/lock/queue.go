@@ -113,10 +113,10 @@ func (q *queue) handOver(ctx context.Context, revision uint64) error {
 			break
 		}
 		answer, err := q.offer(ctx, revision, tickets)
-		switch {
-		case answer == accepted:
+		switch answer {
+		case accepted:
 			return nil
-		case answer == outdated:
+		case outdated:
 			return errConflict
 		}
 		if q.remove(tickets[0]); !errors.Is(err, nats.ErrNoResponders) {
