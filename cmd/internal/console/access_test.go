@@ -3,7 +3,6 @@ package console
 import (
 	"crypto/x509"
 	"encoding/pem"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path"
@@ -53,12 +52,15 @@ func TestListenerSpeaksTLS(t *testing.T) {
 	}
 	cert, key := save("CERTIFICATE", donor.Certificate().Raw), save("PRIVATE KEY", Must(x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)))
 	s := startSite(t, Config{CertFile: cert, KeyFile: key})
-	response := Must(donor.Client().Get(s.server.URL() + base + "stats"))
+	response, err := donor.Client().Get(s.server.URL() + base + "stats")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	Equal(t, "over TLS", []any{response.StatusCode, response.TLS != nil}, []any{200, true})
-	plain := Must(http.Get(strings.Replace(s.server.URL(), "https", "http", 1) + base + "stats"))
-	defer plain.Body.Close()
-	Equal(t, "without it", plain.StatusCode, 400)
+	plain := s.request("GET", base+"stats", "")
+	plain.URL.Scheme = "http"
+	s.send(plain).want(400)
 	for text, cfg := range map[string]Config{"give both": {CertFile: cert}, "cannot use": {CertFile: key, KeyFile: cert}} {
 		if err := cfg.Check(); err == nil || !strings.Contains(err.Error(), text) {
 			t.Errorf("%+v gives %v", cfg, err)

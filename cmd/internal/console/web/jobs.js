@@ -21,13 +21,15 @@ export function jobsView({ api, tenant, signal, onStats }) {
   const tools = h("div.row");
 
   function showChoice() {
-    const { from, to } = chosen();
+    const { from, to, search } = query();
     const clear = () => {
       choose({ from: "", to: "" });
       inputs.search.focus();
     };
     patch(chosenSpan, (from || to) && h("button.chip", { title: "List jobs due at any time", onclick: clear }, `Due ${span(from, to)} ✕`),
-      from && to && h("button.quiet", { onclick: () => chart.zoomTo(from, to) }, "Zoom to it"));
+      from && to && h("button.quiet", { onclick: () => chart.zoomTo(from, to) }, "Zoom to it"),
+      // A whole id is found at once among millions, and also if its job is gone.
+      search && h("a", { href: href("job", { id: search }) }, "Open the job with just this id"));
     patch(tools, rangeButtons(api, ["pause", "resume", "shift", "remove"], query()));
   }
 
@@ -64,8 +66,7 @@ export function jobsView({ api, tenant, signal, onStats }) {
     ],
     whenEmpty: () => (Object.keys(query()).length
       ? empty("No job matches", "A recurring job is listed at its next tick alone. A target must match whole: use * for one token and > for the rest.",
-        h("div.row", h("button", { onclick: clearFilter }, "Clear the filter"),
-          query().search && h("a.button", { href: href("job", { id: query().search }) }, "Ask what became of this id")))
+        h("button", { onclick: clearFilter }, "Clear the filter"))
       : firstJob(tenant)),
   });
   const chart = new Chart(api, signal, { narrowing: () => filterOf(narrowing), chosen, choose });
