@@ -153,7 +153,7 @@ func editsCalendars(p page) {
 	p.choose("[name=off_day]", "next")
 	p.sees("#preview li:first-child", "Sun Jul 2, 2090, 08:00")
 	p.press("button", "Create job")
-	p.sees(".description", "calendar office")
+	p.sees(".job .description", "calendar office")
 
 	p.open("calendars")
 	p.press(rows+" button", "Edit")
