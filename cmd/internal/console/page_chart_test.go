@@ -26,6 +26,7 @@ func findsJobsByChartAndSearch(p page) {
 	p.back()
 	p.sees(".foot", "Page 2")
 
+	p.sees("#leader", "")
 	const busy = `.span[aria-label$=": 10 jobs"]`
 	p.counts(busy, 6)
 	p.click(busy)
@@ -33,6 +34,7 @@ func findsJobsByChartAndSearch(p page) {
 	p.counts(rows, 10)
 	p.back()
 	p.sees(rows, "Job-59")
+	p.sees("#leader", "")
 	p.counts(busy, 6)
 	fromX, y := p.centre(busy)
 	toX, _ := p.centre(busy + " ~ " + busy)
@@ -73,6 +75,7 @@ func zoomsInCalendarTime(p page) {
 	p.open("jobs?range=90d&start=" + payload.FormatTime(sunday.AddDate(0, 0, -40)))
 	p.counts(`.span[aria-label*=", 00:00 – "]`, 90)
 	p.counts(`.span[aria-label$="23 later ticks"]`, 1)
+	p.sees("#leader", "")
 	const peak = `.span[aria-label*=": 3 jobs"]`
 	p.click(peak)
 	p.press("button", "Zoom to it")

@@ -57,6 +57,9 @@ func actsOnceOnADoubleClick(p page) {
 	p.kill("second", "failing", "no").Unsubscribe() //nolint:errcheck // A firing that fails again shows in the count.
 	p.receive("heard", "")
 	p.add(payload.Spec{ID: "j", Target: "heard", Period: time.Hour})
+	p.sees("#leader", "") // The figures and the chart must have taken their room.
+	p.sees(".legend", "")
+	p.sees(rows+":only-child", "heard")
 	p.doubleClick(rows+" button", "Run now")
 	p.sees(".toast", "j is due now")
 	Eventually(p.t, "the job has run", func() bool { return p.job("j").Runs > 0 })
