@@ -13,6 +13,9 @@ import (
 // lastCommitWait is how long stopping waits for the journal.
 const lastCommitWait = 5 * time.Second
 
+// Idle leaders wake on a common beat, since waking a thread costs more than their steps.
+const idleBeat = 100 * time.Millisecond
+
 // leader is the one goroutine that steps a term's core. It never waits on the network or on users' code.
 type leader struct {
 	scheduler *Scheduler
@@ -49,6 +52,9 @@ func (l *leader) run(ctx context.Context) error {
 		}
 		l.performer.perform(effects)
 		wait := effects.Sleep - time.Since(env.Steady)
+		if effects.Sleep >= time.Second {
+			wait -= time.Duration(time.Now().Add(wait).UnixNano()) % idleBeat
+		}
 		if l.stopping {
 			late := time.Since(graceEnds)
 			if effects.Settled && len(l.inbox.requests) == 0 && (effects.InFlight == 0 || late >= 0) {

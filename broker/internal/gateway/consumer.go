@@ -146,12 +146,12 @@ func (f *intakeConsumer) isIdle(info *jetstream.StreamInfo) bool {
 
 // rest keeps the stream up, less and less often, until a submission is seen on its way or found there.
 func (f *intakeConsumer) rest(ctx context.Context, idle jetstream.StreamState) error {
-	for pause := intakeUpkeep; !f.Intake.inUse(); pause = min(2*pause, f.Intake.idleCheck) {
+	for pause := intakeUpkeep; !f.Intake.inUse(); pause = min(8*pause, f.Intake.idleCheck) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-f.Intake.recheck:
-			pause = intakeUpkeep / 2
+			pause = intakeUpkeep / 8
 		case <-time.After(pause - rand.N(pause/4)):
 		}
 		if info, err := f.upkeep(ctx); err != nil || info.State.LastSeq != idle.LastSeq || !info.State.LastTime.Equal(idle.LastTime) {
