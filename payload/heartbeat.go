@@ -6,6 +6,8 @@ import "time"
 const (
 	// HeartbeatInterval is the longest that a worker may leave between two.
 	HeartbeatInterval = time.Second
+	// MaxWeight bounds [HeartbeatReply.Weight].
+	MaxWeight = 256
 	// WorkerTimeout is how long after its last one a worker is taken for dead.
 	WorkerTimeout = 4 * time.Second
 )
@@ -48,4 +50,7 @@ type HeartbeatReply struct {
 	Interrupt []string `json:"interrupt,omitempty"`
 	// Shared says that workers outside the group get the same firings. The first reply settles each, so none may be returned for want of a place.
 	Shared bool `json:"shared,omitempty"`
+	// Weight asks the worker to subscribe so many times over in its group. A member that has died may still be
+	// subscribed, as a frozen or cut-off one is for minutes, and NATS picks a subscription at random.
+	Weight int `json:"weight,omitempty"`
 }

@@ -40,7 +40,7 @@ func (w *Worker) receive(msg *nats.Msg) {
 		w.log.Warn("firings arrive that await no confirmation, so those that a crash cuts short will not be retried: "+
 			"a stream captures the subject, or its runner was unregistered", "subject", msg.Subject)
 	}
-	if w.noteThaw(now); msg.Sub == w.stale && w.inHand[firing.ID] == nil {
+	if w.noteThaw(now); w.subs[msg.Sub] == stale && w.inHand[firing.ID] == nil {
 		w.giveBack(a)
 		return
 	}

@@ -105,6 +105,9 @@ func (w *Worker) beat(ctx context.Context) {
 	switch w.unanswered = err; {
 	case err == nil:
 		w.announced, w.shared, w.placesKnown = true, answer.Shared, heartbeat.Places
+		if w.cfg.Group != "" {
+			w.weight = min(answer.Weight, payload.MaxWeight)
+		}
 		for _, id := range heartbeat.Holds {
 			if a := cmp.Or(w.inHand[id], w.ended[id]); a != nil {
 				a.claimed = a.listed

@@ -100,7 +100,7 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 		ready: make(chan *assignment, cfg.Concurrency), beatNow: make(wakeup, 1), sweepNow: make(wakeup, 1),
 		emptied: make(chan struct{}), done: make(chan struct{}),
 		inHand: map[string]*assignment{}, pace: newPace(cfg.Concurrency),
-		membership:   membership{subs: map[*nats.Subscription]struct{}{}},
+		membership:   membership{subs: map[*nats.Subscription]freshness{}},
 		announcement: announcement{ended: map[string]*assignment{}},
 	}
 	w.working, w.stopWorking = context.WithCancel(context.WithoutCancel(ctx))

@@ -32,7 +32,7 @@ func TestFrozenWorkerCostsNoAttemptAndRunsNothingStale(t *testing.T) {
 	}
 	frozen := spawn(t, "work", "--server", s.nats, "pay", "--", "sh", "-c", "echo x >> "+strconv.Quote(ran))
 	awaitWorkers(1)
-	const healthy, jobs = 7, 60
+	const healthy, jobs = 1, 200
 	for range healthy {
 		Must(c.Work(ctx, "pay", func(context.Context, client.Firing) error { return nil }, client.WorkerConfig{}))
 	}

@@ -198,6 +198,9 @@ func (p *publisher) timeOut(a *attempt, now time.Time) {
 		p.conclude(a, scheduler.Outcome{Verdict: scheduler.Failed, Token: a.token, Error: fmt.Sprintf(
 			"the target has confirmed firings before, and did not confirm this one within %s: if it no longer replies, unregister it", payload.FormatDuration(a.wait))})
 	default:
+		if a.firing.Attended && a.holder == nil && !a.answered {
+			p.roster.unclaimed(a, now)
+		}
 		p.conclude(a, scheduler.Outcome{Verdict: scheduler.Failed, Token: a.token, Error: "the subscriber did not confirm within " + payload.FormatDuration(a.wait)})
 	}
 }

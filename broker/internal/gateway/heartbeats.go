@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -88,7 +89,8 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 	if changed {
 		r.publish()
 	}
-	reply.Shared = r.shared[beat.Subject]
+	w.weight = r.weightOf(w)
+	reply.Shared, reply.Weight = r.shared[beat.Subject], w.weight
 	return reply, nil
 }
 
@@ -140,7 +142,7 @@ func (p *publisher) callRoll() {
 		if deaf {
 			w.heardAt = now
 		} else if now.Sub(w.heardAt) > payload.WorkerTimeout {
-			r.suspected[w.Subject] = now.Add(suspectFor)
+			r.suspect(w.Subject, w.weight, now)
 			p.dismiss(w)
 		}
 	}
@@ -150,6 +152,7 @@ func (p *publisher) callRoll() {
 	r.done.expire(now)
 	r.interrupts.expire(now)
 	r.suspected.expire(now)
+	maps.DeleteFunc(r.deadWeight, func(subject string, _ int) bool { return r.suspected[subject].IsZero() })
 }
 
 // dismiss gives a worker's firings to others. Any that no worker has listed may have been its too.

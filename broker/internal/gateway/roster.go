@@ -18,6 +18,8 @@ const (
 	claimWait = 2 * payload.HeartbeatInterval
 	// suspectFor is how long after losing a firing a dead worker is thought to be still subscribed, as a frozen one is.
 	suspectFor = 2 * time.Minute
+	// outweighBy is how many times over the live workers' subscriptions are to outnumber a dead one's.
+	outweighBy = 32
 	// notesFor is how long a result or an interruption waits for its firing or its worker.
 	notesFor = time.Minute
 )
@@ -26,6 +28,7 @@ const (
 type worker struct {
 	payload.Heartbeat // This is its latest.
 	heardAt           time.Time
+	weight            int // It has been told this.
 }
 
 // roster is the live workers, and what they have said. It is the publisher's, but for pools.
@@ -40,7 +43,8 @@ type roster struct {
 	done       notes              // These were confirmed while no attempt awaited that.
 	interrupts notes
 
-	suspected  notes // These are the subjects of workers that have died.
+	suspected  notes          // These are the subjects of workers that have died.
+	deadWeight map[string]int // So many subscriptions of theirs may be left.
 	lastLost   uint64
 	calledAt   time.Time
 	reconnects uint64
@@ -56,6 +60,7 @@ func (n notes) expire(now time.Time) {
 func (r *roster) init(wake func()) {
 	r.workers, r.tokens, r.holders, r.wake = map[string]*worker{}, map[string]uint64{}, map[string]*worker{}, wake
 	r.done, r.interrupts, r.suspected = notes{}, notes{}, notes{}
+	r.deadWeight = map[string]int{}
 	r.pools.Store(new([]scheduler.Pool))
 }
 
@@ -74,6 +79,35 @@ func (r *roster) suspects(subject string, now time.Time) bool {
 		}
 	}
 	return false
+}
+
+// suspect is for a subject on which a dead worker may have so many subscriptions left.
+func (r *roster) suspect(subject string, weight int, now time.Time) {
+	r.suspected[subject] = now.Add(suspectFor)
+	r.deadWeight[subject] = max(r.deadWeight[subject], weight, 1)
+}
+
+// unclaimed is for a firing that no live worker spoke of in all its time. One may have died under an earlier leader.
+func (r *roster) unclaimed(a *attempt, now time.Time) {
+	for _, p := range *r.pools.Load() {
+		if payload.Covers(p.Subject, a.firing.Target) {
+			r.suspect(p.Subject, 1, now)
+		}
+	}
+	r.lost(a, now)
+}
+
+// weightOf is zero for a worker whose one subscription is enough.
+func (r *roster) weightOf(w *worker) int {
+	if _, suspected := r.suspected[w.Subject]; !suspected || w.Group == "" {
+		return 0
+	}
+	pools := *r.pools.Load()
+	i := slices.IndexFunc(pools, func(p scheduler.Pool) bool { return p.Subject == w.Subject })
+	if i < 0 {
+		return 0
+	}
+	return min(outweighBy*r.deadWeight[w.Subject], payload.MaxWeight) / pools[i].Workers
 }
 
 // lost keeps up the suspicion under which a firing has gone missing.

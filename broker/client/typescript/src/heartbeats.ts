@@ -10,10 +10,20 @@ const retryPause = 100;
 /** A worker that has sent none for this long is taken for dead. */
 const deadAfter = 4000;
 
+const maxWeight = 256;
+
+interface Answer {
+  interrupt?: string[];
+  shared?: boolean;
+  weight?: number;
+}
+
 /** What a worker and the scheduler have told each other. One heartbeat is in flight at most, so that they arrive in order. */
 export class Heartbeats {
   /** Workers outside the group get the same firings. */
   shared = false;
+  /** The scheduler asks for so many subscriptions. */
+  weight = 1;
   /** The places in the latest heartbeat, and in the latest that was answered. */
   placesSent = 0;
   placesKnown = 0;
@@ -71,8 +81,9 @@ export class Heartbeats {
     if (this.#refused) return [];
     const body = JSON.stringify({ ...this.#identity, places, holds, ended, leaving: finished && holds.length === 0 });
     try {
-      const answer = readReply(await this.#link.try({ op: "heartbeat", body }, heartbeatInterval)) as { interrupt?: string[]; shared?: boolean };
+      const answer = readReply(await this.#link.try({ op: "heartbeat", body }, heartbeatInterval)) as Answer;
       [this.failure, this.shared, this.placesKnown] = [undefined, answer.shared === true, places];
+      if (this.#identity.group !== undefined) this.weight = Math.min(Math.max(answer.weight ?? 1, 1), maxWeight);
       ledger.settle(account);
       return answer.interrupt ?? [];
     } catch (error) {

@@ -4,9 +4,9 @@ import type { Msg, NatsConnection, Subscription } from "@nats-io/nats-core";
 export class Membership {
   readonly #subscribe: () => Subscription;
   readonly #ended: (lost: boolean) => void;
-  #current: Subscription | undefined;
-  /** What arrives on this was sent while the process stood still. */
-  #stale: Subscription | undefined;
+  #current: Subscription[] = [];
+  /** What arrives on these was sent while the process stood still. */
+  #stale = new Set<number>();
   /** This also counts those that are draining, since messages still arrive on them. */
   #open = 0;
 
@@ -24,13 +24,21 @@ export class Membership {
     return this.#open === 0;
   }
 
-  join(): Subscription {
-    if (this.#current) return this.#current;
-    const subscription = (this.#current = this.#subscribe());
+  /** Leaves the worker with so many subscriptions. Several outweigh that of a member which has died. */
+  join(weight = 1): Subscription {
+    this.#keep(weight);
+    const first = this.#current[0] ?? this.#add();
+    while (this.#current.length < weight) this.#add();
+    return first;
+  }
+
+  #add(): Subscription {
+    const subscription = this.#subscribe();
+    this.#current.push(subscription);
     this.#open++;
     void subscription.closed.then(() => {
-      const lost = subscription === this.#current;
-      if (lost) this.#current = undefined;
+      const lost = this.#current.includes(subscription);
+      this.#current = this.#current.filter((other) => other !== subscription);
       this.#open--;
       this.#ended(lost);
     });
@@ -39,16 +47,21 @@ export class Membership {
 
   /** Leaves, and marks as stale all that is on its way. */
   abandon(): void {
-    this.#stale = this.#current ?? this.#stale;
+    if (this.#current.length > 0) this.#stale = new Set(this.#current.map((subscription) => subscription.getID()));
     this.leave();
   }
 
   isStale(msg: Msg): boolean {
-    return msg.sid === this.#stale?.getID();
+    return this.#stale.has(msg.sid);
   }
 
   leave(): void {
-    this.#current?.drain().catch(() => undefined); // It fails only if the subscription has ended already.
-    this.#current = undefined;
+    this.#keep(0);
+  }
+
+  #keep(count: number): void {
+    for (const subscription of this.#current.splice(count)) {
+      subscription.drain().catch(() => undefined); // It fails only if the subscription has ended already.
+    }
   }
 }

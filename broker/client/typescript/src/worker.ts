@@ -263,7 +263,7 @@ export class Worker {
     const { placesSent, placesKnown } = this.#heartbeats;
     if (this.#link.gone) this.#stop();
     else if (this.#busy === concurrency && this.#mayDecline && Math.max(this.#places, placesSent, placesKnown) === concurrency) this.#membership.leave();
-    else this.#membership.join();
+    else this.#membership.join(this.#heartbeats.weight);
   }
 
   /** Stands in for a timer on each firing. It is apart from the heartbeats, which can wait long for an answer. */
