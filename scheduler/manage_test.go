@@ -140,6 +140,22 @@ func TestRequestsAreServedDuringASweepAsIfItWereDone(t *testing.T) {
 	})
 }
 
+func TestRequestsThatFollowAGuardedRemovalComeAfterIt(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const jobs = 20_000
+		r.addMany("old", jobs, payload.Spec{Target: "work", Delay: day})
+		r.wait(10 * sec)
+		removing := r.Remove(r.ctx, payload.Removal{Selection: payload.Selection{All: true, AtMost: new(jobs)}})
+		early := r.Batch(r.ctx, []payload.Spec{{ID: "early", Target: "work", Delay: time.Hour}, {ID: "late", Target: "work", Delay: 2 * day}}, "")
+		again := r.Batch(r.ctx, []payload.Spec{{ID: "old7", Target: "work", Delay: day}}, "")
+		Equal(t, "removed", Must(removing.Wait(r.ctx)).Removed, jobs)
+		Must(early.Wait(r.ctx))
+		Equal(t, "added again", Must(again.Wait(r.ctx)).Jobs[0].Status, payload.StatusCreated)
+		r.restart()
+		Equal(t, "left", Each(r.list(payload.StatePending), func(j payload.Job) string { return j.ID }), []string{"early", "old7", "late"})
+	})
+}
+
 func TestGuards(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.addMany("job", 3, payload.Spec{Target: "work", Delay: day})

@@ -115,8 +115,10 @@ func (b *breadth) measureBulk() error {
 		}},
 		{"pause of all", changing(func() (payload.Changed, error) { return ask[payload.Changed](b.contender, payload.OpPause, all) })},
 		{"resume of all", changing(func() (payload.Changed, error) { return ask[payload.Changed](b.contender, payload.OpResume, all) })},
-		{"shift of all", changing(func() (payload.Changed, error) {
-			return ask[payload.Changed](b.contender, payload.OpShift, payload.Shift{Selection: all, By: payload.Offset(time.Hour)})
+		{"shift of all, with at_most", changing(func() (payload.Changed, error) {
+			guarded := all
+			guarded.AtMost = &b.pending
+			return ask[payload.Changed](b.contender, payload.OpShift, payload.Shift{Selection: guarded, By: payload.Offset(time.Hour)})
 		})},
 	} {
 		if err := b.timed(bulk.title, 0, bulk.work); err != nil {

@@ -44,8 +44,16 @@ func (a *agenda) item(h index.Handle) dispatch.Item {
 	return dispatch.Item{Due: e.Due, Serial: e.Serial, Handle: uint32(h), Priority: int8(a.jobs.RulesOf(h).Spec.Priority)}
 }
 
-// Changing takes an entry out of wherever it waits.
+// Changing comes just before an entry's state is replaced.
 func (a *agenda) Changing(h index.Handle) {
+	if count := a.sweeper.counting; count != nil {
+		count.noteChanging(h)
+	}
+	a.unplace(h)
+}
+
+// unplace takes an entry out of wherever it waits.
+func (a *agenda) unplace(h index.Handle) {
 	e := a.jobs.At(h)
 	if e.Place == index.PlaceLane {
 		p := a.jobs.ProfileOf(e)
@@ -64,6 +72,9 @@ func (a *agenda) Changed(h index.Handle, newBody bool) {
 	if f := a.flights.of(h); f != nil && (newBody || e.Is(record.FlagPaused)) {
 		f.recall()
 	}
+	if count := a.sweeper.counting; count != nil {
+		count.noteChanged(h)
+	}
 	a.sweeper.spare(h)
 	a.placeLater(h)
 }
@@ -72,7 +83,9 @@ func (a *agenda) Changed(h index.Handle, newBody bool) {
 func (a *agenda) Removing(h index.Handle) {
 	a.bodies.drop(h)
 	a.flights.orphan(h)
-	delete(a.sweeper.spared, h)
+	if delete(a.sweeper.spared, h); a.sweeper.counting != nil {
+		a.sweeper.counting.noteRemoving(h)
+	}
 }
 
 func (a *agenda) placeLater(h index.Handle) {
@@ -129,7 +142,7 @@ func (a *agenda) placeChanged() {
 
 func (a *agenda) placeAgain(h index.Handle) {
 	// A shift may have moved it ahead of the cursor while it was being sent.
-	if a.Changing(h); a.jobs.SlotOf(h).Before(a.cursor) {
+	if a.unplace(h); a.jobs.SlotOf(h).Before(a.cursor) {
 		a.place(h)
 	}
 }
@@ -153,7 +166,7 @@ func (a *agenda) place(h index.Handle) {
 	// A firing waits until the job, and the end of its last firing, are in the
 	// journal. So after a crash there is only one to send again, under the same id.
 	if e.Record.Commit > a.log.durable && !e.Is(record.FlagCopied) || s.Is(record.FlagProgress) && a.jobs.Progress[h].ChangedIn > a.log.durable {
-		a.Changing(h)
+		a.unplace(h)
 		e.Place, a.uncommitted = index.PlacePending, append(a.uncommitted, h)
 		a.log.hurry()
 		return

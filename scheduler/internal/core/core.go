@@ -254,7 +254,7 @@ func (c *Core) work() time.Duration {
 // isNeededSoon keeps an entry in memory.
 func (c *Core) isNeededSoon(h index.Handle) bool {
 	e, at := c.jobs.At(h), c.jobs.SlotOf(h)
-	if e.Place != index.PlaceNone || e.Is(record.FlagCached) || c.flights.of(h) != nil || c.sweeper.spared[h] ||
+	if e.Place != index.PlaceNone || e.Is(record.FlagCached) || c.flights.of(h) != nil || c.sweeper.pins(h) ||
 		h == c.compactor.oversized {
 		return true
 	}

@@ -43,7 +43,7 @@ func (q *requestQueue) first() Request {
 	if q.stalled = q.sweeper.holdsUp(r); q.stalled {
 		return nil
 	}
-	if q.stalled = !q.pager.ready(r) || !q.reviser.ready(q.waiting); !q.stalled {
+	if q.stalled = !q.pager.ready(r) || q.sweeper.counting != nil && q.sweeper.counting.holdsUp(r) || !q.reviser.ready(q.waiting); !q.stalled {
 		return r
 	}
 	if len(q.pager.wanted) > asked {

@@ -61,11 +61,19 @@ func (s *selector) remove(r *Remove) {
 		w.kinds = append(w.kinds, index.Dead) // Nothing of a customer who leaves is to stay.
 	}
 	v.asOne = !r.DryRun && r.ID == "" && r.Firing == "" && w.span.Journalled()
-	if err := s.budget.checkForEach(r.Selection); err != nil && !v.asOne && !r.DryRun {
-		s.log.answer(r, err)
+	noRoom := s.budget.checkForEach(r.Selection)
+	if noRoom != nil && !v.asOne && !r.DryRun {
+		s.log.answer(r, noRoom)
 		return
 	}
 	s.guard(r.Selection, w, func() {
+		// One command would also take the jobs that have come while the others were counted.
+		if v.asOne && len(s.sweeper.spared) > 0 {
+			if v.asOne = false; noRoom != nil {
+				s.log.answer(r, noRoom)
+				return
+			}
+		}
 		if !r.DryRun {
 			s.forestall(r, w.span)
 		}
@@ -84,38 +92,6 @@ func (s *selector) forestall(r *Remove, span record.Span) {
 		s.receipts.removeJob(r.ID, span)
 	default:
 		s.receipts.removeSpan(span)
-	}
-}
-
-// counting goes before a sweep whose request gives at_most.
-type counting struct {
-	*selector
-	request         Request
-	matched, atMost int
-	then            func()
-}
-
-// guard calls a function, unless more entries match than the selection allows.
-func (s *selector) guard(sel payload.Selection, w sweep, then func()) {
-	if sel.AtMost == nil {
-		then()
-		return
-	}
-	w.exclusive, w.visitor = true, &counting{selector: s, request: w.request, atMost: *sel.AtMost, then: then}
-	s.sweeper.start(sel, w)
-}
-
-func (v *counting) visit(h index.Handle) {
-	if !v.jobs.At(h).Is(record.FlagKept) {
-		v.matched++
-	}
-}
-
-func (v *counting) finish() {
-	if v.matched > v.atMost {
-		v.log.answer(v.request, payload.TooMany(v.matched, v.atMost))
-	} else {
-		v.then()
 	}
 }
 

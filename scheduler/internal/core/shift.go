@@ -26,9 +26,10 @@ func (s *selector) shift(r *Shift) {
 		s.log.answer(r, err)
 		return
 	}
+	v.Serial = s.log.newSerial()
 	w := v.sweep()
 	s.guard(r.Selection, w, func() {
-		if v.Serial = s.log.newSerial(); !r.DryRun {
+		if !r.DryRun {
 			v.note(&v.Shift)
 		}
 		s.sweeper.start(r.Selection, w)

@@ -26,6 +26,7 @@ type sweep struct {
 	visitor visitor
 	// exclusive makes all requests wait, and not only those that need a sweep of their own.
 	exclusive bool
+	counting  *counting // This is the visitor, if the sweep only counts for another.
 	// journalled says that it is a removal which the journal has as one command.
 	journalled bool
 }
@@ -74,7 +75,9 @@ func (s *sweeper) start(sel payload.Selection, w sweep) {
 }
 
 func (s *sweeper) begin(w sweep) {
-	s.sweep, s.from, s.spared = w, index.SpanStart(w.span), map[index.Handle]bool{}
+	if s.sweep, s.from = w, index.SpanStart(w.span); s.spared == nil {
+		s.spared = map[index.Handle]bool{}
+	}
 	if w.journalled {
 		commit, offset := s.log.enqueue(s.log.commands().DropSpan(w.span))
 		s.jobs.Note(record.OpDropSpan, commit.Body[offset:], commit.Seq)
@@ -164,15 +167,26 @@ func (s *sweeper) overtakeNamed(r Request) {
 	if !s.active() {
 		return
 	}
+	for _, h := range s.named(r) {
+		s.overtake(h)
+	}
+}
+
+// named gives the entries that a request names. Zero stands for one that does not exist.
+func (s *sweeper) named(r Request) (named []index.Handle) {
 	for key := range namedKeys(r, s.jobs) {
-		if !record.IsFiringsKey(key) {
-			s.overtake(s.jobs.Find(key))
-			continue
-		}
-		for _, h := range slices.Clone(s.jobs.Alone[string(key[1:])]) {
-			s.overtake(h)
+		if record.IsFiringsKey(key) {
+			named = append(named, s.jobs.Alone[string(key[1:])]...)
+		} else {
+			named = append(named, s.jobs.Find(key))
 		}
 	}
+	return named
+}
+
+// pins reports whether an entry must stay in memory, since its handle is all that the sweep knows it by.
+func (s *sweeper) pins(h index.Handle) bool {
+	return s.spared[h] || s.counting != nil && s.counting.newcomers[h]
 }
 
 // holdsUp reports whether a request must wait for the end of the sweep.

@@ -7,6 +7,7 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/draft"
+	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // clients send every kind of change, without waiting for each other.
@@ -200,15 +201,24 @@ func (c *clients) shift(t *term) {
 func (c *clients) removeByID(t *term) { c.remove(t, payload.ByID(c.anyID())) }
 
 func (c *clients) removeSome(t *term) {
-	c.remove(t, c.anySelection(pick(c.world, append(payload.States(), "", "", "")...)))
+	sel := c.anySelection(pick(c.world, append(payload.States(), "", "", "")...))
+	if c.oneIn(3) {
+		sel.AtMost = new(pick(c.world, 3, 100))
+	}
+	c.remove(t, sel)
 }
 
 func (c *clients) remove(t *term, sel payload.Selection) {
 	m, asked := c.model, &removal{Selection: sel, term: t, sentAt: c.sent + 1, commit: c.journal.Last()}
 	m.removals = append(m.removals, asked)
+	span := record.SpanOfSelection(sel)
 	c.logf("remove %+v", sel)
 	c.intake.withdraw(sel)
-	c.send(t, &core.Remove{Removal: payload.Removal{Selection: sel}, LastSubmitted: c.intake.last()}, func(err error) {
+	r := &core.Remove{Removal: payload.Removal{Selection: sel}, LastSubmitted: c.intake.last()}
+	c.send(t, r, func(err error) {
+		if err == nil && sel.AtMost != nil && span.HasStoredState() && r.Reply.Removed > *sel.AtMost {
+			failf("lost: %d were removed, where at most %d were to be", r.Reply.Removed, *sel.AtMost)
+		}
 		if err == nil {
 			m.checkRemoved(asked)
 		}
