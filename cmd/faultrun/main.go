@@ -27,7 +27,7 @@ func run() (err error) {
 	flag.Uint64Var(&cfg.Seed, "seed", 1, "fixes the order of the faults and each job's requests")
 	flag.IntVar(&cfg.Faults, "faults", 10, "how many faults to cause")
 	flag.IntVar(&cfg.Preload, "preload", 0, "jobs that stay pending throughout")
-	flag.IntVar(&cfg.Rate, "rate", 100, "new jobs a second for the stream; the workers get as many, up to 40")
+	flag.IntVar(&cfg.Rate, "rate", 100, "new jobs a second for the stream; the workers get as many up to 40, and a URL up to 20")
 	flag.StringVar(&cfg.Natsched, "natsched", "", "the `program` to check (default: built from this checkout)")
 	flag.Func("kinds", fmt.Sprint("`kinds` of fault, separated by commas (default: all of ", faultrun.Kinds(), ")"), func(list string) (err error) {
 		cfg.Kinds, err = faultrun.ParseKinds(list)

@@ -47,7 +47,11 @@ func firstFinished(handlings []handling) (first []message) {
 	for _, h := range handlings {
 		if h.Finished && !seen[h.Firing] {
 			seen[h.Firing] = true
-			first = append(first, message{client.Firing{ID: h.Firing, Job: h.Job, Subject: workSubject, Due: h.Due, Payload: []byte(h.Payload)}, h.Began})
+			m := message{client.Firing{ID: h.Firing, Job: h.Job, Due: h.Due, Payload: []byte(h.Payload)}, h.Began}
+			if !h.Called {
+				m.Subject = workSubject
+			}
+			first = append(first, m)
 		}
 	}
 	return first

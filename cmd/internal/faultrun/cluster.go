@@ -34,6 +34,7 @@ type cluster struct {
 	net               *network
 	nodes, schedulers []*process
 	workers           []*process
+	callbacks         *callbacks
 	crashed           func(error)
 
 	nc     *nats.Conn
@@ -131,6 +132,7 @@ func (c *cluster) startSchedulers(context.Context) error {
 			return err
 		}
 		scheduler.command = []string{c.cfg.Natsched, "serve", "--server", urls, "--http", "127.0.0.1:0", "--log-format", "json", "--log-level", "debug"}
+		scheduler.command = append(scheduler.command, "--allow-callback", c.callbacks.Listener.Addr().String(), "--index", filepath.Join(c.cfg.Dir, scheduler.name))
 		if err := scheduler.start(); err != nil {
 			return err
 		}
@@ -147,6 +149,7 @@ func (c *cluster) close() {
 			<-p.end(os.Kill)
 		}
 	}
+	c.callbacks.Close()
 	c.net.close()
 }
 

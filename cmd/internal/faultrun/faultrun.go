@@ -1,6 +1,6 @@
 // Package faultrun puts three NATS nodes, three schedulers and two workers, all real
 // processes on loopback, under load and through a seeded series of faults. It then
-// checks what reached a stream and the workers against what was acknowledged.
+// checks what reached a stream, the workers and a URL against what was acknowledged.
 //
 // The seed fixes the faults and each job's requests, but not how processes interleave.
 package faultrun
@@ -65,7 +65,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 
 	running, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	c := &cluster{cfg: cfg, net: newNetwork(cfg.tamper), crashed: interrupt}
+	c := &cluster{cfg: cfg, net: newNetwork(cfg.tamper), callbacks: startCallbacks(), crashed: interrupt}
 	defer c.close()
 	h := &history{requests: map[string][]request{}, pending: map[string]time.Time{}, preloaded: cfg.Preload}
 	if err := c.prepare(running, h); err != nil {
@@ -77,6 +77,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	l := &load{client: c.client, seed: cfg.Seed, requests: h.requests}
 	loading.Go(func() { l.run(running, stopLoad, cfg.Rate, streamJob) })
 	loading.Go(func() { l.run(running, stopLoad, min(cfg.Rate, highestWorkRate), workerJob) })
+	loading.Go(func() { l.run(running, stopLoad, min(cfg.Rate, highestCallRate), c.callbacks.job) })
 	if err := c.injectAll(running, h); err != nil {
 		interrupt(err)
 	}

@@ -64,7 +64,7 @@ func TestOnRealProcesses(t *testing.T) {
 					t.Errorf("%s was measured %d times", kind, len(report.Resumed[kind]))
 				}
 			}
-			if min(report.Added, report.Replaced, report.Removed, report.Stored, report.Handled, report.MergedTicks) == 0 {
+			if min(report.Added, report.Replaced, report.Removed, report.Stored, report.Handled-report.Called, report.Called, report.MergedTicks) == 0 {
 				t.Error("part of the load never ran")
 			}
 			if slices.Contains(kinds, KillLeader) && report.MergedTicks >= report.Ticks {

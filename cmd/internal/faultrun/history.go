@@ -59,7 +59,7 @@ func (c *cluster) drain(ctx context.Context, by time.Time) error {
 		return context.Cause(ctx)
 	}
 	return c.await(ctx, "the last jobs to fire", func(ctx context.Context) error {
-		return errors.Join(c.noneLeft(ctx, ">", by), c.firedSince(ctx, cronAll, by), c.firedSince(ctx, cronOnce, by))
+		return errors.Join(c.noneLeft(ctx, ">", by), c.noneLeft(ctx, c.callbacks.URL, by), c.firedSince(ctx, cronAll, by), c.firedSince(ctx, cronOnce, by))
 	})
 }
 
@@ -75,7 +75,7 @@ func (c *cluster) noneLeft(ctx context.Context, subjects string, by time.Time) e
 }
 
 func (c *cluster) readPending(ctx context.Context, h *history) (err error) {
-	for _, subject := range []string{jobSubject, workSubject} {
+	for _, subject := range []string{jobSubject, workSubject, c.callbacks.URL} {
 		for job, err := range c.client.List(ctx, payload.ListQuery{Target: subject}) {
 			if err != nil {
 				return err

@@ -23,7 +23,8 @@ type Report struct {
 	InFlight                 int // removals that reported a firing in flight
 	Refused, Unknown         int
 	Stored                   int   // firings of the load's jobs
-	Handled, Repeated        int   // firings that a worker finished, and starts after the first of a firing
+	Handled, Repeated        int   // firings that a worker or the URL finished, and starts after the first of a firing
+	Called                   int   // those of them that were callbacks
 	HeldUp                   int   // starts after a removal, of a copy that a fault had held up on its way
 	Ticks, MergedTicks       int   // firings of the cron jobs with misfire all, and with the default
 	DeadTicks                int64 // firings of the latter that were still failing at its next tick
@@ -38,6 +39,11 @@ func newReport(h *history, interruption error) *Report {
 	for _, handling := range h.handlings {
 		if begun[handling.Firing] = true; h.heldUp(handling) {
 			r.HeldUp++
+		}
+	}
+	for _, m := range finished {
+		if m.Subject != workSubject {
+			r.Called++
 		}
 	}
 	r.Handled, r.Repeated = len(finished), len(h.handlings)-len(begun)
@@ -108,8 +114,8 @@ func resumedAfter(f fault, messages []message) (resumed time.Duration) {
 }
 
 var targets = map[Kind]string{
-	KillLeader: "5 s", TermLeader: "1 s", FreezeLeader: "-", CutLeader: "-", KillNode: "12 s", CutNode: "12 s",
-	KillWorker: "7 s", FreezeWorker: "7 s",
+	KillLeader: "1.5 s", TermLeader: "1 s", FreezeLeader: "-", CutLeader: "-", KillNode: "12 s", CutNode: "12 s",
+	KillWorker: "7 s", FreezeWorker: "10 s",
 }
 
 // Print writes the report for people.
@@ -125,7 +131,7 @@ func (r *Report) Print(w io.Writer) error {
 	fmt.Fprintf(table, "\nAcknowledged: %d adds, %d replacements, %d removals (%d in flight). Refused: %d. Outcome unknown: %d.\n",
 		r.Added, r.Replaced, r.Removed, r.InFlight, r.Refused, r.Unknown)
 	fmt.Fprintf(table, "Stored: %d firings; %d cron ticks with misfire all, %d with the default (and %d dead).\n", r.Stored, r.Ticks, r.MergedTicks, r.DeadTicks)
-	fmt.Fprintf(table, "Workers: %d firings handled, %d started again; %d held up by a fault and started after their removal.\n", r.Handled, r.Repeated, r.HeldUp)
+	fmt.Fprintf(table, "Handled: %d firings, %d of them callbacks; %d started again; %d held up by a fault and started after their removal.\n", r.Handled, r.Called, r.Repeated, r.HeldUp)
 	const mostShown = 20
 	for _, v := range r.Violations[:min(len(r.Violations), mostShown)] {
 		fmt.Fprintln(table, v)

@@ -31,6 +31,7 @@ type handling struct {
 	Firing, Job, Payload string
 	Due, Began           time.Time
 	Finished             bool
+	Called               bool // It is a callback's.
 }
 
 // serveWorker logs each handler's end before the firing is confirmed, so a kill cannot hide work that counted.
@@ -89,8 +90,9 @@ func (c *cluster) startWorkers(ctx context.Context) error {
 	return c.await(ctx, "the workers to start", func(context.Context) error { return allReady(c.workers) })
 }
 
-// stopWorkers returns all that they did, in the order in which it began.
-func (c *cluster) stopWorkers() (all []handling) {
+// stopWorkers returns all that they and the receiver of callbacks did, in the order in which it began.
+func (c *cluster) stopWorkers() []handling {
+	all := c.callbacks.received()
 	for _, worker := range c.workers {
 		<-worker.end(os.Kill)
 		all = append(all, worker.handlings...)
