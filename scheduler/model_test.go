@@ -424,22 +424,23 @@ func (m *model) settle() {
 
 // compare checks the listings, whose order is also the order of sending.
 func (m *model) compare() {
-	var got, want []string
-	for _, job := range append(m.list(""), m.list(payload.StateDead)...) {
-		got = append(got, fmt.Sprintln(job.ID, job.Target, job.Next.UnixMilli(), job.Runs, job.Failures, job.State == payload.StatePaused, job.State == payload.StateDead))
-	}
-	jobs := slices.SortedFunc(maps.Values(m.jobs), func(a, b *modelJob) int { return cmp.Or(cmp.Compare(a.due, b.due), a.order-b.order) })
-	for _, dead := range []bool{false, true} {
-		for _, j := range jobs {
-			if j.dead == dead {
-				want = append(want, fmt.Sprintln(j.id, j.target, j.due, j.runs, j.failures, j.paused, j.dead))
-			}
+	// Firings that die together may wait for the disk in any order, so those that stand alone are compared apart.
+	var got, want, gotAlone, wantAlone []string
+	note := func(jobs, firings *[]string, alone bool, line string) {
+		if alone {
+			jobs = firings
 		}
+		*jobs = append(*jobs, line)
 	}
-	// Firings that die together may wait for the disk in any order.
-	living := len(m.list(""))
-	slices.Sort(got[living:])
-	slices.Sort(want[min(living, len(want)):])
+	for _, job := range append(m.list(""), m.list(payload.StateDead)...) {
+		note(&got, &gotAlone, job.Firing != "", fmt.Sprintln(job.ID, job.Target, job.Next.UnixMilli(), job.Runs, job.Failures, job.State == payload.StatePaused, job.State == payload.StateDead))
+	}
+	for _, j := range slices.SortedFunc(maps.Values(m.jobs), func(a, b *modelJob) int { return cmp.Or(cmp.Compare(a.due, b.due), a.order-b.order) }) {
+		note(&want, &wantAlone, j.alone, fmt.Sprintln(j.id, j.target, j.due, j.runs, j.failures, j.paused, j.dead))
+	}
+	slices.Sort(gotAlone)
+	slices.Sort(wantAlone)
+	got, want = append(got, gotAlone...), append(want, wantAlone...)
 	if !slices.Equal(got, want) {
 		m.t.Fatalf("the scheduler lists\n%s\nand the model\n%s", got, want)
 	}

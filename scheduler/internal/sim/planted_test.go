@@ -20,7 +20,7 @@ type plantedBug struct {
 }
 
 var plantedBugs = []plantedBug{
-	{"fence", "memjournal/memjournal.go", "seq != j.Last()+1", "seq != j.Last()+1 && !BUG", "fence|lost|diverged"},
+	{"fence", "memjournal/memjournal.go", "seq != j.Last()+1", "seq != j.Last()+1 && !BUG", "fence|lost|diverged|damaged"},
 	{"incarnation", "../core/delivery.go", "!f.IsOf(&s)", "!f.IsOf(&s) && !BUG", "lost"},
 	{"recheck", "../core/compaction.go", "c.jobs.At(h).Record != old.At", "c.jobs.At(h).Record != old.At && !BUG", "returned"},
 	{"stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h);", "func() { if !BUG { job.State = c.jobs.StateOf(h) } }();", "returned"},
