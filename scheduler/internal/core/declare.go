@@ -110,7 +110,7 @@ func (a *adder) keepsTiming(h index.Handle, d *draft.Draft) bool {
 func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 	s := a.jobs.StateOf(h)
 	if d.Target != a.jobs.ProfileOf(a.jobs.At(h)).Target {
-		s.Flags = s.Flags&^record.FlagToStream | d.Job.State.Flags
+		s.Flags = s.Flags&^(record.FlagToStream|record.FlagWasHeld) | d.Job.State.Flags
 		s.RetryAt = min(s.RetryAt, a.now)
 	}
 	s.Digest, s.Flags = d.Job.State.Digest, s.Flags|d.Job.State.Flags&record.FlagPaused

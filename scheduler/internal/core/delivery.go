@@ -160,7 +160,7 @@ func (d *delivery) finish(o *Outcome) {
 		return
 	}
 	// One job of a held lane says so in the journal, for the next leader.
-	if o.Verdict == NoSubscriber && !f.Attended && (firstToBeHeld || f.Probe) && !s.Is(record.FlagWasHeld) {
+	if o.Verdict == NoSubscriber && !f.Attended && (firstToBeHeld || f.Probe) && !s.Is(record.FlagWasHeld) && d.jobs.ProfileOf(d.jobs.At(f.handle)).Target == f.Target {
 		s.Flags |= record.FlagWasHeld
 		d.log.setState(f.handle, &s)
 	}
@@ -207,10 +207,11 @@ func (d *delivery) finishOutdated(o *Outcome) {
 func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 	f, h := o.Firing, o.Firing.handle
 	e := d.jobs.At(h)
-	if o.ToStream && d.jobs.ProfileOf(e).Target == f.Target {
+	sameTarget := d.jobs.ProfileOf(e).Target == f.Target
+	if o.ToStream && sameTarget {
 		s.Flags |= record.FlagToStream
 	}
-	if f.wasHeld {
+	if f.wasHeld = f.wasHeld && sameTarget; f.wasHeld {
 		s.Flags |= record.FlagWasHeld
 	}
 	if s.Due != f.Due && o.Verdict != NoSubscriber && o.Verdict != Unsent {
