@@ -211,6 +211,15 @@ func TestDeclaringARunningJobAgainRepeatsNothing(t *testing.T) {
 	})
 }
 
+func TestFiringOfAnEarlierDeclarationCostsNoTick(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.underWay(payload.Spec{}, true)
+		tick := r.add(payload.Spec{Cron: "0 * * * *"}).Next
+		r.add(payload.Spec{Delay: day})
+		Equal(t, "the first tick", r.add(payload.Spec{Cron: "0 * * * *"}).Next, tick)
+	})
+}
+
 func TestSentTimesOutlastASpellAsAOneShotJob(t *testing.T) {
 	withRig(t, func(r *rig) {
 		daily := payload.Spec{At: epoch.Add(-3 * day), Period: day, Misfire: payload.MisfireAll}

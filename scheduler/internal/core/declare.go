@@ -160,7 +160,7 @@ func (a *adder) sentBy(h index.Handle, s *record.State) record.SentTimes {
 	if sent.Latest() == 0 && s.Runs > 0 {
 		sent.Add(min(s.Due-1, a.now)) // The job was imported, or stored in format 1.
 	}
-	if due := cmp.Or(s.Unshifted, s.Resume, s.Due); due <= a.now || s.Resume == 0 && a.flights.of(h) != nil {
+	if due := cmp.Or(s.Unshifted, s.Resume, s.Due); due <= a.now || s.Resume == 0 && a.flights.current(h, s) != nil {
 		sent.Add(due)
 	}
 	return sent
