@@ -69,12 +69,12 @@ func (c *bodyCache) budget() int { return c.scaled(c.CacheBytes) }
 // horizon is the due time up to which a body that is at hand is worth keeping.
 func (c *bodyCache) horizon() int64 { return max(c.ahead(2*aheadLeast), c.aheadFrom.Time) }
 
-// offer keeps a body that is at hand anyway, if it will be needed soon.
+// offer keeps a body that is at hand anyway, if it will be needed soon. Only reading makes use of the larger budget of a large tenant.
 func (c *bodyCache) offer(h index.Handle, body []byte) {
 	e := c.jobs.At(h)
 	wanted := e.Due <= c.horizon()
 	switch {
-	case c.size >= c.budget() || e.Is(record.FlagDead|record.FlagPaused|record.FlagKept):
+	case c.size >= c.CacheBytes || c.Standby || c.jobs.Settings.Standby || e.Is(record.FlagDead|record.FlagPaused|record.FlagKept):
 		return
 	case e.Place == index.PlaceLane:
 		wanted = c.isNextToGo(h)
