@@ -27,12 +27,13 @@ const (
 // Streams knows which subjects the account's streams capture, so that no job
 // needs a look-up of its own.
 type Streams struct {
-	js      jetstream.JetStream
-	log     *slog.Logger
-	changes atomic.Uint64
-	stale   chan struct{}
-	current atomic.Pointer[streamMap]
-	checks  *rate.Limiter
+	js          jetstream.JetStream
+	log         *slog.Logger
+	changes     atomic.Uint64
+	stale       chan struct{}
+	current     atomic.Pointer[streamMap]
+	checks      *rate.Limiter
+	checksSpent atomic.Bool
 }
 
 // streamMap is a snapshot of the account's streams. It is immutable once published, except waitOver.
@@ -168,7 +169,13 @@ func (s *Streams) exists(name string) bool {
 // A program that creates a stream and then adds a job can outrun the advisory, and
 // the job would not be known to be a stream's.
 func (s *Streams) doubleCheck(subject string) {
-	if s.captured(subject) || !s.checks.Allow() {
+	if s.checksSpent.Load() || s.captured(subject) {
+		return
+	}
+	if !s.checks.Allow() {
+		// Under a flood of adds, even reading the clock for each would show.
+		s.checksSpent.Store(true)
+		time.AfterFunc(time.Millisecond, func() { s.checksSpent.Store(false) })
 		return
 	}
 	switch _, err := s.ask(subject); {

@@ -224,5 +224,5 @@ func (a *agenda) nextWake() int64 {
 
 func (a *agenda) leftovers() int {
 	c := a.lanes.Counts()
-	return c.Lanes + c.Keys + c.Firings + c.Held + c.InFlight + c.Bytes + a.flights.count() + a.alarms.Len() + len(a.alarmAt) + len(a.bodies.byJob) + max(a.bodies.size, -a.bodies.size)
+	return c.Lanes + c.Keys + c.Firings + c.Held + c.InFlight + c.Bytes + a.flights.count() + a.alarms.Len() + len(a.alarmAt) + a.bodies.byJob.len + max(a.bodies.size, -a.bodies.size)
 }

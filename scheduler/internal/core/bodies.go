@@ -28,7 +28,7 @@ type bodyCache struct {
 	flights *flights
 	lanes   *dispatch.Dispatcher
 
-	byJob        map[index.Handle][]byte
+	byJob        shelves
 	size         int // This includes the reads under way.
 	stalled      []*dispatch.Queue
 	reads        int        // This counts those for stalled lanes.
@@ -36,7 +36,7 @@ type bodyCache struct {
 	readingAhead bool
 }
 
-func (c *bodyCache) get(h index.Handle) []byte { return c.byJob[h] }
+func (c *bodyCache) get(h index.Handle) []byte { return c.byJob.get(h) }
 func (c *bodyCache) loading() bool             { return len(c.stalled)+c.reads > 0 }
 
 // stall takes a queue whose first job has no body here, and releases it once that has been read.
@@ -44,7 +44,7 @@ func (c *bodyCache) stall(q *dispatch.Queue) { c.stalled = append(c.stalled, q) 
 
 func (c *bodyCache) put(h index.Handle, body []byte) {
 	c.drop(h)
-	c.byJob[h] = body
+	c.byJob.put(h, body)
 	c.jobs.At(h).Flags |= record.FlagCached
 	c.size += len(body) + bodyOverhead
 }
@@ -52,8 +52,7 @@ func (c *bodyCache) put(h index.Handle, body []byte) {
 func (c *bodyCache) drop(h index.Handle) {
 	if e := c.jobs.At(h); e.Is(record.FlagCached) {
 		e.Flags &^= record.FlagCached
-		c.size -= len(c.byJob[h]) + bodyOverhead
-		delete(c.byJob, h)
+		c.size -= len(c.byJob.take(h)) + bodyOverhead
 	}
 }
 
@@ -120,7 +119,7 @@ func (c *bodyCache) release(q *dispatch.Queue) {
 		return
 	}
 	q.ReadAhead = -1
-	left, first := 2*len(c.byJob), true
+	left, first := 2*c.byJob.len, true
 	for item := range q.Waiting {
 		if !first {
 			c.drop(index.Handle(item.Handle))

@@ -77,7 +77,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.log = newCommitter(s, jobs)
 	c.pager = &pager{step: s, jobs: jobs, asked: map[string]bool{}}
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
-	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: map[index.Handle][]byte{}, aheadFrom: index.FirstSlot}
+	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: shelves{byNumber: map[index.Handle]*shelf{}}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
 	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
