@@ -84,7 +84,7 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 	if beat.Leaving {
 		p.dismiss(w)
 	} else if arrives {
-		p.takeBackProbes(w)
+		p.takeBackProbes(w, known)
 	}
 	if changed {
 		r.publish()
@@ -121,12 +121,18 @@ func (p *publisher) adopt(a *attempt) bool {
 	return a.holder != nil
 }
 
-// takeBackProbes ends the wait for firings that went out to silence while a worker's subject had none.
-func (p *publisher) takeBackProbes(w *worker) {
+// takeBackProbes ends the wait for firings that went out to silence while a worker's subject had none. A new
+// worker is heard before it subscribes. One that wakes, or outlives a leader, may have them, and gets time to say so.
+func (p *publisher) takeBackProbes(w *worker, heardBefore bool) {
 	for token, a := range p.awaited {
-		if a.firing.Unattended && !a.answered && a.holder == nil && payload.Covers(w.Subject, a.firing.Target) {
+		switch {
+		case !a.firing.Unattended || a.answered || a.holder != nil || !payload.Covers(w.Subject, a.firing.Target):
+		case heardBefore:
 			p.end(&a, scheduler.Unsent, "")
 			delete(p.awaited, token)
+		default:
+			a.suspectFrom(p.now)
+			p.keep(&a)
 		}
 	}
 }

@@ -351,16 +351,14 @@ func (p *publisher) settle(denied map[string]string, arrived, noneDropped bool) 
 
 // await keeps an attempt until its reply comes or its time runs out.
 func (p *publisher) await(a *attempt, now time.Time) {
-	if a.firing.Unattended && a.holder == nil && p.roster.covers(a.firing.Target) {
-		p.end(a, scheduler.Unsent, "") // A worker has come since, and may not have been subscribed in time.
-		return
-	}
+	// A worker has come since the probe was decided on, and may or may not have got it.
+	metWorker := a.firing.Unattended && p.roster.covers(a.firing.Target)
 	if a.firing.Probe && (!a.firing.Unattended || a.holder != nil) {
 		p.outcomes = append(p.outcomes, scheduler.Outcome{Firing: a.firing, Verdict: scheduler.Taken})
 	}
 	a.deadline = now.Add(cmp.Or(a.wait, firstReplyWait))
 	if a.id != "" {
-		if p.roster.tokens[a.id] = a.token; a.holder == nil && p.roster.suspects(a.firing.Target, now) {
+		if p.roster.tokens[a.id] = a.token; a.holder == nil && (metWorker || p.roster.suspects(a.firing.Target, now)) {
 			a.suspectFrom(now)
 		}
 	}
