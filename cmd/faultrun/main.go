@@ -1,5 +1,5 @@
 // Faultrun checks natsched's promises on a cluster under faults. Run it from a
-// checkout, on Linux; docs/operations.md describes it.
+// checkout, on Linux; docs/performance.md describes it.
 package main
 
 import (

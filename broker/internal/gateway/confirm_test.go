@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -222,7 +223,8 @@ func TestHeldFiringThatMeetsSilenceWaitsForAWorker(t *testing.T) {
 	}, client.WorkerConfig{Concurrency: 1})).WaitIdle(t.Context()) //nolint:errcheck // Advance waits too
 	r.await("stats", "", "confirmed", "4")
 	r.Advance(time.Hour)
-	Equal(t, "what the worker got", strings.Join(got, " "), held)
+	// The worker may subscribe in the middle of the first sending, so the order is open.
+	Equal(t, "what the worker got", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(strings.Fields(held))))
 }
 
 func TestObserverDoesNotHideAWorkersFailure(t *testing.T) {
