@@ -81,7 +81,7 @@ func (c *Client) importChunks(ctx context.Context, jobs []payload.Exported, dryR
 func (c *Client) nextChunk(jobs []payload.Exported, dryRun bool) (r request, count int, err error) {
 	const closing = "]}"
 	room := min(int(c.nc.MaxPayload()), importChunkBytes) - len(closing)
-	body := fmt.Appendf(nil, `{"dry_run":%t,"jobs":[`, dryRun)
+	body := fmt.Appendf(make([]byte, 0, min(room, len(jobs)<<10)), `{"dry_run":%t,"jobs":[`, dryRun)
 	for ; count < len(jobs) && len(jobs[count].Payload) <= room; count++ {
 		job, err := jobs[count].MarshalJSON()
 		if err != nil {

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/natsched/natsched/payload"
@@ -45,29 +44,6 @@ func (c *Client) HistoryPage(ctx context.Context, query payload.HistoryQuery) (p
 		return payload.HistoryPage{}, err
 	}
 	return ask[payload.HistoryPage](ctx, c, payload.OpHistory, query)
-}
-
-// Export yields every job and dead firing, with payload, progress and
-// credentials, as [Client.Import] takes them.
-func (c *Client) Export(ctx context.Context) iter.Seq2[payload.Exported, error] {
-	jobs := paged(payload.Paging{}, func(paging payload.Paging) ([]payload.Exported, string, error) {
-		page, err := ask[payload.ExportPage](ctx, c, payload.OpExport, payload.ExportQuery{Paging: paging})
-		return page.Jobs, page.Cursor, err
-	})
-	return func(yield func(payload.Exported, error) bool) {
-		for job, err := range jobs {
-			if err == nil && job.PayloadOmitted {
-				job.PayloadOmitted = false
-				job.Payload, err = c.Payload(ctx, payload.Ref{ID: job.ID, Firing: job.Firing})
-				if errors.Is(err, ErrNotFound) {
-					continue // It has fired or been removed since its page was read.
-				}
-			}
-			if !yield(job, err) || err != nil {
-				return
-			}
-		}
-	}
 }
 
 func paged[Item any](first payload.Paging, fetch func(payload.Paging) (items []Item, cursor string, err error)) iter.Seq2[Item, error] {

@@ -123,6 +123,7 @@ The batch must fit in one NATS message; for more, use import.`,
 	}
 	binary := cmd.Flags().Bool("binary", false, binaryUsage)
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
+		paceCollector(ctx)
 		input, err := s.open(ctx, args)
 		if err != nil {
 			return err

@@ -25,6 +25,7 @@ its owner. An existing file is replaced only once the export is complete.`,
 		Args: takes(0, 1),
 	}
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
+		paceCollector(ctx)
 		var reply struct {
 			Exported int `json:"exported"`
 		}
@@ -66,6 +67,7 @@ as a new job. A JSON array or {"jobs":[...]} works too.`,
 	completeWords(cmd, "if-exists", fieldWords[payload.FieldIfExists]...)
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
+		paceCollector(ctx)
 		var defaults payload.Spec
 		if *ifExists != "" {
 			if err := defaults.Set(payload.FieldIfExists, *ifExists); err != nil {

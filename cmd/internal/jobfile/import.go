@@ -129,7 +129,7 @@ func (m Importer) eachChunk(r io.Reader, visitSetting func(setting) error, visit
 			return nil
 		}
 		full := c
-		c = chunk{}
+		c = chunk{jobs: make([]payload.Exported, 0, len(full.jobs)+1)}
 		return visit(full)
 	})
 	if err != nil || len(c.jobs) == 0 {
