@@ -23,6 +23,7 @@ type Heartbeat struct {
 	Holds   []string `json:"holds,omitempty"`
 	Ended   []Ended  `json:"ended,omitempty"`
 	Leaving bool     `json:"leaving,omitempty"` // This is its last.
+	Peers   int      `json:"peers,omitempty"`   // This repeats the latest [HeartbeatReply.Peers].
 }
 
 // Ended says of a firing what the headers of a reply would.
@@ -53,4 +54,6 @@ type HeartbeatReply struct {
 	// Weight asks the worker to subscribe so many times over in its group. A member that has died may still be
 	// subscribed, as a frozen or cut-off one is for minutes, and NATS picks a subscription at random.
 	Weight int `json:"weight,omitempty"`
+	// Peers counts the workers that may be subscribed to the subject. From its echo a new leader learns of one that has died meanwhile.
+	Peers int `json:"peers,omitempty"`
 }

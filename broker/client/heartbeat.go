@@ -21,7 +21,8 @@ type announcement struct {
 	// announced is set by the first answer to a heartbeat. Without it the worker queues what comes, and only replies.
 	announced bool
 	refused   bool // Heartbeats are refused, so no more are sent.
-	shared    bool // See payload.HeartbeatReply.
+	shared    bool // For this and peers, see payload.HeartbeatReply.
+	peers     int
 
 	placesSent, placesKnown int                    // These are from the latest heartbeat, and the latest that was answered.
 	ended                   map[string]*assignment // These results wait for a heartbeat to be answered.
@@ -104,7 +105,7 @@ func (w *Worker) beat(ctx context.Context) {
 	w.noteThaw(time.Now())
 	switch w.unanswered = err; {
 	case err == nil:
-		w.announced, w.shared, w.placesKnown = true, answer.Shared, heartbeat.Places
+		w.announced, w.shared, w.peers, w.placesKnown = true, answer.Shared, answer.Peers, heartbeat.Places
 		if w.cfg.Group != "" {
 			w.weight = min(answer.Weight, payload.MaxWeight)
 		}
@@ -147,7 +148,7 @@ func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*as
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.noteThaw(time.Now())
-	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places()}
+	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places(), Peers: w.peers}
 	interval := payload.HeartbeatInterval
 	for id, a := range w.inHand {
 		if a.listed {

@@ -26,6 +26,7 @@ var scenarios = []struct {
 	{"handover in mid-handler", func(t *testing.T, r *rig) { failoverInMidHandler(t, r, syscall.SIGTERM) }},
 	{"killed worker", killedWorker},
 	{"frozen worker", frozenWorker},
+	{"worker frozen in a handover", workerFrozenInAHandover},
 	{"slow handler", slowHandler},
 	{"removal", removal},
 	{"snooze", snooze},
@@ -112,6 +113,23 @@ func killedWorker(t *testing.T, r *rig) {
 	Equal(t, "attempt", again.Attempt, 2)
 	heir.end(again, "done", 0)
 	Equal(t, "history", outcomes(r.finished()), []string{"a delivered 2"})
+}
+
+// The new leader never hears the frozen worker, and must still not wait an hour for the firings that go its way.
+func workerFrozenInAHandover(t *testing.T, r *rig) {
+	const jobs = 24
+	r.scheduler()
+	frozen, healthy := r.worker(command{Ack: 3_600_000}), r.worker(command{})
+	r.awaitHeartbeats(4, func(beat payload.Heartbeat) bool { return beat.Peers == 2 }, func() {})
+	old := r.stats().Leader
+	frozen.signal(syscall.SIGSTOP)
+	r.leader.signal(syscall.SIGTERM)
+	Eventually(t, "the successor leads", func() bool { return r.stats().Leader != old })
+	for range jobs {
+		healthy.must(soon(job{Payload: quick}))
+	}
+	Equal(t, "finished", len(r.finished()), jobs)
+	healthy.start(jobs)
 }
 
 // What piles up for a worker that stands still must not start when it wakes, since it may have been removed.

@@ -62,6 +62,9 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 		if len(r.workers) == maxWorkers {
 			return reply, payload.Errorf(payload.CodeFull, "the tenant has %d workers already: run fewer, with more concurrency", maxWorkers)
 		}
+		if beat.Peers > 0 {
+			r.countSurvivor(beat, p.now)
+		}
 		w = new(worker)
 		r.workers[beat.Worker] = w
 	}
@@ -90,7 +93,7 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 		r.publish()
 	}
 	w.weight = r.weightOf(w)
-	reply.Shared, reply.Weight = r.shared[beat.Subject], w.weight
+	reply.Shared, reply.Weight, reply.Peers = r.shared[beat.Subject], w.weight, r.peersOn(beat.Subject)
 	return reply, nil
 }
 
@@ -150,6 +153,16 @@ func (p *publisher) callRoll() {
 		} else if now.Sub(w.heardAt) > payload.WorkerTimeout {
 			r.suspect(w.Subject, w.weight, now)
 			p.dismiss(w)
+		}
+	}
+	for subject, m := range r.musters {
+		if deaf {
+			m.since = now
+		} else if now.Sub(m.since) > payload.WorkerTimeout {
+			if delete(r.musters, subject); m.heard < m.expected {
+				r.suspect(subject, 1, now)
+				p.dismiss(&worker{Heartbeat: payload.Heartbeat{Subject: subject}})
+			}
 		}
 	}
 	if len(r.workers) < before {

@@ -31,6 +31,12 @@ type worker struct {
 	weight            int // It has been told this.
 }
 
+// muster waits for the workers that a subject had under the last leader. One that died about then would otherwise never be missed.
+type muster struct {
+	expected, heard int
+	since           time.Time
+}
+
 // roster is the live workers, and what they have said. It is the publisher's, but for pools.
 type roster struct {
 	workers map[string]*worker
@@ -43,8 +49,9 @@ type roster struct {
 	done       notes              // These were confirmed while no attempt awaited that.
 	interrupts notes
 
-	suspected  notes          // These are the subjects of workers that have died.
-	deadWeight map[string]int // So many subscriptions of theirs may be left.
+	musters    map[string]*muster // These are by subject.
+	suspected  notes              // These are the subjects of workers that have died.
+	deadWeight map[string]int     // So many subscriptions of theirs may be left.
 	lastLost   uint64
 	calledAt   time.Time
 	reconnects uint64
@@ -60,12 +67,12 @@ func (n notes) expire(now time.Time) {
 func (r *roster) init(wake func()) {
 	r.workers, r.tokens, r.holders, r.wake = map[string]*worker{}, map[string]uint64{}, map[string]*worker{}, wake
 	r.done, r.interrupts, r.suspected = notes{}, notes{}, notes{}
-	r.deadWeight = map[string]int{}
+	r.deadWeight, r.musters = map[string]int{}, map[string]*muster{}
 	r.pools.Store(new([]scheduler.Pool))
 }
 
 func (r *roster) isEmpty() bool {
-	return len(r.workers)+len(r.done)+len(r.interrupts)+len(r.suspected) == 0
+	return len(r.workers)+len(r.done)+len(r.interrupts)+len(r.suspected)+len(r.musters) == 0
 }
 
 func (r *roster) covers(subject string) bool {
@@ -97,17 +104,42 @@ func (r *roster) unclaimed(a *attempt, now time.Time) {
 	r.lost(a, now)
 }
 
+// countSurvivor is for the first heartbeat of a worker that an earlier leader has answered.
+func (r *roster) countSurvivor(beat *payload.Heartbeat, now time.Time) {
+	if r.musters[beat.Subject] == nil && r.workersOn(beat.Subject) == 0 && !r.suspects(beat.Subject, now) {
+		r.musters[beat.Subject] = &muster{since: now}
+	}
+	if m := r.musters[beat.Subject]; m != nil {
+		m.expected, m.heard = max(m.expected, beat.Peers), m.heard+1
+	}
+}
+
+func (r *roster) workersOn(subject string) int {
+	pools := *r.pools.Load()
+	if i := slices.IndexFunc(pools, func(p scheduler.Pool) bool { return p.Subject == subject }); i >= 0 {
+		return pools[i].Workers
+	}
+	return 0
+}
+
+// peersOn counts a dead worker too, for as long as it may be subscribed.
+func (r *roster) peersOn(subject string) int {
+	peers := r.workersOn(subject)
+	if _, suspected := r.suspected[subject]; suspected {
+		peers++
+	}
+	if m := r.musters[subject]; m != nil {
+		return max(peers, m.expected)
+	}
+	return peers
+}
+
 // weightOf is zero for a worker whose one subscription is enough.
 func (r *roster) weightOf(w *worker) int {
 	if _, suspected := r.suspected[w.Subject]; !suspected || w.Group == "" {
 		return 0
 	}
-	pools := *r.pools.Load()
-	i := slices.IndexFunc(pools, func(p scheduler.Pool) bool { return p.Subject == w.Subject })
-	if i < 0 {
-		return 0
-	}
-	return min(outweighBy*r.deadWeight[w.Subject], payload.MaxWeight) / pools[i].Workers
+	return min(outweighBy*r.deadWeight[w.Subject], payload.MaxWeight) / max(r.workersOn(w.Subject), 1)
 }
 
 // lost keeps up the suspicion under which a firing has gone missing.

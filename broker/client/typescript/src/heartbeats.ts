@@ -16,6 +16,7 @@ interface Answer {
   interrupt?: string[];
   shared?: boolean;
   weight?: number;
+  peers?: number;
 }
 
 /** What a worker and the scheduler have told each other. One heartbeat is in flight at most, so that they arrive in order. */
@@ -33,6 +34,7 @@ export class Heartbeats {
   readonly #link: Link;
   readonly #identity: { worker: string; subject: string; group: string | undefined };
   readonly #warn: (message: string) => void;
+  #peers: number | undefined;
   #refused = false;
   #wanted = false;
   #sent = 0;
@@ -79,10 +81,10 @@ export class Heartbeats {
     this.#sent = performance.now();
     [this.#wanted, this.#next, this.placesSent] = [false, this.#sent + interval, places];
     if (this.#refused) return [];
-    const body = JSON.stringify({ ...this.#identity, places, holds, ended, leaving: finished && holds.length === 0 });
+    const body = JSON.stringify({ ...this.#identity, places, holds, ended, peers: this.#peers, leaving: finished && holds.length === 0 });
     try {
       const answer = readReply(await this.#link.try({ op: "heartbeat", body }, heartbeatInterval)) as Answer;
-      [this.failure, this.shared, this.placesKnown] = [undefined, answer.shared === true, places];
+      [this.failure, this.shared, this.#peers, this.placesKnown] = [undefined, answer.shared === true, answer.peers, places];
       if (this.#identity.group !== undefined) this.weight = Math.min(Math.max(answer.weight ?? 1, 1), maxWeight);
       ledger.settle(account);
       return answer.interrupt ?? [];
