@@ -140,6 +140,24 @@ func TestRequestsAreServedDuringASweepAsIfItWereDone(t *testing.T) {
 	})
 }
 
+func TestGuardedChangeOfOneJobLeavesASweepAlone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.addMany(strings.Repeat("j", 200), 10_000, payload.Spec{Target: "work", Delay: time.Hour, Tags: []string{"old"}})
+		r.wait(10 * sec)
+		r.journal.with(func() { r.journal.latency = ms })
+		removing := r.Remove(r.ctx, payload.Removal{Selection: payload.ByTag("old")})
+		r.add(payload.Spec{Delay: day, Tags: []string{"old"}})
+		Must(r.Remove(r.ctx, payload.Removal{Selection: payload.Selection{ID: "none", AtMost: new(1)}}).Wait(r.ctx))
+		select {
+		case <-removing.done:
+			t.Error("the sweep was over too soon")
+		default:
+		}
+		Equal(t, "removed", Must(removing.Wait(r.ctx)).Removed, 10_000)
+		Equal(t, "left", Each(r.list(payload.StatePending), func(j payload.Job) string { return j.ID }), []string{"job"})
+	})
+}
+
 func TestRequestsThatFollowAGuardedRemovalComeAfterIt(t *testing.T) {
 	withRig(t, func(r *rig) {
 		const jobs = 20_000

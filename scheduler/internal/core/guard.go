@@ -14,21 +14,21 @@ type counting struct {
 	*selector
 	sweep           sweep // This is as it began.
 	matched, atMost int
-	then            func()
+	then            func(newcomers map[index.Handle]bool)
 
 	changing  index.Handle // This entry was selected before the change that is being made.
 	newcomers map[index.Handle]bool
 }
 
-// guard calls a function, unless more entries match than the selection allows.
-func (s *selector) guard(sel payload.Selection, w sweep, then func()) {
+// guard calls a function, unless more entries match than the selection allows. It passes on those that have come since, which are to be spared.
+func (s *selector) guard(sel payload.Selection, w sweep, then func(newcomers map[index.Handle]bool)) {
 	if sel.AtMost == nil {
-		then()
+		then(nil)
 		return
 	}
 	w.counting = &counting{selector: s, sweep: w, atMost: *sel.AtMost, then: then, newcomers: map[index.Handle]bool{}}
 	w.visitor = w.counting
-	s.sweeper.start(sel, w)
+	s.sweeper.start(sel, w, nil)
 }
 
 func (v *counting) visit(h index.Handle) {
@@ -42,10 +42,7 @@ func (v *counting) finish() {
 		v.log.answer(v.sweep.request, payload.TooMany(v.matched, v.atMost))
 		return
 	}
-	v.sweeper.spared = v.newcomers
-	if v.then(); !v.sweeper.active() {
-		v.sweeper.spared = nil
-	}
+	v.then(v.newcomers)
 }
 
 func (v *counting) selects(h index.Handle) bool {

@@ -66,9 +66,9 @@ func (s *selector) remove(r *Remove) {
 		s.log.answer(r, noRoom)
 		return
 	}
-	s.guard(r.Selection, w, func() {
+	s.guard(r.Selection, w, func(newcomers map[index.Handle]bool) {
 		// One command would also take the jobs that have come while the others were counted.
-		if v.asOne && len(s.sweeper.spared) > 0 {
+		if v.asOne && len(newcomers) > 0 {
 			if v.asOne = false; noRoom != nil {
 				s.log.answer(r, noRoom)
 				return
@@ -78,7 +78,7 @@ func (s *selector) remove(r *Remove) {
 			s.forestall(r, w.span)
 		}
 		w.journalled = v.asOne
-		s.sweeper.start(r.Selection, w)
+		s.sweeper.start(r.Selection, w, newcomers)
 	})
 }
 
@@ -164,7 +164,7 @@ func (s *selector) restate(r *Restate) {
 		return
 	}
 	w := sweepOf(r.Selection, r, &restatement{s, r, s.namedID(r.Selection)})
-	s.guard(r.Selection, w, func() { s.sweeper.start(r.Selection, w) })
+	s.guard(r.Selection, w, func(newcomers map[index.Handle]bool) { s.sweeper.start(r.Selection, w, newcomers) })
 }
 
 func (v *restatement) visit(h index.Handle) {

@@ -28,11 +28,11 @@ func (s *selector) shift(r *Shift) {
 	}
 	v.Serial = s.log.newSerial()
 	w := v.sweep()
-	s.guard(r.Selection, w, func() {
+	s.guard(r.Selection, w, func(newcomers map[index.Handle]bool) {
 		if !r.DryRun {
 			v.note(&v.Shift)
 		}
-		s.sweeper.start(r.Selection, w)
+		s.sweeper.start(r.Selection, w, newcomers)
 	})
 }
 

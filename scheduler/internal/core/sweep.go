@@ -56,9 +56,10 @@ func sweepOf(sel payload.Selection, r Request, v visitor) sweep {
 	return sweep{span: record.SpanOfSelection(sel), kinds: index.KindsFor(sel.State), request: r, visitor: v}
 }
 
-// start visits what a selection picks: at once if that is named, and otherwise a slice at a time.
-func (s *sweeper) start(sel payload.Selection, w sweep) {
+// start visits what a selection picks: at once if that is named, which leaves any sweep under way alone, and otherwise a slice at a time.
+func (s *sweeper) start(sel payload.Selection, w sweep, spared map[index.Handle]bool) {
 	if sel.ID == "" && sel.Firing == "" {
+		s.spared = spared
 		s.begin(w)
 		return
 	}
