@@ -158,6 +158,23 @@ func TestGuardedChangeOfOneJobLeavesASweepAlone(t *testing.T) {
 	})
 }
 
+func TestDryRunBehindASweepHoldsUpNothing(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.addMany(strings.Repeat("j", 200), 10_000, payload.Spec{Target: "work", Delay: time.Hour, Period: time.Hour})
+		r.wait(10 * sec)
+		r.journal.with(func() { r.journal.latency = ms })
+		pausing := r.Pause(r.ctx, payload.All())
+		counting := r.Remove(r.ctx, payload.Removal{Selection: payload.Selection{All: true, State: payload.StatePaused}, DryRun: true})
+		r.add(payload.Spec{Delay: day})
+		select {
+		case <-pausing.done:
+			t.Error("the add waited for the whole sweep")
+		default:
+		}
+		Equal(t, "counted", Must(counting.Wait(r.ctx)), payload.Removed{Removed: 10_000, Recurring: 10_000})
+	})
+}
+
 func TestRequestsThatFollowAGuardedRemovalComeAfterIt(t *testing.T) {
 	withRig(t, func(r *rig) {
 		const jobs = 20_000

@@ -24,7 +24,9 @@ type request struct {
 	op     payload.Op
 	effect effect
 	msg    nats.Msg
-	ownID  bool // The Nats-Msg-Id is ours, so only our own resend can be a duplicate.
+	// lengthy says that it may take seconds. A resend would only start it again, and the reply to an apply would show no difference.
+	lengthy bool
+	ownID   bool // The Nats-Msg-Id is ours, so only our own resend can be a duplicate.
 }
 
 // newRequest keeps header, and may add to it.
@@ -63,18 +65,25 @@ func (c *Client) Request(ctx context.Context, op payload.Op, header Header, body
 		return nil, err
 	}
 	r := c.newRequest(op, header, body)
-	if r.effect == changes && asksDryRun(op, body) {
-		r.effect = reads
-	}
+	r.classify()
 	return c.send(ctx, &r)
 }
 
-func asksDryRun(op payload.Op, body []byte) bool {
+// classify notes what only the body tells.
+func (r *request) classify() {
 	var asked struct {
-		DryRun bool `json:"dry_run"`
+		DryRun                bool `json:"dry_run"`
+		Quick                 bool
+		Target, State, Search string
 	}
-	hasDryRun := op == payload.OpRemove || op == payload.OpReplay || op == payload.OpImport || op == payload.OpShift || op == payload.OpApply
-	return hasDryRun && json.Unmarshal(body, &asked) == nil && asked.DryRun
+	switch r.op {
+	case payload.OpList:
+		r.lengthy = json.Unmarshal(r.msg.Data, &asked) == nil && !asked.Quick && asked.Target+asked.State+asked.Search != ""
+	case payload.OpRemove, payload.OpReplay, payload.OpImport, payload.OpShift, payload.OpApply:
+		if r.lengthy = true; json.Unmarshal(r.msg.Data, &asked) == nil && asked.DryRun {
+			r.effect = reads
+		}
+	}
 }
 
 // rawHeader copies a caller's headers, leaving a request id that the scheduler will honour, or none.
@@ -105,10 +114,7 @@ func (c *Client) send(ctx context.Context, r *request) ([]byte, error) {
 		return nil, notSent(err)
 	}
 	t := c.newTries(ctx, r.effect)
-	if r.op == payload.OpApply {
-		t.silences = 2 // A large set takes seconds, and the reply to a resend would show no difference.
-	}
-	for {
+	for t.lengthy = r.lengthy; ; {
 		t.sent = time.Now()
 		reply, err := c.try(ctx, &r.msg, t.replyBy())
 		if err == nil {
@@ -176,8 +182,6 @@ func ask[Reply, Query any](ctx context.Context, c *Client, op payload.Op, query 
 		return *new(Reply), fmt.Errorf("encode the %s request: %w", op, payload.AsError(err, payload.CodeInvalidRequest))
 	}
 	r := c.newRequest(op, nil, body)
-	if asksDryRun(op, body) {
-		r.effect = reads
-	}
+	r.classify()
 	return call[Reply](ctx, c, r)
 }

@@ -46,6 +46,7 @@ func effectOf(op payload.Op) effect {
 // in the end. It reads no clock.
 type tries struct {
 	effect   effect
+	lengthy  bool
 	began    time.Time
 	deadline time.Time
 
@@ -67,7 +68,11 @@ func (c *Client) newTries(ctx context.Context, effect effect) tries {
 
 // replyBy is when the latest try counts as unanswered.
 func (t *tries) replyBy() time.Time {
-	by := t.sent.Add(firstReplyWait << min(t.silences, 5))
+	wait := firstReplyWait << min(t.silences, 5)
+	if t.lengthy {
+		wait = max(wait, t.deadline.Sub(t.began)/2)
+	}
+	by := t.sent.Add(wait)
 	if t.effect == changes || t.deadline.Before(by) {
 		return t.deadline
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -44,6 +45,28 @@ func TestErrorTextIsOneShortLine(t *testing.T) {
 		header := replyHeader(resultOf(err))
 		if got := header.Get(payload.HeaderError); got != want || header.Get(payload.HeaderReply) != "" {
 			t.Errorf("header = %q, want the error %q", header, want)
+		}
+	}
+}
+
+func TestSearchGetsHalfOfItsTimeToAnswer(t *testing.T) {
+	began := time.Now()
+	for _, c := range []struct {
+		op   payload.Op
+		body string
+		want time.Duration
+	}{
+		{payload.OpList, `{}`, firstReplyWait},
+		{payload.OpList, `{"target":"a.>","quick":true}`, firstReplyWait},
+		{payload.OpList, `{"target":"a.>"}`, 30 * time.Second},
+		{payload.OpRemove, `{"all":true,"dry_run":true}`, 30 * time.Second},
+		{payload.OpRemove, `{"all":true}`, time.Minute},
+	} {
+		r := request{op: c.op, effect: effectOf(c.op), msg: nats.Msg{Data: []byte(c.body)}}
+		r.classify()
+		tries := tries{effect: r.effect, lengthy: r.lengthy, began: began, sent: began, deadline: began.Add(time.Minute)}
+		if got := tries.replyBy().Sub(began); got != c.want {
+			t.Errorf("%s %s waits %s, and should %s", c.op, c.body, got, c.want)
 		}
 	}
 }

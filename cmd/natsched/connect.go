@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
@@ -62,6 +63,24 @@ type session struct {
 	client *client.Client
 	tenant string
 	log    *slog.Logger
+	dial   dial.Settings
+}
+
+func (s *session) newClient(timeout time.Duration) (err error) {
+	s.client, err = client.New(s.nc, s.tenant, client.WithLogger(s.log), client.WithJSDomain(s.dial.JSDomain), client.WithTimeout(timeout))
+	return err
+}
+
+// allowForBacklog comes before a request that may go through all of the tenant's jobs.
+func (s *session) allowForBacklog(ctx context.Context) error {
+	const perJob = 20 * time.Microsecond
+	stats, err := s.client.Stats(ctx)
+	if errors.Is(err, client.ErrForbidden) {
+		return nil // The request itself may be allowed.
+	} else if err != nil {
+		return err
+	}
+	return s.newClient(client.DefaultTimeout + time.Duration(stats.Jobs+stats.Dead)*perJob)
 }
 
 // connectionClosed reports that NATS has ended the connection for good.
@@ -72,19 +91,18 @@ func (s *session) connectionClosed() error {
 // withSession makes cmd a verb that talks to a tenant's scheduler. Its context
 // ends at the first signal.
 func withSession(cmd *cobra.Command, verb func(ctx context.Context, s *session, args []string) error) *cobra.Command {
-	var settings dial.Settings
 	var s session
-	bindConnection(cmd, &settings)
+	bindConnection(cmd, &s.dial)
 	bindTenant(cmd, &s.tenant)
 	s.bind(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s.tenant = strings.TrimSpace(s.tenant)
-		if s.nc, err = connect(cmd, &settings); err != nil {
+		if s.nc, err = connect(cmd, &s.dial); err != nil {
 			return err
 		}
 		defer s.nc.Close()
 		s.log = newLogger(cmd.ErrOrStderr(), s.json, slog.LevelInfo)
-		if s.client, err = client.New(s.nc, s.tenant, client.WithLogger(s.log), client.WithJSDomain(settings.JSDomain)); err != nil {
+		if err = s.newClient(client.DefaultTimeout); err != nil {
 			return err
 		}
 		ctx, stop := untilSignal(cmd.Context())

@@ -29,7 +29,7 @@ func withChange(cmd *cobra.Command, flags *selectionFlags, c change) *cobra.Comm
 }
 
 func (s *session) change(ctx context.Context, flags *selectionFlags, ids []string, c change) error {
-	selections, err := flags.read(ids)
+	selections, err := s.selections(ctx, flags, ids)
 	if err != nil {
 		return err
 	}

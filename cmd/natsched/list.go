@@ -64,6 +64,9 @@ func listCommand() *cobra.Command {
 		if err := query.Validate(); err != nil {
 			return err
 		}
+		if err := s.allowForBacklog(ctx); err != nil {
+			return err
+		}
 		table := s.table("ID", "TARGET", "STATE", "NEXT", "RUNS", "SCHEDULE", "KEY", "PRIORITY", "TAGS")
 		if query.State == payload.StateDead {
 			table = s.table("ID", "TARGET", "DUE", "FIRING", "LAST ERROR")

@@ -34,7 +34,7 @@ by id or --at-most is given, rm shows how many there are and asks first.`,
 	interrupt := cmd.Flags().Bool("interrupt", false, "also cancel the handlers and callbacks that are running for these jobs")
 
 	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
-		selections, err := flags.read(ids)
+		selections, err := s.selections(ctx, flags, ids)
 		if err != nil {
 			return err
 		}

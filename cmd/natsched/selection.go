@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"time"
@@ -33,6 +34,15 @@ func bindSelection(cmd *cobra.Command) *selectionFlags {
 
 func (f *selectionFlags) bindFiring() {
 	f.cmd.Flags().StringVar(&f.firing, "firing", "", "the dead firing with this `id`")
+}
+
+// selections reads the flags, and readies the session for what they select.
+func (s *session) selections(ctx context.Context, flags *selectionFlags, ids []string) ([]payload.Selection, error) {
+	selections, err := flags.read(ids)
+	if err == nil && len(ids) == 0 && flags.firing == "" {
+		err = s.allowForBacklog(ctx)
+	}
+	return selections, err
 }
 
 // read returns a selection for each id, or the one that the flags describe. All

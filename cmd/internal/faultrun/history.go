@@ -75,6 +75,8 @@ func (c *cluster) noneLeft(ctx context.Context, subjects string, by time.Time) e
 }
 
 func (c *cluster) readPending(ctx context.Context, h *history) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute) // Each search goes through the preloaded jobs.
+	defer cancel()
 	for _, subject := range []string{jobSubject, workSubject, c.callbacks.URL} {
 		for job, err := range c.client.List(ctx, payload.ListQuery{Target: subject}) {
 			if err != nil {

@@ -27,7 +27,7 @@ func (s *selector) guard(sel payload.Selection, w sweep, then func(newcomers map
 		return
 	}
 	w.counting = &counting{selector: s, sweep: w, atMost: *sel.AtMost, then: then, newcomers: map[index.Handle]bool{}}
-	w.visitor = w.counting
+	w.visitor, w.count = w.counting, func(*record.Row) { w.counting.matched++ }
 	s.sweeper.start(sel, w, nil)
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/natsched/natsched/scheduler/internal/index"
@@ -93,6 +94,18 @@ func (p *pager) page(held **scan, wanted scan) (_ store.Page, ok bool) {
 	started.version = p.jobs.Version
 	*held, p.out.Reads = &started, append(p.out.Reads, &started)
 	return store.Page{}, false
+}
+
+// onlyOnDisk yields a page's rows before a slot, but for those on which memory has the later word.
+func (p *pager) onlyOnDisk(page store.Page, before index.Slot) iter.Seq[*record.Row] {
+	return func(yield func(*record.Row) bool) {
+		for i := range page.Rows {
+			row := &page.Rows[i]
+			if (index.Slot{Time: row.State.Due, Serial: row.State.Serial}).Before(before) && !p.jobs.Shadows(row.Key) && !yield(row) {
+				return
+			}
+		}
+	}
 }
 
 // knowsNextDue reports whether no job on disk is due before the first in memory.

@@ -14,7 +14,7 @@ import (
 const mostWaiting = 1024
 
 // requestQueue holds the requests that have yet to be served. Changes are served in the order in
-// which they came. A view that needs a scan of the disk stands aside, and holds up nothing.
+// which they came. A view that needs a scan of the disk, or a dry run that needs the sweeper, stands aside and holds up nothing.
 type requestQueue struct {
 	pager   *pager
 	sweeper *sweeper
@@ -36,6 +36,9 @@ func (q *requestQueue) add(r Request) {
 
 // first gives the request whose turn it is, or nil if there is none that can be served.
 func (q *requestQueue) first() Request {
+	for len(q.waiting) > 0 && isDryRun(q.waiting[0]) && q.sweeper.holdsUp(q.waiting[0]) {
+		q.pop(true)
+	}
 	if q.stalled = false; len(q.waiting) == 0 {
 		return nil
 	}
@@ -64,6 +67,12 @@ func (q *requestQueue) pop(setAside bool) {
 // recall gives the views whose reading is done the next turns.
 func (q *requestQueue) recall() {
 	q.aside = slices.DeleteFunc(q.aside, func(r Request) bool {
+		if isDryRun(r) {
+			if !q.sweeper.active() {
+				q.waiting = append(q.waiting, r)
+			}
+			return !q.sweeper.active()
+		}
 		s := r.Header().scan
 		if s == nil && !q.pager.knowsNextDue() || s != nil && !s.done {
 			return false
@@ -71,6 +80,16 @@ func (q *requestQueue) recall() {
 		q.waiting = slices.Insert(q.waiting, 0, r)
 		return true
 	})
+}
+
+func isDryRun(request Request) bool {
+	switch r := request.(type) {
+	case *Remove:
+		return r.DryRun
+	case *Shift:
+		return r.DryRun
+	}
+	return false
 }
 
 func (q *requestQueue) hasRoom() bool {

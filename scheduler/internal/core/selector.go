@@ -8,6 +8,7 @@ import (
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
+	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
 // selector makes the changes that apply to a selection of jobs.
@@ -59,6 +60,9 @@ func (s *selector) remove(r *Remove) {
 	w := sweepOf(r.Selection, r, v)
 	if r.Tag != "" && r.State == "" {
 		w.kinds = append(w.kinds, index.Dead) // Nothing of a customer who leaves is to stay.
+	}
+	if r.DryRun {
+		w.count = v.count
 	}
 	v.asOne = !r.DryRun && r.ID == "" && r.Firing == "" && w.span.Journalled()
 	noRoom := s.budget.checkForEach(r.Selection)
@@ -134,6 +138,15 @@ func (v *removal) visit(h index.Handle) {
 		v.jobs.Discard(h)
 	} else {
 		v.log.drop(h)
+	}
+}
+
+func (v *removal) count(row *record.Row) {
+	v.request.Reply.Removed++
+	if rules, err := v.jobs.DecodeRules(sharedOptions(row.Profile)); err != nil {
+		v.fail(store.Damage(err))
+	} else if !row.State.Is(record.FlagAlone) && rules.Recurs() {
+		v.request.Reply.Recurring++
 	}
 }
 

@@ -28,6 +28,9 @@ func (s *selector) shift(r *Shift) {
 	}
 	v.Serial = s.log.newSerial()
 	w := v.sweep()
+	if r.DryRun {
+		w.count = v.count
+	}
 	s.guard(r.Selection, w, func(newcomers map[index.Handle]bool) {
 		if !r.DryRun {
 			v.note(&v.Shift)
@@ -97,6 +100,12 @@ func (v *shifting) visit(h index.Handle) {
 		rules.Refit(&s, v.now)
 	}
 	v.log.setState(h, &s)
+}
+
+func (v *shifting) count(row *record.Row) {
+	if row.State.ChangedAt() < v.Serial {
+		v.reply.Changed++
+	}
 }
 
 func (v *shifting) finish() {

@@ -62,12 +62,10 @@ func (v *viewer) survey(r *Survey) error {
 		}
 		return true
 	})
-	for i := range page.Rows {
-		switch row := &page.Rows[i]; {
-		case !(index.Slot{Time: row.State.Due, Serial: row.State.Serial}).Before(before) || x.Shadows(row.Key):
-		case schedules:
+	for row := range v.pager.onlyOnDisk(page, before) {
+		if schedules {
 			r.Scheduled = append(r.Scheduled, Scheduled{row.State, string(sharedOptions(row.Profile))})
-		default:
+		} else {
 			r.Dues = append(r.Dues, row.State.Due)
 		}
 	}

@@ -27,6 +27,8 @@ type sweep struct {
 	// exclusive makes all requests wait, and not only those that need a sweep of their own.
 	exclusive bool
 	counting  *counting // This is the visitor, if the sweep only counts for another.
+	// count is set if the visitor changes nothing. It takes the rows on disk, which then need not come into memory.
+	count func(*record.Row)
 	// journalled says that it is a removal which the journal has as one command.
 	journalled bool
 }
@@ -108,7 +110,9 @@ func (s *sweeper) advance() {
 		if !ok {
 			return
 		}
-		s.pager.load(page.Rows)
+		if s.count == nil {
+			s.pager.load(page.Rows)
+		}
 		before := index.Earlier(page.Before, end)
 		s.slots = s.slots[:0]
 		s.jobs.Ascend(kind, span.Tag, s.from, func(at index.Slot) bool {
@@ -120,6 +124,11 @@ func (s *sweeper) advance() {
 			return true
 		})
 		s.from, s.busy, s.visiting, left = before, true, true, left-len(s.slots)-1
+		if s.count != nil {
+			for row := range s.pager.onlyOnDisk(page, before) {
+				s.count(row)
+			}
+		}
 		for _, at := range s.slots {
 			if s.jobs.Live(at.Handle) && !s.spared[at.Handle] && s.selects(&s.sweep, at.Handle) {
 				s.visitor.visit(at.Handle)

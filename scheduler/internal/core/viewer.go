@@ -141,8 +141,8 @@ func (v *viewer) list(r *List) error {
 		}
 		return r.Counting || !r.More
 	})
-	for i := range page.Rows {
-		if row := &page.Rows[i]; r.Counting && (index.Slot{Time: row.State.Due, Serial: row.State.Serial}).Before(before) && !x.Shadows(row.Key) {
+	if r.Counting {
+		for range v.pager.onlyOnDisk(page, before) {
 			r.Total++
 		}
 	}

@@ -67,6 +67,11 @@ func (p *profiles) acquire(encoded []byte) (profileID, error) {
 	return id, nil
 }
 
+// DecodeRules reads the options that jobs share, as for a row that is not in memory.
+func (x *Index) DecodeRules(shared []byte) (*timing.Rules, error) {
+	return x.profiles.decodeRules(shared)
+}
+
 func (p *profiles) decodeRules(encoded []byte) (*timing.Rules, error) {
 	const mostKept = 4096
 	if known := p.rules[string(encoded)]; known != nil {

@@ -88,7 +88,10 @@ func (s Store) ReadRange(r Range) (Page, error) {
 			next = at
 			return false
 		}
-		visits++
+		// A page that has got this far is likely to fill.
+		if visits++; len(found.rows) == 64 {
+			found.rows = slices.Grow(found.rows, max(r.Limit-64, 0))
+		}
 		rowKey, rest := record.SplitRow(encoded)
 		found.add(rowKey, rest, r.Wanted)
 		return true

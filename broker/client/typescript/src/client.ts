@@ -133,7 +133,7 @@ export class Client extends Operations {
     let imported = 0;
     for (const chunk of chunks) {
       try {
-        const reply = await this.#send(importRequest(chunk, dryRun), effectOf("import", dryRun), options);
+        const reply = await this.#send(importRequest(chunk, dryRun), effectOf("import", { dryRun }), options);
         imported += (readReply(reply) as replies.Imported).imported;
       } catch (error) {
         throw placed(error, chunk);
@@ -169,7 +169,7 @@ export class Client extends Operations {
   async #exchange<Reply>(op: Operation, request: object, options?: CallOptions, headers?: Request["headers"]): Promise<Reply> {
     if (typeof request !== "object") throw refusal("invalid_request", `${op} takes an object, such as { id: "order-7" }`);
     const body = JSON.stringify(toWire(request, shapes[op].request));
-    const reply = await this.#send({ op, body, headers }, effectOf(op, "dryRun" in request && request.dryRun === true), options);
+    const reply = await this.#send({ op, body, headers }, effectOf(op, request), options);
     return fromWire(readReply(reply), shapes[op].reply) as Reply;
   }
 

@@ -11,8 +11,8 @@ export interface CallOptions {
   timeout?: number;
 }
 
-/** What sending a request twice would do: nothing, the same again, nothing for two minutes, or something more. */
-export type Effect = "reads" | "sets" | "deduplicated" | "changes";
+/** What sending a request twice would do: nothing, a long search afresh, the same again, nothing for two minutes, or something more. */
+export type Effect = "reads" | "searches" | "sets" | "deduplicated" | "changes";
 
 const effects: Partial<Record<Operation, Effect>> = {
   get: "reads", payload: "reads", list: "reads", timeline: "reads", preview: "reads", why: "reads",
@@ -21,7 +21,18 @@ const effects: Partial<Record<Operation, Effect>> = {
   add: "deduplicated", batch: "deduplicated", submit: "deduplicated",
 };
 
-export const effectOf = (op: Operation, dryRun = false): Effect => (dryRun ? "reads" : (effects[op] ?? "changes"));
+interface Asked {
+  dryRun?: unknown;
+  quick?: unknown;
+  target?: unknown;
+  state?: unknown;
+  search?: unknown;
+}
+
+export function effectOf(op: Operation, asked: Asked = {}): Effect {
+  const filtered = op === "list" && asked.quick !== true && (asked.target ?? asked.state ?? asked.search) !== undefined;
+  return asked.dryRun === true || filtered ? "searches" : (effects[op] ?? "changes");
+}
 
 /** This doubles with each silence, so that a slow answer gets through. */
 const firstReplyWait = 3000;
@@ -47,7 +58,8 @@ export async function send(link: Link, request: Request, effect: Effect, timeout
     const sent = performance.now();
     const forgotten = effect === "deduplicated" && doubted !== undefined && sent - doubted >= resendWindow;
     if (last && (forgotten || sent >= deadline)) break;
-    const wait = Math.min(deadline - sent, effect === "changes" ? Infinity : firstReplyWait << Math.min(silences, 5));
+    const patience = Math.max(firstReplyWait << Math.min(silences, 5), effect === "searches" ? timeout / 2 : 0);
+    const wait = Math.min(deadline - sent, effect === "changes" ? Infinity : patience);
     try {
       return await abortable(link.try(request, wait), signal);
     } catch (error) {
@@ -63,7 +75,7 @@ export async function send(link: Link, request: Request, effect: Effect, timeout
     const pause = Math.min(5 << Math.min(failures, 8), longestPause);
     await sleep(pause / 2 + (Math.random() * pause) / 2, undefined, { signal }).catch(() => undefined);
   }
-  throw verdict(last, effect !== "reads" && doubted !== undefined, signal);
+  throw verdict(last, effect !== "reads" && effect !== "searches" && doubted !== undefined, signal);
 }
 
 function mayPass(error: NatschedError, effect: Effect): boolean {
