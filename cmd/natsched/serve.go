@@ -64,7 +64,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, log *slog.Logger) (err error) {
 	defer stop()
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	tuneRuntime(ctx)
+	paceCollector(ctx)
 	cfg, webCfg, err := f.configs(log)
 	if err != nil {
 		return err

@@ -33,20 +33,3 @@ func collectorPercent(live uint64) int {
 	const smallestHeap = 8 << 20
 	return int(max(100*leastGarbage/max(live, smallestHeap), garbagePercent))
 }
-
-// leastThreads is enough for the loop, a checkpoint, a merge and the collector to run beside a request.
-const leastThreads = 6
-
-// needsMoreThreads is true on few cores. A request would wait there for 10 ms behind a checkpoint at
-// each of its hops, since Go does not favour a goroutine that has just woken, as the kernel does a
-// thread. Under a CPU quota, more threads would only spend that sooner and then all stall.
-func needsMoreThreads(threads, cores int) bool {
-	return threads == cores && threads < leastThreads && os.Getenv("GOMAXPROCS") == ""
-}
-
-func tuneRuntime(ctx context.Context) {
-	if needsMoreThreads(runtime.GOMAXPROCS(0), runtime.NumCPU()) {
-		runtime.GOMAXPROCS(leastThreads)
-	}
-	paceCollector(ctx)
-}
