@@ -17,10 +17,19 @@ var (
 	rowWork      = &measure{"200,000 due at once, to a Work handler", perSecond, "built-in, unconfirmed", 4}
 	rowKeyedWork = &measure{"The same with 10,000 keys", perSecond, "no keys", 0.5}
 
-	rowHeld         = &measure{"100,000 held subjects, at rest", ofACore, "", 5}
-	rowBesideAbsent = &measure{"Worst lateness beside 100,000 absent subjects", milliseconds, "", 100}
-	rowBesideSilent = &measure{"Worst lateness beside 100,000 silent subjects", milliseconds, "", 100}
+	rowHeld = &measure{"100,000 held subjects, at rest", ofACore, "", 5}
 )
+
+// neighbours are subjects that never answer. Until each has been tried once, the scheduler cannot tell them from healthy ones.
+var neighbours = []struct {
+	row        *measure
+	subscribed bool
+	headStart  time.Duration
+}{
+	{&measure{"Worst lateness beside 100,000 absent subjects", milliseconds, "", 100}, false, 1500 * time.Millisecond},
+	{&measure{"Worst lateness beside 100,000 silent subjects", milliseconds, "", 100}, true, 1500 * time.Millisecond},
+	{&measure{"The same while all are first tried at once", milliseconds, "", 100}, true, 0},
+}
 
 // working is a real worker with default settings, whose handler only checks its job off.
 func working(c *contender, subject string, handle func(body []byte)) (stop func(), err error) {
@@ -90,11 +99,11 @@ func (c *contender) loadOver(span time.Duration) (float64, error) {
 }
 
 func measureNeighbours(r *run) error {
-	for _, row := range []*measure{rowBesideAbsent, rowBesideSilent} {
+	for _, n := range neighbours {
 		err := r.with(func(c *contender) error {
-			worst, err := c.latenessBeside(c.count(100_000), row == rowBesideSilent)
+			worst, err := c.latenessBeside(c.count(100_000), n.subscribed, n.headStart)
 			if err == nil {
-				c.record(row, true, worst)
+				c.record(n.row, true, worst)
 			}
 			return err
 		}, natsched)
@@ -107,7 +116,7 @@ func measureNeighbours(r *run) error {
 
 // latenessBeside gives the worst lateness of a healthy target while a job comes due
 // on each of many subjects that never answer, and through their first time-outs and retries.
-func (c *contender) latenessBeside(subjects int, subscribed bool) (float64, error) {
+func (c *contender) latenessBeside(subjects int, subscribed bool, headStart time.Duration) (float64, error) {
 	const ack, span = 2 * time.Second, 8 * time.Second
 	if subscribed {
 		// On the healthy target's connection its messages would queue behind these.
@@ -125,8 +134,8 @@ func (c *contender) latenessBeside(subjects int, subscribed bool) (float64, erro
 	if err != nil {
 		return 0, err
 	}
-	start := time.Now().Add(lead).Truncate(time.Millisecond)
-	if _, err := c.add(load{jobs: subjects, target: "unwell", spread: true, ack: ack, due: allAt(start.Add(100 * time.Millisecond))}); err != nil {
+	start := time.Now().Add(lead + headStart).Truncate(time.Millisecond)
+	if _, err := c.add(load{jobs: subjects, target: "unwell", spread: true, ack: ack, due: allAt(start.Add(100*time.Millisecond - headStart))}); err != nil {
 		return 0, err
 	}
 	late, err := c.paced(start, time.Duration(healthy)*time.Millisecond, nil)
