@@ -173,7 +173,8 @@ func (d *Disk) Write(ctx context.Context, pairs iter.Seq2[[]byte, []byte]) error
 		if damage := d.damage.Load(); damage != nil {
 			return store.Damage(*damage)
 		}
-		if d.db.Metrics().Levels[0].Sublevels <= mostLayers {
+		// Pebble leaves layers alone that hardly overlap, so only a merge that is under way is worth waiting for.
+		if m := d.db.Metrics(); m.Levels[0].Sublevels <= mostLayers || m.Compact.NumInProgress == 0 {
 			break
 		}
 		if !sleep.For(ctx, 20*time.Millisecond) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/scheduler/internal/store"
@@ -111,5 +112,21 @@ func TestDamageIsAnErrorThatClearingMends(t *testing.T) {
 			Check(write(d, "k", "new"))
 			Equal(t, "afterwards", Must(scan(d, "a", "z")), []string{"k=new"})
 		})
+	}
+}
+
+// Each write overlaps only the one before, as when jobs fire about as fast as they come. Pebble sees no need to merge those.
+func TestWritesGoOnWhenLayersPileUpThatPebbleLeavesAlone(t *testing.T) {
+	d := disk.New(t.TempDir(), slog.New(slog.DiscardHandler))
+	defer d.Close() //nolint:errcheck // The directory is about to go.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for i := range byte(60) {
+		err := d.Write(ctx, func(yield func(key, value []byte) bool) {
+			_ = yield([]byte{'k', i}, []byte{1}) && yield([]byte{'k', i + 1}, []byte{1})
+		})
+		if err != nil {
+			t.Fatalf("write %d: %v", i, err)
+		}
 	}
 }
