@@ -71,8 +71,7 @@ func TestModel(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*modelSeeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			clock := new(atomic.Int64)
-			// Look-ups on disk end in any order, which this model cannot follow. The simulation covers them.
-			withOneRig(t, func(r *rig) {
+			withRig(t, func(r *rig) {
 				r.script(leaveQueued)
 				m := &model{
 					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: r.instance(new(memory.Engine)),

@@ -150,6 +150,7 @@ func (c *Core) take(input Input) {
 	case Outcomes:
 		for i := range in {
 			switch o := &in[i]; {
+			case c.delivery.putsOff(o):
 			case o.Firing != nil:
 				c.delivery.finish(o)
 			case !c.delivery.confirmLate(o):
@@ -167,7 +168,7 @@ func (c *Core) take(input Input) {
 		c.compactor.segmentRead(&in)
 	case *lookup:
 		c.pager.lookedUp(in)
-		c.delivery.lookedUp()
+		c.take(c.delivery.lookedUp())
 	case *scan:
 		if in.done = true; in.err != nil {
 			c.fail(in.err)

@@ -31,6 +31,7 @@ type delivery struct {
 	lateness     recentLateness
 	activity     outcomeCounts
 	awaitingDisk []*dispatch.Queue
+	putOff       Outcomes
 }
 
 // dispatch starts firings while allowed says so, and says when a rest or a rate will allow more.
@@ -77,7 +78,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 		case !d.jobs.At(h).Is(record.FlagCached):
 			d.bodies.stall(q)
 			return
-		case dies && !d.recorder.canBury(h, &s):
+		case dies && !d.recorder.canBury(d.jobs.IdentityOf(h, &s)):
 			d.awaitingDisk = append(d.awaitingDisk, q)
 			return
 		case dies:
@@ -96,12 +97,22 @@ func (d *delivery) drain(q *dispatch.Queue) {
 	d.lanes.Release(q)
 }
 
-// lookedUp gives another turn to the queues that waited for the disk.
-func (d *delivery) lookedUp() {
+// putsOff keeps a failure until the index knows the key that its firing would take if it died. Late replies keep their place behind it.
+func (d *delivery) putsOff(o *Outcome) bool {
+	waits := o.Firing == nil && len(d.putOff) > 0 || o.Firing != nil && (o.Verdict == Failed || o.Verdict == Dead) && !d.recorder.canBury(o.Firing.Identity)
+	if waits {
+		d.putOff = append(d.putOff, *o)
+	}
+	return waits
+}
+
+// lookedUp gives another turn to the queues that waited for the disk, and returns the outcomes that did.
+func (d *delivery) lookedUp() (putOff Outcomes) {
 	for _, q := range d.awaitingDisk {
 		d.lanes.Release(q)
 	}
-	d.awaitingDisk = nil
+	putOff, d.awaitingDisk, d.putOff = d.putOff, nil, nil
+	return putOff
 }
 
 func (d *delivery) start(h index.Handle, s *record.State, body []byte, ln *dispatch.Lane) *Firing {

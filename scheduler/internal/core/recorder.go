@@ -49,11 +49,11 @@ func (r *recorder) failed(h index.Handle, s *record.State, o *Outcome) {
 	event.Error = s.LastError
 	r.log.emit(event)
 	switch {
-	case r.dies(h, s) && r.canBury(h, s):
+	case r.dies(h, s) && r.canBury(r.jobs.IdentityOf(h, s)):
 		r.bury(h, s, f.latestBody, f.Sent)
 		return
 	case r.dies(h, s):
-		// It goes back to its lane, and dies there once the disk has answered.
+		// Its id has changed since it was sent. It goes back to its lane, and dies there once the disk has answered.
 	case r.isGivenUp(h, s):
 		// With no room for it to die, it is tried again after its backoff, or in place of the job's next firing.
 		s.FirstTry, s.RetryAt = r.now, r.retryTime(rules, s, o)
@@ -105,8 +105,7 @@ func (r *recorder) dies(h index.Handle, s *record.State) bool {
 }
 
 // canBury reports whether the index knows the key that the dead firing will take.
-func (r *recorder) canBury(h index.Handle, s *record.State) bool {
-	firing := r.jobs.IdentityOf(h, s)
+func (r *recorder) canBury(firing record.Identity) bool {
 	return r.pager.has(record.FiringKey(firing.ID(r.Tenant)))
 }
 
