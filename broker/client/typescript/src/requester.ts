@@ -52,13 +52,15 @@ export function checkedTimeout(timeout: number): number {
 export async function send(link: Link, request: Request, effect: Effect, timeout: number, signal?: AbortSignal): Promise<Uint8Array> {
   const began = performance.now();
   const deadline = began + checkedTimeout(timeout);
+  // A resend would only start a search again, and the reply to an apply would show no difference.
+  const lengthy = effect === "searches" || request.op === "apply";
   let last: NatschedError | undefined;
   let doubted: number | undefined; // This is when the first try with an unknown outcome was sent.
   for (let failures = 1, silences = 0; !signal?.aborted; failures++) {
     const sent = performance.now();
     const forgotten = effect === "deduplicated" && doubted !== undefined && sent - doubted >= resendWindow;
     if (last && (forgotten || sent >= deadline)) break;
-    const patience = Math.max(firstReplyWait << Math.min(silences, 5), effect === "searches" ? timeout / 2 : 0);
+    const patience = Math.max(firstReplyWait << Math.min(silences, 5), lengthy ? timeout / 2 : 0);
     const wait = Math.min(deadline - sent, effect === "changes" ? Infinity : patience);
     try {
       return await abortable(link.try(request, wait), signal);

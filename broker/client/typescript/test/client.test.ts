@@ -112,6 +112,13 @@ test("a lost reply is an unknown outcome only for a change", async (t) => {
   await assert.rejects(client.stats(), { name: "UnavailableError", message: /closed/ });
 });
 
+test("an apply that takes seconds is not sent again", async (t) => {
+  const { nc } = await start(t);
+  const slow = nc.subscribe("sched.slow.apply", { callback: (_, msg) => void setTimeout(() => msg.respond('{"added":1}'), 3500) });
+  const applied = await new Client(nc, { tenant: "slow", timeout: 120_000 }).apply({ set: "a", jobs: [] });
+  assert.deepEqual([applied.added, slow.getReceived()], [1, 1]);
+});
+
 test("an export survives JSON, and imports whatever its size", async (t) => {
   const { client } = await start(t);
   const huge = Buffer.alloc(900_000, 7);
