@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 const testStream = "KV_natsched-jobs-test"
@@ -91,6 +92,15 @@ func (c *cluster) open() (j *Journal) {
 	return j
 }
 
+// verify asks again if an election has swallowed the answer.
+func (c *cluster) verify(j *Journal) (err error) {
+	Eventually(c.t, "the journal is verified", func() bool {
+		err = j.Verify(c.t.Context())
+		return !jsapi.MayPass(err)
+	})
+	return err
+}
+
 func (c *cluster) lead(node int) {
 	Eventually(c.t, "the leader has moved", func() bool {
 		if c.nodes[node].JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, testStream) {
@@ -154,14 +164,16 @@ func TestEveryReplicaOfARestoredJournalIsHeldToItsWitness(t *testing.T) {
 	witness.Last = 100
 	c.restore()
 	j := c.open()
-	Check(j.Verify(t.Context()))
+	// A replica that is made after the witness last saw the stream would look like another restore.
+	Eventually(t, "every replica is restored", func() bool { return j.CheckReplicas(c.soon()) == nil })
+	Check(c.verify(j))
 	appendAll(t, j, "b")
 
 	witness.Last++
 	j.written.raise(witness.Last)
 	for node := range c.nodes {
 		c.lead(node)
-		for what, err := range map[string]error{"a new instance": c.open().Verify(t.Context()), "a running one": j.Verify(t.Context())} {
+		for what, err := range map[string]error{"a new instance": c.verify(c.open()), "a running one": c.verify(j)} {
 			if !errors.As(err, new(*LostError)) {
 				t.Errorf("with node %d leading, %s got %v", node, what, err)
 			}
