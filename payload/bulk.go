@@ -48,10 +48,11 @@ type ExportQuery struct {
 }
 
 // ExportPage answers an export. It may be empty and still have a cursor.
+// Its jobs stay encoded, since most go straight to a file.
 type ExportPage struct {
-	Jobs   []Exported `json:"jobs"`
-	Total  int        `json:"total"`
-	Cursor string     `json:"cursor,omitempty"` // absent on the last page
+	Jobs   []json.RawMessage `json:"jobs"` // each an [Exported]
+	Total  int               `json:"total"`
+	Cursor string            `json:"cursor,omitempty"` // absent on the last page
 }
 
 // Import stores exported jobs with their progress, all of them or none.

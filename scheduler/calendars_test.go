@@ -100,7 +100,7 @@ func TestUpdateAndImportKeepWhatACalendarHasDone(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.closeOn("02")
 		Equal(t, "moved", r.add(payload.Spec{Delay: 33 * time.Hour, Calendar: "off"}).Next, after(57*time.Hour))
-		exported := Must(r.Export(r.ctx, payload.ExportQuery{})).Jobs
+		exported := r.exportAll()
 		r.remove(payload.All())
 		Must(r.Import(r.ctx, payload.Import{Jobs: exported}).Wait(r.ctx))
 		Equal(t, "imported", r.get("job").Next, after(57*time.Hour))

@@ -27,8 +27,8 @@ func (r *rig) replayed() (commits int, bytes int64) {
 
 func (r *rig) exportAll() (jobs []payload.Exported) {
 	for q := (payload.ExportQuery{Paging: payload.Paging{Limit: 7}}); ; {
-		page := Must(r.Export(r.ctx, q))
-		if jobs, q.Cursor = append(jobs, page.Jobs...), page.Cursor; q.Cursor == "" {
+		page, cursor := r.exportPage(q)
+		if jobs, q.Cursor = append(jobs, page...), cursor; q.Cursor == "" {
 			return jobs
 		}
 	}

@@ -303,8 +303,8 @@ func TestExportFindsEachJobWhileAllAreMoved(t *testing.T) {
 		r.addMany("job", 50, payload.Spec{Target: "work", Delay: day})
 		var ids []string
 		for q := (payload.ExportQuery{Paging: payload.Paging{Limit: 7}}); ; {
-			page := Must(r.Export(r.ctx, q))
-			if ids, q.Cursor = append(ids, Each(page.Jobs, func(j payload.Exported) string { return j.ID })...), page.Cursor; q.Cursor == "" {
+			jobs, cursor := r.exportPage(q)
+			if ids, q.Cursor = append(ids, Each(jobs, func(j payload.Exported) string { return j.ID })...), cursor; q.Cursor == "" {
 				break
 			}
 			r.addMany("job", 50, payload.Spec{Target: "work", Delay: day, Payload: []byte(q.Cursor)})

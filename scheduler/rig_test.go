@@ -243,6 +243,15 @@ func (r *rig) list(state payload.State) []payload.Job {
 	return Must(r.List(r.ctx, payload.ListQuery{State: state, Paging: payload.Paging{Limit: payload.MaxPage}})).Jobs
 }
 
+func (r *rig) exportPage(q payload.ExportQuery) (jobs []payload.Exported, cursor string) {
+	page := Must(r.Export(r.ctx, q))
+	jobs = make([]payload.Exported, len(page.Jobs))
+	for i, encoded := range page.Jobs {
+		Check(jobs[i].UnmarshalJSON(encoded))
+	}
+	return jobs, page.Cursor
+}
+
 func (r *rig) remove(sel payload.Selection) payload.Removed {
 	return Must(r.Remove(r.ctx, payload.Removal{Selection: sel}).Wait(r.ctx))
 }

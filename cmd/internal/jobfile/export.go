@@ -10,6 +10,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
@@ -24,20 +27,24 @@ func Export(ctx context.Context, c *client.Client, w io.Writer, progress *show.P
 	if err := writeSettings(ctx, c, w); err != nil {
 		return 0, err
 	}
-	return writeLines(c.Export(ctx), stats.Jobs+stats.Dead, w, progress)
+	return writeLines(c.ExportJSON(ctx), stats.Jobs+stats.Dead, w, progress)
 }
 
-func writeLines(jobs iter.Seq2[payload.Exported, error], total int, w io.Writer, progress *show.Progress) (int, error) {
+func writeLines(jobs iter.Seq2[[]byte, error], total int, w io.Writer, progress *show.Progress) (int, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
 	count, seen := 0, seenIDs{}
 	for job, err := range jobs {
+		var ref payload.Ref
+		if err == nil {
+			err = json.Unmarshal(job, &ref, jsontext.AllowDuplicateNames(true))
+		}
 		if err != nil {
 			return count, err
 		}
-		if seen.add(job, count+1) != nil {
+		if seen.add(ref, count+1) != nil {
 			continue // its id was used again during the export, and an import takes each id once
 		}
-		if err := show.JSON(out, job); err != nil {
+		if err := show.EncodedJSON(out, append(job, '\n')); err != nil {
 			return count, err
 		}
 		count++

@@ -10,9 +10,9 @@ import (
 )
 
 func TestAnIDUsedAgainDuringAnExportIsWrittenOnce(t *testing.T) {
-	jobs := func(yield func(payload.Exported, error) bool) {
+	jobs := func(yield func([]byte, error) bool) {
 		for _, firing := range []string{"", "dead-1", "dead-2", ""} {
-			yield(payload.Exported{Spec: payload.Spec{ID: "a"}, Standing: payload.Standing{Firing: firing}}, nil)
+			yield(payload.Exported{Spec: payload.Spec{ID: "a"}, Standing: payload.Standing{Firing: firing}}.MarshalJSON())
 		}
 	}
 	var out strings.Builder

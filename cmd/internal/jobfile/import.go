@@ -54,7 +54,7 @@ func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 			if toCome[job.Calendar] {
 				c.jobs[i].Calendar, c.jobs[i].OffDay = "", "" // The scheduler does not have it yet.
 			}
-			if err := seen.add(job, c.lines[i]); err != nil {
+			if err := seen.add(payload.Ref{ID: job.ID, Firing: job.Firing}, c.lines[i]); err != nil {
 				return onLine(c.lines[i], err)
 			}
 		}

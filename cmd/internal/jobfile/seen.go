@@ -12,7 +12,7 @@ import (
 type seenIDs map[[16]byte]int
 
 // add refuses a job that was seen before.
-func (s seenIDs) add(job payload.Exported, line int) error {
+func (s seenIDs) add(job payload.Ref, line int) error {
 	kind, id := "id", job.ID
 	if job.Firing != "" { // dead firings share their job's id
 		kind, id = "firing", job.Firing

@@ -48,13 +48,18 @@ func JSON(w io.Writer, value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
+	return EncodedJSON(w, encoded.Bytes())
+}
+
+// EncodedJSON is [JSON] for a line that has been encoded already.
+func EncodedJSON(w io.Writer, encoded []byte) error {
 	// encoding/json escapes only the controls below U+0020.
-	plain := slices.IndexFunc(encoded.Bytes(), func(c byte) bool { return c > '~' })
+	plain := slices.IndexFunc(encoded, func(c byte) bool { return c > '~' })
 	if plain < 0 {
-		plain = encoded.Len()
+		plain = len(encoded)
 	}
-	line := slices.Clip(encoded.Next(plain))
-	for _, r := range encoded.String() {
+	line := slices.Clip(encoded[:plain])
+	for _, r := range string(encoded[plain:]) {
 		if r <= '~' || unicode.IsGraphic(r) {
 			line = utf8.AppendRune(line, r)
 			continue

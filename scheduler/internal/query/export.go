@@ -15,7 +15,7 @@ type exporter struct {
 	*Reader
 	end   uint64
 	next  record.Location // This is the first place that has not been dealt with.
-	page  payload.ExportPage
+	jobs  []payload.Exported
 	found []record.Location // Each job was found by the record there.
 	bytes int
 	// stride is how many more commits to ask for. A page may need two large ones, or thousands of small.
@@ -27,7 +27,7 @@ func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.Exp
 	if err := q.Validate(); err != nil {
 		return payload.ExportPage{}, err
 	}
-	e := exporter{Reader: r, stride: 1, page: payload.ExportPage{Jobs: []payload.Exported{}}}
+	e := exporter{Reader: r, stride: 1}
 	if q.Cursor == "" {
 		// This also keeps compaction away, from the moment that the floor is read.
 		var start core.Export
@@ -38,8 +38,8 @@ func (r *Reader) Export(ctx context.Context, q payload.ExportQuery) (payload.Exp
 	} else if _, err := fmt.Sscanf(q.Cursor, "%x.%x.%x", &e.end, &e.next.Commit, &e.next.Offset); err != nil || e.end == 0 {
 		return payload.ExportPage{}, badCursor(q.Cursor)
 	}
-	for deadline := r.Steady().Add(searchTime); e.next.Commit <= e.end && len(e.page.Jobs) <= q.Limit && e.bytes < r.MaxMessage() && r.Steady().Before(deadline); {
-		if err := e.gather(ctx, max(q.Limit+1-len(e.page.Jobs), 64)); err != nil {
+	for deadline := r.Steady().Add(searchTime); e.next.Commit <= e.end && len(e.jobs) <= q.Limit && e.bytes < r.MaxMessage() && r.Steady().Before(deadline); {
+		if err := e.gather(ctx, max(q.Limit+1-len(e.jobs), 64)); err != nil {
 			return payload.ExportPage{}, err
 		}
 	}
@@ -81,7 +81,7 @@ func (e *exporter) gather(ctx context.Context, records int) error {
 		if err != nil {
 			return core.CannotRead(err)
 		}
-		e.page.Jobs, e.found, e.bytes = append(e.page.Jobs, job.Exported), append(e.found, asked.Records[job.Record].At), e.bytes+int(job.At.Size)
+		e.jobs, e.found, e.bytes = append(e.jobs, job.Exported), append(e.found, asked.Records[job.Record].At), e.bytes+int(job.At.Size)
 	}
 	return nil
 }
@@ -96,13 +96,14 @@ func (e *exporter) explain(ctx context.Context, err error) error {
 }
 
 func (e *exporter) finish(ctx context.Context, limit int) (payload.ExportPage, error) {
-	page := e.page
-	n := fitting(page.Jobs[:min(len(page.Jobs), limit)], e.MaxMessage())
-	if n < len(page.Jobs) {
+	page := payload.ExportPage{Jobs: fitting(e.jobs[:min(len(e.jobs), limit)], e.MaxMessage())}
+	n := len(page.Jobs)
+	if n < len(e.jobs) {
 		e.next = e.found[n]
 	}
-	if page.Jobs = page.Jobs[:n]; n == 1 && len(page.Jobs[0].Payload) > e.MaxMessage()/8 {
-		page.Jobs[0].Payload, page.Jobs[0].PayloadOmitted = nil, true
+	if n == 1 && len(e.jobs[0].Payload) > e.MaxMessage()/8 {
+		e.jobs[0].Payload, e.jobs[0].PayloadOmitted = nil, true
+		page.Jobs = fitting(e.jobs[:1], e.MaxMessage())
 	}
 	rest := core.Export{End: e.end, Last: e.next.Commit > e.end}
 	if err := e.Read(ctx, &rest); err != nil {

@@ -210,7 +210,7 @@ func (r *Reader) History(ctx context.Context, q payload.HistoryQuery) (payload.H
 			Sent: record.OptionalTime(line.Sent), Attempts: line.Attempts, Outcome: line.Outcome, Confirmed: line.Confirmed, Error: line.LastError,
 		})
 	}
-	n := fitting(page.Firings, r.MaxMessage())
+	n := len(fitting(page.Firings, r.MaxMessage()))
 	if page.Firings = page.Firings[:n]; n < len(lines) {
 		reached, err = lines[n-1].at, errEnough
 	}

@@ -80,7 +80,7 @@ func (r *Reader) List(ctx context.Context, q payload.ListQuery) (payload.JobPage
 			return payload.JobPage{}, err
 		}
 	}
-	page := payload.JobPage{Jobs: list.Jobs[:fitting(list.Jobs, r.MaxMessage())], Total: list.Total, Partial: partial || list.Counting && !list.Complete}
+	page := payload.JobPage{Jobs: list.Jobs[:len(fitting(list.Jobs, r.MaxMessage()))], Total: list.Total, Partial: partial || list.Counting && !list.Complete}
 	next := list.From
 	if n := len(page.Jobs); list.More || n < len(list.Jobs) {
 		next = list.Slots[n-1].Successor()
@@ -100,15 +100,16 @@ func badCursor(cursor string) error {
 // replyEnvelope allows for a page's cursor and other members.
 const replyEnvelope = 512
 
-// fitting counts the leading items whose JSON fits in one message. It is never
-// zero for a list that has any, so that paging gets on.
-func fitting[T any](items []T, maxMessage int) int {
-	room := maxMessage - replyEnvelope
+// fitting encodes the leading items whose JSON fits in one message. It always
+// gives the first, so that paging gets on.
+func fitting[T any](items []T, maxMessage int) []json.RawMessage {
+	fit, room := make([]json.RawMessage, 0, len(items)), maxMessage-replyEnvelope
 	for i := range items {
 		encoded, _ := json.Marshal(items[i]) // Our own types always encode.
-		if room -= len(encoded) + 1; room < 0 {
-			return max(i, 1)
+		if room -= len(encoded) + 1; room < 0 && i > 0 {
+			break
 		}
+		fit = append(fit, encoded)
 	}
-	return len(items)
+	return fit
 }

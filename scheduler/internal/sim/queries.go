@@ -85,11 +85,17 @@ func (r *reading) list(ctx context.Context) {
 
 func (r *reading) export(ctx context.Context) {
 	page, err := r.Export(ctx, payload.ExportQuery{Paging: payload.Paging{Limit: payload.MaxPage}})
+	jobs := make([]payload.Exported, len(page.Jobs))
+	for i, encoded := range page.Jobs {
+		if err := jobs[i].UnmarshalJSON(encoded); err != nil {
+			failf("the export has %s: %v", encoded, err)
+		}
+	}
 	for _, j := range r.unchanged() {
 		same := func(got payload.Exported) bool {
 			return j.is(got.ID, &got.Standing) && r.model.declarationOf(got.Payload) == j.declared
 		}
-		if err == nil && !slices.ContainsFunc(page.Jobs, same) {
+		if err == nil && !slices.ContainsFunc(jobs, same) {
 			failf("lost: the export lacks %v", j)
 		}
 	}
