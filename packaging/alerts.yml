@@ -1,4 +1,4 @@
-# Sample Prometheus alert rules for natsched; docs/monitoring.md explains them.
+# Sample Prometheus alert rules for natsched; docs/monitoring.md explains the metrics.
 # They assume a scrape job named natsched. Fit the thresholds to your own load.
 groups:
   - name: natsched

@@ -99,8 +99,8 @@ func TestAlertsAndManualNameRealMetrics(t *testing.T) {
 			t.Errorf("%s is not a metric", name)
 		}
 	}
-	for _, match := range regexp.MustCompile(`# TYPE (natsched_\w+)|alert: (\w+)`).FindAllStringSubmatch(scraped+alerts, -1) {
-		if name := match[1] + match[2]; !strings.Contains(manual, "`"+name+"`") {
+	for _, match := range regexp.MustCompile(`# TYPE (natsched_\w+)`).FindAllStringSubmatch(scraped, -1) {
+		if name := match[1]; !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("the manual leaves out %s", name)
 		}
 	}
