@@ -14,9 +14,9 @@ var ErrNotDate = errors.New("is not a date: write it like 2027-12-24")
 var (
 	// A spreadsheet or a database may add midnight to a date.
 	atMidnight  = regexp.MustCompile(`[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)Z?$`)
-	dateRange   = regexp.MustCompile(`\s*(?:\.\.|–|\s-\s|\sTO\s)\s*`)
+	dateRange   = regexp.MustCompile(`\s*(?:\.\.|–|\s-\s|\s(?:TO|UNTIL|THROUGH)\s)\s*`)
 	ordinal     = regexp.MustCompile(`(\d)(?:ST|ND|RD|TH)\b`)
-	dateMarks   = strings.NewReplacer("/", " ", ".", " ", "-", " ", ",", " ")
+	dateMarks   = strings.NewReplacer("SEPTEMBER", "SEP", "SEPT", "SEP", "/", " ", ".", " ", "-", " ", ",", " ")
 	dateLayouts = [...]string{"2006 1 2", "20060102", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2 Jan 06", "2 1 2006", "1 2 2006"}
 )
 

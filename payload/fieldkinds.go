@@ -123,14 +123,17 @@ func timeField(name Field, header string, at func(*Spec) *time.Time) field {
 	return field{
 		name: name, header: header,
 		set: func(s *Spec, text string) error {
-			if name == FieldAt && s.Zone == "" && !s.Every.IsZero() {
-				s.Zone = zoneNamedIn(text) // An interval keeps the local time of its start.
+			if name == FieldAt && s.Zone == "" && (!s.Every.IsZero() || s.Calendar != "") {
+				s.Zone = zoneNamedIn(text) // Intervals and time off are in the local time of the start.
 			}
 			zone, err := s.namedZone()
 			if err != nil {
 				return err
 			}
-			*at(s), err = ParseTime(text, zone)
+			written, err := parseWithOffset(text, zone)
+			if *at(s) = written.UTC(); name == FieldAt && err == nil {
+				s.adoptOffset(written)
+			}
 			return err
 		},
 		get: func(s *Spec) string {

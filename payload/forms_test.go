@@ -28,6 +28,7 @@ func TestTimesAsOtherSystemsWriteThem(t *testing.T) {
 		Equal(t, text, fmt.Sprint(payload.FormatTime(got), err), "2027-06-01T07:30:00.000Z<nil>")
 	}
 	for text, want := range map[string]string{
+		"202706010930": "date or a Unix time", "181183500": "date or a Unix time",
 		"20270601": "date or a Unix time", "01/06/2027 09:30": "day or the month", "Tue, 1 Jun 2027 07:30:00 CST": "abbreviation",
 		"Mon, 1 Jun 2027 07:30:00 GMT": "is a Tuesday", "2027-06-01T09:30+01:00[Europe/Berlin]": "does not have then",
 	} {
@@ -61,6 +62,22 @@ func TestIntervalsAndOffsetsAsTyped(t *testing.T) {
 		Equal(t, text, Must(payload.LoadZone(text)).String(), want)
 	}
 	mentions(t, "EST", (&payload.Spec{Zone: "EST"}).CheckOptions(), "America/New_York or -05:00")
+}
+
+func TestStartLendsItsZoneToIntervalsAndCalendars(t *testing.T) {
+	for fields, want := range map[string]string{
+		`"at":"2027-03-01T00:00+01:00[Europe/Berlin]","calendar":"w"`:   "Europe/Berlin",
+		`"at":"2027-03-01T00:00:00+01:00","every":"month"`:              "+01:00",
+		`"at":"2027-03-01T00:00:00+01:00","every":"month","zone":"UTC"`: "UTC",
+		`"at":"2027-03-01T00:00:00+01:00"`:                              "",
+	} {
+		var spec payload.Spec
+		Check(payload.Decode([]byte("{"+fields+"}"), &spec))
+		Equal(t, fields, spec.Zone, want)
+	}
+	spec := payload.Spec{At: time.Date(2027, 3, 1, 0, 0, 0, 0, time.FixedZone("", -5*3600)), Every: Must(payload.ParseInterval("month"))}
+	Check(spec.ValidateSchedule())
+	Equal(t, "from Go", spec.Zone, "-05:00")
 }
 
 func TestTheServersScheduleHeaders(t *testing.T) {

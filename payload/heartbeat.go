@@ -24,6 +24,19 @@ type Heartbeat struct {
 	Ended   []Ended  `json:"ended,omitempty"`
 	Leaving bool     `json:"leaving,omitempty"` // This is its last.
 	Peers   int      `json:"peers,omitempty"`   // This repeats the latest [HeartbeatReply.Peers].
+	// Described answers the latest [HeartbeatReply.Unknown], or as much of it as fits.
+	Described []Described `json:"described,omitempty"`
+}
+
+// Described says what a firing's message did.
+type Described struct {
+	Firing  string   `json:"firing"`
+	Job     string   `json:"job"`
+	Subject string   `json:"subject"`
+	Due     Time     `json:"due"`
+	Attempt int      `json:"attempt"`
+	Key     string   `json:"key,omitempty"`
+	Tags    []string `json:"tags,omitempty"`
 }
 
 // Ended says of a firing what the headers of a reply would.
@@ -56,4 +69,6 @@ type HeartbeatReply struct {
 	Weight int `json:"weight,omitempty"`
 	// Peers counts the workers that may be subscribed to the subject. From its echo a new leader learns of one that has died meanwhile.
 	Peers int `json:"peers,omitempty"`
+	// Unknown has the ids of firings that an earlier leader sent. The worker is to describe them at once, and to give their results again.
+	Unknown []string `json:"unknown,omitempty"`
 }

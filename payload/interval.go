@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Interval is a whole number of days or of months on the calendar. It has one of the two.
@@ -89,6 +90,7 @@ func everyField() field {
 
 // checkInterval refuses the fields that cannot go with an interval.
 func (s *Spec) checkInterval() error {
+	s.adoptOffset(s.At)
 	switch {
 	case s.Every.IsZero():
 	case s.Cron != "" || s.Period != 0:
@@ -99,4 +101,11 @@ func (s *Spec) checkInterval() error {
 		return Invalid(FieldRepeat, "applies to a period: give a limit to end an interval")
 	}
 	return nil
+}
+
+// adoptOffset keeps an interval on the date that its start was written with, which in UTC may be another.
+func (s *Spec) adoptOffset(start time.Time) {
+	if _, offset := start.Zone(); offset != 0 && s.Zone == "" && !s.Every.IsZero() {
+		s.Zone = start.Format("-07:00")
+	}
 }

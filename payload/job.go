@@ -81,6 +81,7 @@ type Position struct {
 	Missed    int64 `json:"missed,omitempty"`     // passed over since the last firing
 	FirstTry  Time  `json:"first_try,omitzero"`   // when a failing firing was first sent
 	Resume    Time  `json:"resume,omitzero"`      // the scheduled due time, during a manual run
+	RunPaused bool  `json:"run_paused,omitempty"` // the job was paused during that run
 	Unshifted Time  `json:"unshifted,omitzero"`   // the due time that the schedule gave a firing which has been shifted
 	Tick      Time  `json:"tick,omitzero"`        // the due time before a calendar moved or dropped it
 	Replayed  bool  `json:"replayed,omitempty"`
@@ -127,6 +128,8 @@ func (e *Exported) Validate() error {
 		return Errorf(CodeInvalidRequest, "a count in the job's progress is too large: give the one that was exported")
 	case e.PayloadOmitted:
 		return Invalid(FieldPayload, "was omitted from this job: fetch it with the payload operation")
+	case e.Revision != 0 && e.Payload == nil:
+		return Invalid(FieldPayload, "is missing, as it is from a list of jobs: import what export gives")
 	case min(e.Runs, e.DeadFirings, e.Missed, int64(e.Failures), int64(e.BurstStep)) < 0:
 		return Errorf(CodeInvalidRequest, "a count in the job's progress is negative: give zero or more")
 	case e.State == StateDead && e.Firing == "":

@@ -84,12 +84,14 @@ func (s Spec) Redacted() Spec {
 	return s
 }
 
+func hides(text string) bool { return strings.Contains(text, Hidden) }
+
 // unredact puts back what [Spec.Redacted] hid in old, where an edit returns it unchanged.
 func (s *Spec) unredact(old Spec) error {
 	shown := old.Redacted()
 	if s.Target == shown.Target {
 		s.Target = old.Target
-	} else if shown.Target != old.Target && strings.Contains(s.Target, Hidden) {
+	} else if shown.Target != old.Target && hides(s.Target) {
 		return Invalid(FieldTarget, "still holds %s where a credential was hidden: give the whole URL", Hidden)
 	}
 	restored := make(Header, len(s.Headers))
@@ -100,7 +102,7 @@ func (s *Spec) unredact(old Spec) error {
 			}
 			values = old.Headers[name]
 		}
-		if IsURL(old.Target) && slices.Contains(values, Hidden) && !slices.Contains(old.Headers[name], Hidden) {
+		if IsURL(old.Target) && slices.ContainsFunc(values, hides) && !slices.ContainsFunc(old.Headers[name], hides) {
 			return Invalid(FieldHeaders, "still hold %s in %s, where a value was hidden: give the value itself", Hidden, Quote(name))
 		}
 		restored[name] = values

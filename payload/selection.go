@@ -107,6 +107,16 @@ type Removal struct {
 	DryRun bool `json:"dry_run,omitempty"` // only count
 	// Interrupt also cancels the handlers and callbacks that are running for these jobs.
 	Interrupt bool `json:"interrupt,omitempty"`
+	// Revision, if given with an id, refuses the removal of a job that has changed since.
+	Revision int64 `json:"revision,omitempty"`
+}
+
+// Validate checks and tidies the removal.
+func (r *Removal) Validate() error {
+	if r.Revision != 0 && r.ID == "" {
+		return Invalid("revision", "is one job's: give its id, or guard a range with at_most")
+	}
+	return r.Selection.Validate()
 }
 
 // Removed answers a removal. No firing of those jobs starts after it.
@@ -119,10 +129,10 @@ type Removed struct {
 	Recurring int `json:"recurring,omitempty"`
 }
 
-// Changed answers pause, resume and retry.
+// Changed answers pause, resume, shift and retry.
 type Changed struct {
 	Changed  int `json:"changed"`
-	InFlight int `json:"in_flight,omitempty"` // So many firings of the jobs just paused had been sent already.
+	InFlight int `json:"in_flight,omitempty"` // So many firings of the jobs just paused or shifted had been sent already.
 }
 
 // Hold asks for standby or start. With a target it concerns only the targets that match, and else the whole tenant.
@@ -136,6 +146,8 @@ func (h *Hold) Validate() error {
 	err := checkFilter(Time{}, Time{}, &h.Target)
 	if isOrigin(h.Target) {
 		h.Target = Origin(h.Target)
+	} else if err == nil && IsURL(h.Target) && (strings.Contains(h.Target, "*") || strings.HasSuffix(h.Target, ">")) {
+		return Invalid(FieldTarget, "is a URL with a wildcard: give one path, or only the host for all of its paths")
 	}
 	return err
 }

@@ -194,6 +194,8 @@ func (s *Spec) checkOptionsAmong(given *Spec) error {
 		return Invalid(FieldMisfire, `"all" catches up on missed firings, and with spacing "delay" none is missed: leave one of the two out`)
 	case given.Limit != 0 && oneShot:
 		return Invalid(FieldLimit, "applies to a recurring job, and this one fires once: give a period or a cron entry, or leave the limit out")
+	case given.IfExists == IfExistsOnce && s.ID == "":
+		return Invalid(FieldIfExists, `"once" knows a job by its id, and there is none: give one`)
 	case given.BackToBack && (s.Repeat == nil || s.Period != 0):
 		return Invalid(FieldBackToBack, "applies to a repeat with no period: leave it out")
 	case given.Get(FieldBackoff) != "" && s.Attempts == 1:

@@ -72,3 +72,14 @@ func Governs(pattern, target string) bool {
 	}
 	return Covers(pattern, target)
 }
+
+// Holds reports whether a hold takes in a target. ">" takes in URLs too, and a URL with no query takes in its path with any.
+func Holds(hold, target string) bool {
+	if !IsURL(target) || !IsURL(hold) {
+		return hold == ">" || Governs(hold, target)
+	}
+	held, heldErr := url.Parse(hold)
+	called, calledErr := url.Parse(target)
+	return heldErr == nil && calledErr == nil && Origin(hold) == Origin(target) &&
+		(isOrigin(hold) || held.Path == called.Path && (held.RawQuery == "" || held.RawQuery == called.RawQuery))
+}

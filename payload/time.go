@@ -17,6 +17,11 @@ var (
 // One without an offset is read in zone, and refused if zone is nil or its
 // clocks skip or repeat that time. An error's text follows the value.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
+	t, err := parseWithOffset(text, zone)
+	return t.UTC(), err
+}
+
+func parseWithOffset(text string, zone *time.Location) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
 		t, err = parseAsWritten(text, zone)
@@ -26,7 +31,7 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	} else if err == nil && t.UTC().Year() > 9999 {
 		err = errTooLate
 	}
-	return t.UTC(), err
+	return t, err
 }
 
 // inZone finds the one instant at which zone's clocks show wall.

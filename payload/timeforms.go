@@ -13,7 +13,7 @@ var (
 	errDayOrMonth = errors.New("could have the day or the month first: write it like 2027-01-31")
 	errZoneLetter = errors.New("has a zone abbreviation, and those mean different things in different places: give an offset such as -05:00")
 
-	unixTime   = regexp.MustCompile(`^(\d{9,10}|\d{12,13})(\.\d+)?$`)
+	unixTime   = regexp.MustCompile(`^(\d{10}|\d{13})(\.\d+)?$`)
 	bareNumber = regexp.MustCompile(`^[\d.]+$`)
 	yearLast   = regexp.MustCompile(`^\d\d?[/.-]\d\d?[/.-]\d{2,4}\b`)
 	zoneSuffix = regexp.MustCompile(`\s*\[([^\]]+)\]$`)
@@ -74,7 +74,7 @@ func parseUnix(number string, isMillis bool) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, errBareNumber
 	}
-	return time.Unix(0, 0).Add(since), nil
+	return time.Unix(0, 0).Add(since).UTC(), nil
 }
 
 func parseLayouts(text string, zone *time.Location) (time.Time, error) {

@@ -141,6 +141,10 @@ func (u *Update) Apply(old Spec) (Spec, error) {
 			}
 		}
 	}
+	// New tags alone do not take a job out of its set, where it would outlive its declaration.
+	if set := SetOf(old.Tags); set != "" && len(u.Set.Tags) > 0 && SetOf(next.Tags) == "" {
+		next.Tags = append(next.Tags, SetTag(set))
+	}
 	if u.Set.Headers != nil {
 		next.Headers = u.Set.Headers
 	}

@@ -159,6 +159,7 @@ func TestAnEditNeverStoresOrShowsAHiddenHeader(t *testing.T) {
 		"a subject":           {Spec{Target: "a"}, true},
 		"a subject, hidden":   {Spec{Target: "a", Headers: Header{"Authorization": {Hidden}}}, true},
 		"renamed":             {Spec{Headers: Header{"X-Key": {Hidden}}}, true},
+		"within a value":      {Spec{Headers: Header{"Authorization": {"Bearer " + Hidden}}}, true},
 		"a second value":      {Spec{Headers: Header{"Authorization": {Hidden, "more"}}}, true},
 	} {
 		next, err := (&Update{Set: c.set}).Apply(old)

@@ -230,3 +230,38 @@ func TestSentTimesOutlastASpellAsAOneShotJob(t *testing.T) {
 		Equal(t, "next", r.add(daily).Next, after(day))
 	})
 }
+
+func TestRepeatingAOneShotJobThatIsDueSendsNothingAnew(t *testing.T) {
+	withRig(t, func(r *rig) {
+		spec := payload.Spec{At: epoch, Backoff: time.Hour, Payload: []byte("a")}
+		r.script(func(a *arrival) { a.Begin() })
+		r.add(spec)
+		first := r.takeOne()
+		Must(r.hold(true, ""))
+		r.kill()
+		r.start()
+		Equal(t, "after a crash", r.add(spec).Status, payload.StatusUnchanged)
+		Must(r.hold(false, ""))
+		again := r.takeOne()
+		Equal(t, "the firing's id", again.ID(), first.ID())
+		again.end(Failed)
+		r.wait(sec)
+		Equal(t, "while it waits for a retry", r.add(spec).Status, payload.StatusUnchanged)
+		Equal(t, "sent, and cached", []int{len(r.take()), r.audit().CachedBytes}, []int{0, 0})
+		spec.Payload = []byte("b")
+		Equal(t, "with another payload", r.add(spec).Status, payload.StatusReplaced)
+		Equal(t, "its payload", r.takeOne().payload, "b")
+	})
+}
+
+func TestAnotherNameOfAZoneIsNoChangeOfTiming(t *testing.T) {
+	for zones, same := range map[[2]string]bool{{"", "Etc/UTC"}: true, {"Asia/Calcutta", "Asia/Kolkata"}: true, {"Europe/Berlin", "Europe/Oslo"}: true, {"Europe/London", "UTC"}: false} {
+		withRig(t, func(r *rig) {
+			spec := payload.Spec{Cron: "0 9 * * *", Zone: zones[0], Misfire: payload.MisfireAll, Paused: true}
+			due := r.add(spec).Next
+			r.jump(3 * day)
+			spec.Zone = zones[1]
+			Equal(t, "whether it keeps its place under "+spec.Zone, r.add(spec).Next == due, same)
+		})
+	}
+}

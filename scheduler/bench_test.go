@@ -13,9 +13,10 @@ import (
 // countingSender delivers everything at once.
 type countingSender struct{ sent atomic.Int64 }
 
-func (*countingSender) StreamOf(string) string { return "" }
-func (*countingSender) Workers() []Pool        { return nil }
-func (*countingSender) Interrupt([]*Firing)    {}
+func (*countingSender) StreamOf(string) string   { return "" }
+func (*countingSender) Inheritance() []Inherited { return nil }
+func (*countingSender) Workers() []Pool          { return nil }
+func (*countingSender) Interrupt([]*Firing)      {}
 
 func (s *countingSender) Send(firings []*Firing, report func([]Outcome)) {
 	s.sent.Add(int64(len(firings)))

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/calendar"
@@ -42,8 +43,14 @@ func (s *Scheduler) Preview(ctx context.Context, q payload.PreviewQuery) (_ payl
 	return timing.Preview(q, s.cfg.Dialect, calendars, s.Now())
 }
 
-// CheckCalendar refuses what setting a calendar would refuse for its content. It needs no scheduler.
-func CheckCalendar(declared payload.Calendar) error {
-	_, err := calendar.New(declared)
-	return err
+// CalendarCheck gives a function that refuses a job which a calendar leaves no firing. It needs no scheduler, and leaves other faults to one.
+func CalendarCheck(declared payload.Calendar) (func(payload.Spec, time.Time) error, error) {
+	compiled, err := calendar.New(declared)
+	return func(spec payload.Spec, now time.Time) error {
+		preview, err := timing.Preview(payload.PreviewQuery{Spec: spec, Count: 1}, "", timing.Calendars{spec.Calendar: compiled}, now)
+		if err == nil && len(preview.Next) == 0 {
+			return payload.Invalid(payload.FieldCalendar, "%s leaves the job no firing: change the schedule, or move firings with off_day", payload.Quote(spec.Calendar))
+		}
+		return nil
+	}, err
 }

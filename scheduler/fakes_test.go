@@ -150,6 +150,7 @@ type fakeSender struct {
 	arrivals    []*arrival
 	pools       []Pool
 	interrupted []*Firing
+	inheritance []Inherited
 }
 
 func (s *fakeSender) StreamOf(subject string) string {
@@ -165,6 +166,13 @@ func (s *fakeSender) Workers() []Pool {
 	return s.pools
 }
 
+func (s *fakeSender) Inheritance() (taken []Inherited) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken, s.inheritance = s.inheritance, nil
+	return taken
+}
+
 func (s *fakeSender) Interrupt(firings []*Firing) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,7 +184,9 @@ func (s *fakeSender) Send(firings []*Firing, report func([]Outcome)) {
 	defer s.mu.Unlock()
 	for _, f := range firings {
 		a := &arrival{Firing: f, header: payload.Header{}, at: s.now(), report: report}
-		a.payload = string(f.Message(a.header))
+		if !f.Inherited {
+			a.payload = string(f.Message(a.header))
+		}
 		s.arrivals = append(s.arrivals, a)
 		s.script(a)
 	}

@@ -30,7 +30,7 @@ type leader struct {
 func (l *leader) env() core.Env {
 	s := l.scheduler
 	return core.Env{
-		Wall: s.cfg.Now(), Steady: time.Now(), Leased: l.term.Held(), Standby: s.stopped.Load(), Stopping: l.stopping,
+		Wall: s.cfg.Now(), Steady: s.cfg.Steady(), Leased: l.term.Held(), Standby: s.stopped.Load(), Stopping: l.stopping,
 		Room: s.room(), MaxCommit: s.cfg.Journal.MaxBody(), MaxMessage: s.maxMessage(), Receivers: l.term.Sender,
 	}
 }
@@ -44,14 +44,14 @@ func (l *leader) run(ctx context.Context) error {
 	for {
 		reports = l.inputs.Take(reports)
 		inputs = append(inputs, reports...)
-		env := l.env()
-		effects := l.core.Step(env, inputs)
+		began := time.Now()
+		effects := l.core.Step(l.env(), inputs)
 		clear(inputs)
 		if inputs = inputs[:0]; effects.Err != nil {
 			return effects.Err
 		}
 		l.performer.perform(effects)
-		wait := effects.Sleep - time.Since(env.Steady)
+		wait := effects.Sleep - time.Since(began)
 		if effects.Sleep >= time.Second {
 			wait -= time.Duration(time.Now().Add(wait).UnixNano()) % idleBeat
 		}

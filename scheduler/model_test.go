@@ -38,6 +38,10 @@ type modelJob struct {
 	declared            payload.Spec
 }
 
+func (j *modelJob) recurs() bool {
+	return j.period != 0 && (j.declared.Repeat == nil || *j.declared.Repeat != 0)
+}
+
 type flight struct {
 	*arrival
 	job   *modelJob
@@ -200,7 +204,7 @@ func (m *model) addJob() {
 	}
 	spec.Attempts = j.attempts
 	want, old := payload.StatusCreated, m.jobs[j.id]
-	again := old != nil && old.period != 0 && (old.declared.Repeat == nil || *old.declared.Repeat != 0) && (pick(m, true, false) || spec.Cron != "" && old.declared.Cron != "" || spec.Period == old.declared.Period)
+	again := old != nil && old.recurs() && (pick(m, true, false) || spec.Cron != "" && old.declared.Cron != "" || spec.Period == old.declared.Period)
 	if again {
 		requestID := spec.RequestID
 		spec = old.declared
@@ -291,6 +295,12 @@ func (m *model) selection(state payload.State) (sel payload.Selection, keys []st
 func (m *model) removeSome() {
 	sel, keys := m.selection(pick(m, "", "", payload.StatePaused, payload.StateDead))
 	want := payload.Removed{Removed: len(keys)}
+	// A recurring job takes with it its firings that are being tried again.
+	for key, j := range m.jobs {
+		if job := m.jobs[j.id]; j.alone && !j.dead && job != nil && job.recurs() && sel.ID == "" && slices.Contains(keys, j.id) && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
 	for _, key := range keys {
 		if f := m.jobs[key].flight; f != nil && f.begun {
 			want.InFlight++

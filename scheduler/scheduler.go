@@ -73,6 +73,7 @@ type Config struct {
 	Admit    func(*payload.Spec) (toStream bool, err error)
 	OnCommit func(took time.Duration, bytes int) // must be quick
 	Now      func() time.Time                    // nil means time.Now
+	Steady   func() time.Time                    // rates and rests run on this, which must never go back; nil means time.Now
 	Logger   *slog.Logger                        // nil means slog.Default()
 
 	// Tests make these small.
@@ -100,6 +101,9 @@ func (c Config) withDefaults() Config {
 	}
 	if c.OnCommit == nil {
 		c.OnCommit = func(time.Duration, int) {}
+	}
+	if c.Steady == nil {
+		c.Steady = time.Now
 	}
 	if c.Now == nil {
 		c.Now = time.Now

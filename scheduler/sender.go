@@ -24,6 +24,8 @@ type (
 	Verdict = core.Verdict
 	// Pool is the live workers of one subject. Call [Scheduler.Wake] when they change.
 	Pool = dispatch.Pool
+	// Inherited is a firing that a worker got from an earlier leader. Call [Scheduler.Wake] when there are more.
+	Inherited = core.Inherited
 	// Delivery describes a firing that is under way.
 	Delivery = core.Delivery
 )

@@ -76,6 +76,22 @@ func TestHoldingATarget(t *testing.T) {
 	})
 }
 
+func TestHoldingAURL(t *testing.T) {
+	withRig(t, func(r *rig) {
+		Equal(t, "a wildcard", code(r.hold(true, "https://example.com/*")), "invalid_target")
+		Must(r.hold(true, "https://example.com/a"))
+		for _, target := range []string{"https://example.com/a?x=1", "HTTPS://u:p@Example.com:443/a", "https://example.com/b"} {
+			r.add(payload.Spec{ID: target, Target: target, Immediate: true})
+		}
+		Equal(t, "sent", jobIDs(r.take()), []string{"https://example.com/b"})
+		Must(r.hold(true, ">"))
+		r.add(payload.Spec{Target: "https://example.org", Immediate: true})
+		Equal(t, "sent while all is held", len(r.take()), 0)
+		Must(r.hold(false, ">"))
+		Equal(t, "sent once started", len(r.take()), 3)
+	})
+}
+
 func TestStandbyTakesBackWhatHasNotLeft(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.script(leaveQueued)

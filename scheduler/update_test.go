@@ -207,3 +207,69 @@ func TestChangesThatAreNotAwaitedKeepTheirOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestPauseStopsAManualRunThatHasBegun(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(answer(Failed))
+		r.add(payload.Spec{Period: day, Backoff: sec})
+		Must(r.Run(r.ctx, payload.Ref{ID: "job"}).Wait(r.ctx))
+		r.takeOne()
+		r.setPaused(payload.ByID("job"), true)
+		Must(r.Import(r.ctx, payload.Import{Jobs: r.exportAll()}).Wait(r.ctx))
+		r.restart()
+		r.wait(time.Hour)
+		Equal(t, "sent while paused", len(r.take()), 0)
+		r.script(answer(Delivered))
+		r.setPaused(payload.ByID("job"), false)
+		Equal(t, "attempt once resumed", r.takeOne().Attempt, 2)
+	})
+}
+
+func TestUpdateOfAPeriodsStartSendsNoDueTimeTwice(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(payload.Spec{At: epoch.Add(-3 * time.Hour), Period: time.Hour, Misfire: payload.MisfireAll})
+		r.wait(sec)
+		Equal(t, "caught up", len(r.take()), 4)
+		Equal(t, "next", Must(r.update(payload.Spec{At: epoch.Add(-4 * time.Hour)})).Next, after(time.Hour))
+	})
+}
+
+func TestRemovalOfARecurringJobTakesItsRetriedFirings(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.script(answer(Dead))
+		r.add(payload.Spec{Immediate: true, Period: time.Hour})
+		r.wait(sec)
+		r.script(answer(Failed))
+		Must(r.Retry(r.ctx, payload.Selection{ID: "job", State: payload.StateDead}).Wait(r.ctx))
+		r.wait(ms)
+		r.remove(payload.DueBetween(epoch.Add(time.Minute), epoch.Add(day)))
+		r.checkEmpty()
+	})
+}
+
+func TestRemovalIsHeldToARevision(t *testing.T) {
+	withRig(t, func(r *rig) {
+		remove := func(sel payload.Selection, revision int64) payload.Code {
+			return code(r.Remove(r.ctx, payload.Removal{Selection: sel, Revision: revision}).Wait(r.ctx))
+		}
+		r.add(payload.Spec{Delay: day})
+		seen := r.get("job").Revision
+		r.add(payload.Spec{Period: day})
+		Equal(t, "an old revision", remove(payload.ByID("job"), seen), payload.CodeConflict)
+		Equal(t, "with no id", remove(payload.All(), seen), "invalid_revision")
+		Equal(t, "the present one", remove(payload.ByID("job"), r.get("job").Revision), "")
+		r.checkEmpty()
+	})
+}
+
+func TestJobLeavesAStreamThatIsGoneOnlyForAReceiverThatConfirms(t *testing.T) {
+	withRig(t, func(r *rig) {
+		job := payload.Exported{Spec: payload.Spec{ID: "job", Target: "work", Delay: day}, Position: payload.Position{ToStream: true}}
+		Must(r.Import(r.ctx, payload.Import{Jobs: []payload.Exported{job}}).Wait(r.ctx))
+		for _, want := range []bool{true, false} {
+			Must(r.update(payload.Spec{Priority: 1}))
+			Equal(t, "whether only a stream will do", r.exportAll()[0].ToStream, want)
+			r.register("work")
+		}
+	})
+}

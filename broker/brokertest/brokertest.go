@@ -30,7 +30,7 @@ type settings struct {
 	natsConfig string
 }
 
-// WithService sets tenants, budgets, callback hosts and the like. Its Now and ExactBackoff are not used.
+// WithService sets tenants, budgets, callback hosts and the like. Its clocks and ExactBackoff are not used.
 func WithService(cfg service.Config) Option { return func(s *settings) { s.service = cfg } }
 
 // StartingAt sets the clock's first reading. The default is the current time,
@@ -70,7 +70,7 @@ func Start(t testing.TB, opts ...Option) *Broker {
 		opt(&s)
 	}
 	b := &Broker{t: t, cfg: s.service, clock: newClock(s.start, s.realClock)}
-	b.cfg.Now, b.cfg.ExactBackoff = b.clock.now, true
+	b.cfg.Now, b.cfg.Steady, b.cfg.ExactBackoff = b.clock.now, b.clock.steady, true
 	if b.cfg.Logger == nil {
 		out := &testLog{out: t.Output()}
 		t.Cleanup(out.end)

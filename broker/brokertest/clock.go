@@ -12,6 +12,7 @@ type clock struct {
 	mu      sync.RWMutex
 	reading time.Time
 	setAt   time.Time // zero for a frozen clock
+	skipped time.Duration
 }
 
 func newClock(start time.Time, running bool) *clock {
@@ -41,7 +42,14 @@ func (c *clock) now() time.Time {
 func (c *clock) add(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reading = c.reading.Add(d)
+	c.reading, c.skipped = c.reading.Add(d), c.skipped+max(d, 0)
+}
+
+// steady is real time and all that the test has let pass.
+func (c *clock) steady() time.Time {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return time.Now().Add(c.skipped)
 }
 
 // Now reads the scheduler's clock. Give it to the code under test in place of time.Now.
@@ -101,7 +109,7 @@ func (b *Broker) settle() {
 	// A handler may add a job that is due now, for any tenant, so go on until a round brings no message.
 	for again := b.service != nil; again; {
 		before := b.received()
-		b.check("wait for due firings (does a handler block?)", b.service.WaitIdle(ctx))
+		b.check("wait for due firings (does a handler block, or a slow rate hold some back?)", b.service.WaitIdle(ctx))
 		for _, nc := range b.conns {
 			b.check("wait for subscribers (does a handler block?)", awaitHandlers(ctx, nc))
 		}

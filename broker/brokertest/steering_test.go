@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -147,4 +148,26 @@ func TestMiddlewareSeesEveryAddAndEveryFiring(t *testing.T) {
 	if _, err := c.Add(t.Context(), spec); !errors.Is(err, errUntraced) {
 		t.Errorf("an add that the middleware refused: %v", err)
 	}
+}
+
+func TestRateCountsTheTimeThatTheTestLetsPass(t *testing.T) {
+	b := brokertest.Start(t)
+	Must(b.Client.Register(t.Context(), client.Runner{Target: "mail", RatePerKey: 1.0 / 3600}))
+	got := work(t, b, b.Client, "mail", nil)
+	for _, delay := range []time.Duration{time.Hour, day} {
+		add(t, b.Client, client.Spec{Target: "mail", Key: "k", Delay: delay})
+	}
+	b.Advance(2 * day)
+	got.want(t, time.Hour, day)
+}
+
+func TestHandlerThatEndsItsGoroutineHasFailed(t *testing.T) {
+	b := brokertest.Start(t)
+	Must(b.Client.Work(t.Context(), "mail", func(context.Context, client.Firing) error {
+		runtime.Goexit()
+		return nil
+	}, client.WorkerConfig{Concurrency: 1}))
+	add(t, b.Client, client.Spec{Target: "mail", Immediate: true, Attempts: 3})
+	b.Advance(day)
+	Equal(t, "dead", Must(b.Client.Stats(t.Context())).Dead, 1)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	json "github.com/go-json-experiment/json/v1"
 
@@ -37,9 +36,6 @@ func (c *Client) Batch(ctx context.Context, specs []Spec) ([]Added, error) {
 	specs = slices.Clone(specs)
 	for i := range specs {
 		err := c.prepare(ctx, &specs[i])
-		if err == nil {
-			err = checkJSONHeaders(specs[i].Headers)
-		}
 		if id := specs[i].RequestID; err == nil && id != "" && id != specs[0].RequestID {
 			err = payload.Errorf(payload.CodeInvalidRequest, "a batch has one request id: set RequestID on its first job only")
 		}
@@ -123,14 +119,4 @@ func checkSpec(spec *Spec) error {
 		return err
 	}
 	return spec.CheckOptions()
-}
-
-// checkJSONHeaders refuses values that JSON would change on the way.
-func checkJSONHeaders(header Header) error {
-	for name, values := range header {
-		if slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }) {
-			return payload.Invalid(payload.FieldHeaders, "hold a value of %s that is not UTF-8, which JSON cannot carry: encode it", payload.Quote(name))
-		}
-	}
-	return nil
 }

@@ -57,9 +57,6 @@ func splitSet(set Set, maxMessage int) ([]setPart, error) {
 	parts, used, room := []setPart{{Set: set}}, 0, maxMessage-len(shared)-partFields
 	for _, i := range order {
 		encoded, err := jobs[i].MarshalJSON()
-		if err == nil {
-			err = checkJSONHeaders(jobs[i].Headers)
-		}
 		if err == nil && len(encoded) >= room {
 			err = payload.Errorf(payload.CodeTooLarge, "the job is %d bytes as JSON, over the %d that a message has room for: store the data elsewhere and schedule a reference to it", len(encoded), max(room, 0))
 		}

@@ -121,6 +121,33 @@ func TestApplyDoesNotBringBackAJobThatHasEnded(t *testing.T) {
 	wantApplied(t, c, set, "added job delay")
 }
 
+func TestApplyNeitherHastensNorRepeatsAOneShotJob(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	c, ctx := b.Client, t.Context()
+	Must(c.Work(ctx, "work", doNothing, client.WorkerConfig{}))
+	set := client.Set{Name: "a", Jobs: []client.Spec{{ID: "j", Target: "work", At: b.Now().Add(3 * time.Hour)}}}
+	wantApplied(t, c, set, "added job j")
+	Must(c.Shift(ctx, payload.ByID("j"), -2*time.Hour))
+	shifted := Must(c.Get(ctx, "j")).Next
+	set.Jobs[0].Payload = []byte("new")
+	wantApplied(t, c, set, "changed job j [{payload  }]")
+	Equal(t, "next", Must(c.Get(ctx, "j")).Next, shifted)
+	b.Advance(2 * time.Hour)
+	wantApplied(t, c, set, "ended job j")
+	set.Jobs[0].At = b.Now().Add(4 * time.Hour)
+	wantApplied(t, c, set, "added job j")
+}
+
+func TestEditsByHandLeaveItemsInTheirSet(t *testing.T) {
+	t.Parallel()
+	c, ctx := brokertest.Start(t).Client, t.Context()
+	Must(c.Apply(ctx, billing()))
+	Must(c.Update(ctx, payload.Update{ID: "once", Set: client.Spec{Tags: []string{"urgent"}}}))
+	Must(c.SetCalendar(ctx, payload.Calendar{Name: "bank", Weekdays: []string{"SUN"}}))
+	wantApplied(t, c, client.Set{Name: "billing", AllowEmpty: true}, "removed job nightly", "removed job once", "removed calendar bank", "removed runner billing.>")
+}
+
 func TestApplyInstancesThatStartTogether(t *testing.T) {
 	t.Parallel()
 	c := brokertest.Start(t).Client

@@ -20,7 +20,13 @@ type assignment struct {
 	cancel  context.CancelCauseFunc
 	listed  bool          // Heartbeats name it, so its result goes in one too.
 	claimed bool          // One that named it has been answered.
+	unknown bool          // A new leader has asked what it is.
 	result  payload.Ended // This is set when a listed one ends.
+}
+
+func (a *assignment) described() payload.Described {
+	f := &a.firing
+	return payload.Described{Firing: f.ID, Job: f.Job, Subject: f.Subject, Due: payload.TimeOf(f.Due), Attempt: f.Attempt, Key: f.Key, Tags: f.Tags}
 }
 
 func (a *assignment) succeeded() bool { return a.result.Reply == "" && a.result.Error == "" }
@@ -38,7 +44,7 @@ func (w *Worker) receive(msg *nats.Msg) {
 	if a.ack == 0 && !w.unconfirmed {
 		w.unconfirmed = true
 		w.log.Warn("firings arrive that await no confirmation, so those that a crash cuts short will not be retried: "+
-			"a stream captures the subject, or its runner was unregistered", "subject", msg.Subject)
+			"a stream captures the subject, or it has no runner", "subject", msg.Subject)
 	}
 	if w.noteThaw(now); w.subs[msg.Sub] == stale && w.inHand[firing.ID] == nil {
 		w.giveBack(a)

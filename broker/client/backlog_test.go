@@ -92,14 +92,15 @@ func TestFastWorkerKeepsTheOrderAndGivesBackItsQueueWhenItStalls(t *testing.T) {
 func TestFiringsAreHeldForAnAbsentWorkerWhoeverElseSubscribes(t *testing.T) {
 	t.Parallel()
 	b, ctx, g := brokertest.Start(t, brokertest.WithRealClock()), t.Context(), newGate()
-	bystander := Must(b.Conn.SubscribeSync(">"))
-	Check(Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{Ack: 100 * time.Millisecond})).Drain(ctx))
+	bystander := Must(b.Conn.SubscribeSync("*"))
+	gone := Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{Ack: 100 * time.Millisecond}))
+	// A worker that comes and goes between two of the scheduler's steps is never seen.
+	Eventually(t, "the worker is known", func() bool { return Must(b.Client.Runners(ctx))[0].Announced })
+	Check(gone.Drain(ctx))
 	Must(b.Client.Add(ctx, client.Spec{ID: "a", Target: "work", Immediate: true, Attempts: 1}))
 	// The job has one attempt, so a third probe shows that silence uses none.
-	for probes := 0; probes < 3; {
-		if Must(bystander.NextMsg(Patience)).Subject == "work" {
-			probes++
-		}
+	for range 3 {
+		Must(bystander.NextMsg(Patience))
 	}
 	Equal(t, "failures", Must(b.Client.Get(ctx, "a")).Failures, 0)
 	Must(b.Client.Work(ctx, "work", g.handle, client.WorkerConfig{}))

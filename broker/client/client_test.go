@@ -105,7 +105,6 @@ func TestBatchAndList(t *testing.T) {
 	for _, bad := range []client.Spec{
 		{Delay: time.Hour},
 		{Target: "work", Cron: "0 0 30 2 *"},
-		{Target: "work", Immediate: true, Headers: client.Header{"Raw": {"\xff"}}},
 	} {
 		_, err := c.Batch(ctx, append(slices.Clone(specs), bad))
 		wantError(t, err, client.ErrInvalid)

@@ -5,14 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
 )
 
-func (w *Worker) takeAssignments() {
-	for a := range w.ready {
+var errGoexit = errors.New("the handler ended its goroutine, as runtime.Goexit and t.Fatal do")
+
+// takeAssignments begins with a, unless that is nil. If a handler ends the goroutine, another takes its place.
+func (w *Worker) takeAssignments(goroutines *sync.WaitGroup, a *assignment) {
+	defer func() {
+		if a != nil {
+			goroutines.Go(func() { w.takeAssignments(goroutines, w.finish(a, errGoexit)) })
+		}
+	}()
+	for open := true; open; a, open = <-w.ready {
 		for a != nil {
 			a = w.finish(a, w.attempt(a))
 		}

@@ -77,14 +77,17 @@ func (w *Worker) beatUntilEmptied() {
 // signOff sends the last heartbeat. While results are undelivered it keeps trying, for the client's timeout.
 func (w *Worker) signOff() error {
 	for deadline := time.Now().Add(w.c.timeout); ; {
-		w.beat(context.WithoutCancel(w.working))
+		w.mu.Lock()
+		isLast := len(w.ended) == 0
+		w.mu.Unlock()
+		if w.beat(context.WithoutCancel(w.working)); isLast {
+			return nil
+		}
 		w.mu.Lock()
 		left, err := len(w.ended), w.unanswered
 		w.mu.Unlock()
 		switch {
-		case left == 0:
-			return nil
-		case err == nil: // They did not all fit.
+		case err == nil, left == 0:
 		case w.working.Err() != nil || w.c.nc.IsClosed() || time.Now().After(deadline):
 			return fmt.Errorf("no scheduler took the results of %d firings, so they will be sent again: %w", left, err)
 		default:
@@ -111,18 +114,26 @@ func (w *Worker) beat(ctx context.Context) {
 		}
 		for _, id := range heartbeat.Holds {
 			if a := cmp.Or(w.inHand[id], w.ended[id]); a != nil {
-				a.claimed = a.listed
+				a.claimed, a.unknown = a.listed, false
 			}
 		}
 		for _, a := range reported {
-			if w.ended[a.firing.ID] == a {
+			a.unknown = false
+		}
+		for _, id := range answer.Unknown {
+			if a := cmp.Or(w.inHand[id], w.ended[id]); a != nil {
+				a.unknown = true
+			}
+		}
+		for _, a := range reported {
+			if w.ended[a.firing.ID] == a && !a.unknown {
 				delete(w.ended, a.firing.ID)
 			}
 		}
 		for _, id := range answer.Interrupt {
 			w.interrupt(id)
 		}
-		if len(w.ended) > 0 {
+		if len(w.ended)+len(answer.Unknown) > 0 {
 			w.beatNow.signal()
 		}
 	case errors.Is(err, ErrForbidden), errors.Is(err, ErrInvalid):
@@ -149,15 +160,21 @@ func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*as
 	defer w.mu.Unlock()
 	w.noteThaw(time.Now())
 	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places(), Peers: w.peers}
-	interval := payload.HeartbeatInterval
+	interval, roomToDescribe := payload.HeartbeatInterval, room
+	describe := func(a *assignment) {
+		if a.unknown && roomToDescribe > 0 {
+			encoded, _ := json.Marshal(a.described()) // Text always encodes.
+			heartbeat.Described, roomToDescribe = append(heartbeat.Described, a.described()), roomToDescribe-len(encoded)
+		}
+	}
 	for id, a := range w.inHand {
-		if a.listed {
+		if describe(a); a.listed {
 			heartbeat.Holds, interval = append(heartbeat.Holds, id), a.within(interval)
 		}
 	}
 	for id, a := range w.ended {
 		// The scheduler takes a failure only from a worker that it knows to have the firing.
-		if room <= 0 || !a.claimed && !a.succeeded() {
+		if describe(a); room <= 0 || !a.claimed && !a.succeeded() {
 			heartbeat.Holds = append(heartbeat.Holds, id) // Its result goes in the next.
 			continue
 		}
@@ -165,7 +182,8 @@ func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*as
 		room -= len(encoded)
 		heartbeat.Ended, reported = append(heartbeat.Ended, a.result), append(reported, a)
 	}
-	heartbeat.Leaving = w.isEmptied() && len(heartbeat.Holds) == 0
+	// Results go first, since a new leader may ask about them.
+	heartbeat.Leaving = w.isEmptied() && len(heartbeat.Holds)+len(heartbeat.Ended) == 0
 	w.placesSent, w.nextBeat = heartbeat.Places, time.Now().Add(interval)
 	return heartbeat, reported, !w.refused
 }

@@ -38,11 +38,7 @@ func (c *Client) CheckImport(ctx context.Context, jobs []payload.Exported) error
 
 func checkExported(jobs []payload.Exported) error {
 	for i, job := range jobs {
-		err := job.Validate()
-		if err == nil {
-			err = checkJSONHeaders(job.Headers)
-		}
-		if err != nil {
+		if err := job.Validate(); err != nil {
 			return &JobError{i, err}
 		}
 	}

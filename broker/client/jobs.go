@@ -51,9 +51,6 @@ func (c *Client) Update(ctx context.Context, update payload.Update) (Job, error)
 	if err := update.Validate(); err != nil {
 		return Job{}, err
 	}
-	if err := checkJSONHeaders(update.Set.Headers); err != nil {
-		return Job{}, err
-	}
 	return ask[Job](ctx, c, payload.OpUpdate, update)
 }
 
@@ -71,8 +68,13 @@ func (c *Client) Interrupt(ctx context.Context, selection Selection) (Removed, e
 
 // Count says how many jobs [Client.Remove] would remove.
 func (c *Client) Count(ctx context.Context, selection Selection) (int, error) {
-	reply, err := c.remove(ctx, payload.Removal{Selection: selection, DryRun: true})
+	reply, err := c.CheckRemove(ctx, selection)
 	return reply.Removed, err
+}
+
+// CheckRemove is a dry run of [Client.Remove].
+func (c *Client) CheckRemove(ctx context.Context, selection Selection) (Removed, error) {
+	return c.remove(ctx, payload.Removal{Selection: selection, DryRun: true})
 }
 
 func (c *Client) remove(ctx context.Context, removal payload.Removal) (Removed, error) {
@@ -111,22 +113,22 @@ func (c *Client) change(ctx context.Context, op payload.Op, selection Selection)
 
 func counted(reply payload.Changed, err error) (int, error) { return reply.Changed, err }
 
-// Shift moves the next firing of each selected job, earlier if by is negative, and says
-// how many it moved. It moves all of them or none. Later firings keep their schedule.
-func (c *Client) Shift(ctx context.Context, selection Selection, by time.Duration) (int, error) {
+// Shift moves the next firing of each selected job, earlier if by is negative, and says how many
+// it moved and how many had been sent already. It moves all of them or none. Later firings keep their schedule.
+func (c *Client) Shift(ctx context.Context, selection Selection, by time.Duration) (payload.Changed, error) {
 	return c.shift(ctx, payload.Shift{Selection: selection, By: payload.Offset(by)})
 }
 
 // CheckShift is a dry run of [Client.Shift].
-func (c *Client) CheckShift(ctx context.Context, selection Selection, by time.Duration) (int, error) {
+func (c *Client) CheckShift(ctx context.Context, selection Selection, by time.Duration) (payload.Changed, error) {
 	return c.shift(ctx, payload.Shift{Selection: selection, By: payload.Offset(by), DryRun: true})
 }
 
-func (c *Client) shift(ctx context.Context, shift payload.Shift) (int, error) {
+func (c *Client) shift(ctx context.Context, shift payload.Shift) (payload.Changed, error) {
 	if err := shift.Validate(); err != nil {
-		return 0, err
+		return payload.Changed{}, err
 	}
-	return counted(ask[payload.Changed](ctx, c, payload.OpShift, shift))
+	return ask[payload.Changed](ctx, c, payload.OpShift, shift)
 }
 
 // Why says what a job waits for, and tells its story. It also answers for a job

@@ -30,8 +30,8 @@ func TestManagingByTag(t *testing.T) {
 		t.Errorf("the conflict counts %d, want 2", refusal.Count)
 	}
 	seen := Must(c.Get(ctx, "a"))
-	Equal(t, "dry run", Must(c.CheckShift(ctx, acme, time.Hour)), 2)
-	Equal(t, "shifted", Must(c.Shift(ctx, acme, -30*time.Minute)), 2)
+	Equal(t, "dry run", Must(c.CheckShift(ctx, acme, time.Hour)).Changed, 2)
+	Equal(t, "shifted", Must(c.Shift(ctx, acme, -30*time.Minute)).Changed, 2)
 	Equal(t, "next", Must(c.Get(ctx, "a")).Next.Sub(start), 30*time.Minute)
 	wantError(t, errOf(c.Update(ctx, payload.Update{ID: "a", Revision: seen.Revision, Set: client.Spec{Priority: 1}})), client.ErrConflict)
 

@@ -125,7 +125,7 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 func (w *Worker) run() {
 	var goroutines sync.WaitGroup
 	for range w.cfg.Concurrency {
-		goroutines.Go(w.takeAssignments)
+		goroutines.Go(func() { w.takeAssignments(&goroutines, nil) })
 	}
 	goroutines.Go(w.sweepUntilEmptied)
 	w.beatUntilEmptied()

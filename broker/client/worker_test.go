@@ -103,8 +103,8 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	Must(c.Work(ctx, "bulk", doNothing, client.WorkerConfig{Concurrency: 500}))
 	want := map[string]payload.Runner{
 		"orders.>":      wide,
-		"orders.pay":    {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: 7, Rate: 9, MaxPerKey: 2, RatePerKey: 3},
-		"orders.refund": {Target: "orders.refund", Ack: payload.Duration(time.Hour), MaxInFlight: 7},
+		"orders.pay":    {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: payload.MaxMaxInFlight, Rate: 9, MaxPerKey: 2, RatePerKey: 3},
+		"orders.refund": {Target: "orders.refund", Ack: payload.Duration(time.Hour), MaxInFlight: payload.MaxMaxInFlight},
 		"bulk":          {Target: "bulk", Ack: payload.Duration(payload.DefaultAck), MaxInFlight: 500},
 	}
 	for _, cfg := range []client.WorkerConfig{{Concurrency: -1}, {Rate: -1}, {Ack: -1}, {Group: "a b"}, {Group: "a", EveryNode: true}} {

@@ -91,10 +91,11 @@ func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerCon
 		satisfies(current.MaxPerKey, wanted.MaxPerKey) && satisfies(current.RatePerKey, wanted.RatePerKey) {
 		return nil
 	}
-	if current.Target != subject {
-		// The defaults of a new runner would undercut a wider one. Its other limits apply as they are.
-		wanted.Ack = cmp.Or(wanted.Ack, current.Ack)
-		wanted.MaxInFlight = cmp.Or(wanted.MaxInFlight, current.MaxInFlight, max(cfg.Concurrency, payload.DefaultMaxInFlight))
+	if !found {
+		wanted.MaxInFlight = cmp.Or(wanted.MaxInFlight, max(cfg.Concurrency, payload.DefaultMaxInFlight))
+	} else if current.Target != subject {
+		// The defaults of a new runner would undercut the wider one, whose limits go on applying.
+		wanted.Ack, wanted.MaxInFlight = cmp.Or(wanted.Ack, current.Ack), cmp.Or(wanted.MaxInFlight, payload.MaxMaxInFlight)
 	}
 	_, err = c.Register(ctx, wanted)
 	return err

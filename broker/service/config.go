@@ -50,8 +50,10 @@ type Config struct {
 	// instances may share it. Empty means natsched/index in the user's cache directory.
 	IndexDir string
 
-	Logger   *slog.Logger     // nil means slog.Default()
-	Now      func() time.Time // nil means time.Now
+	Logger *slog.Logger     // nil means slog.Default()
+	Now    func() time.Time // nil means time.Now
+	// Steady is the clock that rates run on, which must never go back. It is for tests; nil means time.Now.
+	Steady   func() time.Time
 	Observer Observer
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/journal/jsapi"
-	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // connections opens connections like the program's own, and closes them.
@@ -109,28 +108,4 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 		return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", denied)
 	}
 	return nil
-}
-
-// patiently tries again, for a while, what fails because a cluster is forming or electing.
-func patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(context.Context) error) error {
-	const retryFor, tryTimeout = 30 * time.Second, 3 * time.Second
-	for began, logged := time.Now(), false; ; {
-		before := nc.LastError()
-		tryCtx, cancel := context.WithTimeout(ctx, tryTimeout)
-		err := try(tryCtx)
-		cancel()
-		if err != nil && jsapi.DeniedSince(nc, before).Publish {
-			return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", nc.LastError())
-		}
-		if err == nil || !jsapi.MayPass(err) || time.Since(began) > retryFor {
-			return err
-		}
-		if !logged && time.Since(began) > time.Second {
-			logged = true
-			log.Info("waiting for JetStream", "error", err)
-		}
-		if !sleep.For(ctx, 200*time.Millisecond) {
-			return err
-		}
-	}
 }

@@ -46,7 +46,7 @@ func (s *Service) bind(ctx context.Context) error {
 	if !alone {
 		s.peers.awaitIntroductions(ctx, s.cfg.Tenants)
 	}
-	if err := patiently(ctx, control, s.cfg.Logger, func(ctx context.Context) error { return s.openLeases(ctx, js) }); err != nil {
+	if err := jsapi.Patiently(ctx, control, s.cfg.Logger, func(ctx context.Context) error { return s.openLeases(ctx, js) }); err != nil {
 		return err
 	}
 	s.group = s.locker.Group(lock.GroupOptions{ShortTTL: shortLeaseTTL, Hurry: s.peers.anyFollows, Alive: s.peers.isLeading})
@@ -132,13 +132,13 @@ func (t *tenant) open(ctx context.Context) error {
 	t.witness = journal.NewWitness(js, journal.WitnessConfig{
 		Name: t.Name, Bucket: s.leases, Replicas: s.locker.Replicas(), Dir: s.cfg.WitnessDir, Logger: t.Logger,
 	})
-	if err := patiently(ctx, storage, t.Logger, func(ctx context.Context) error { return t.openStreams(ctx, js) }); err != nil {
+	if err := jsapi.Patiently(ctx, storage, t.Logger, func(ctx context.Context) error { return t.openStreams(ctx, js) }); err != nil {
 		return err
 	}
 	t.Scheduler, err = scheduler.New(scheduler.Config{
 		Journal: t.commits, Name: t.Name, MaxBytes: t.cfg.MaxBytes, MaxJobs: t.cfg.MaxJobs, Dialect: t.cfg.Dialect, KeepFired: s.cfg.KeepFired, MaxMessage: int(storage.MaxPayload()),
 		IndexDir: t.indexDir(), ExactBackoff: s.cfg.ExactBackoff, IdleFollow: s.idleFollowEvery(), IdleTrim: s.idleCheckEvery(), LeasePoll: s.idleEvery(0, 200*time.Microsecond),
-		Admit: t.Policy.Admit, Now: s.cfg.Now, Logger: t.Logger,
+		Admit: t.Policy.Admit, Now: s.cfg.Now, Steady: s.cfg.Steady, Logger: t.Logger,
 		OnCommit: func(took time.Duration, bytes int) { s.cfg.Observer.Commit(t.Name, took, bytes) },
 	})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/natsched/natsched/cmd/internal/jobfile"
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/scheduler"
 )
 
@@ -49,7 +50,7 @@ func (j *journalSession) backUp(ctx context.Context, path string) error {
 	if err := j.open(ctx); err != nil {
 		return err
 	}
-	if err := j.journal.Verify(ctx); err != nil {
+	if err := jsapi.PatientlyOnCluster(ctx, j.nc, j.log, j.journal.Verify); err != nil {
 		return err
 	}
 	var summary backup.Summary

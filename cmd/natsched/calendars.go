@@ -33,11 +33,14 @@ that use it follow a change.`,
 	flags.StringSliceVar(&wanted.Weekdays, "weekdays", nil, "`days` off each week, such as SAT,SUN")
 	flags.StringSliceVar(&wanted.Dates, "dates", nil, "`dates` off, such as 2027-12-24 or 2027-12-27..2027-12-31")
 	flags.StringSliceVar(&wanted.Windows, "windows", nil, "`hours` off each day, such as 22:00-07:00")
-	flags.StringVar(&wanted.Holidays, "holidays", "", "`code` of the country or region whose public holidays are off, such as US or DE-BY")
+	holidays := flags.StringSlice("holidays", nil, "`code` of the country or region whose public holidays are off, such as US or DE-BY")
 	files := flags.StringArray("file", nil, "text, CSV or iCalendar `file` of dates off, or - for standard input (repeatable)")
 
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
-		wanted.Name = args[0]
+		if len(*holidays) > 1 {
+			return usageError(cmd, errors.New("a calendar has the holidays of one country or region: give the other's as --dates or in a --file"))
+		}
+		wanted.Name, wanted.Holidays = args[0], strings.Join(*holidays, "")
 		for _, path := range *files {
 			dates, err := s.readDates(ctx, path)
 			if err != nil {

@@ -61,7 +61,7 @@ func counting(method func(*client.Client, context.Context, payload.Selection) (i
 	}
 }
 
-// alreadySent is a clause on the firings that a pause or a removal came too late for, if there are any.
+// alreadySent is a clause on the firings that a change came too late for, if there are any.
 func alreadySent(inFlight int) string {
 	if inFlight == 0 {
 		return ""
@@ -120,9 +120,9 @@ and those that it passes follow the job's misfire policy.`,
 		if *dryRun {
 			done, shift = "Would shift", (*client.Client).CheckShift
 		}
-		act := counting(func(c *client.Client, ctx context.Context, selection payload.Selection) (int, error) {
+		act := func(c *client.Client, ctx context.Context, selection payload.Selection) (payload.Changed, error) {
 			return shift(c, ctx, selection, time.Duration(by))
-		})
+		}
 		return s.change(ctx, flags, ids, change{act, done, "job", noSuchJob})
 	})
 }

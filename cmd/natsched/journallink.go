@@ -166,23 +166,29 @@ func (j *journalSession) findWitness(ctx context.Context) (err error) {
 	if j.js, err = j.connection.JetStream(j.nc); err != nil {
 		return err
 	}
-	if j.leases, err = journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0); err != nil {
+	err = jsapi.PatientlyOnCluster(ctx, j.nc, j.log, func(ctx context.Context) (err error) {
+		j.leases, err = journal.LeaseBucket(ctx, j.js, []string{j.tenant}, 0)
+		return err
+	})
+	if err != nil {
 		return jsapi.NameDomain(j.js, err)
 	}
 	j.witness = journal.NewWitness(j.js, journal.WitnessConfig{Name: j.tenant, Bucket: j.leases, Dir: j.store, Logger: j.log})
 	return nil
 }
 
-func (j *journalSession) open(ctx context.Context) (err error) {
+func (j *journalSession) open(ctx context.Context) error {
 	// The server's report ends with it, so with --store nobody else would see it.
 	reporting, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	service.ReportIntakeLoss(reporting, j.js, j.tenant, j.log)
 	cfg := journal.Config{Name: j.tenant, Logger: j.log, Witness: j.witness}
-	if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
-		return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))
-	}
-	return err
+	return jsapi.PatientlyOnCluster(ctx, j.nc, j.log, func(ctx context.Context) (err error) {
+		if j.journal, err = journal.OpenExisting(ctx, j.js, cfg); errors.Is(err, jetstream.ErrStreamNotFound) {
+			return cmp.Or(journal.CheckNeverWritten(ctx, j.js, cfg), fmt.Errorf("tenant %s has no journal there: check --tenant, and --store or --server", j.tenant))
+		}
+		return err
+	})
 }
 
 func (j *journalSession) read(ctx context.Context) (err error) {

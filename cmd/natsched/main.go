@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/natsched/natsched/cmd/internal/child"
 	"github.com/natsched/natsched/cmd/internal/show"
 )
 
@@ -65,6 +66,7 @@ func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 	go func() {
 		for range signals {
 			if ctx.Err() != nil {
+				child.KillAll()
 				os.Exit(exitInterrupted)
 			}
 			cancel()

@@ -106,6 +106,8 @@ func TestApplyNamesTheLineAtFault(t *testing.T) {
 		{"- id: audit", "  id: audit", `line 19: "id" is on line 15 too`},
 		{"id: audit", "id: 007", "line 19: id"},
 		{"priority: 2", "priorty: 2", `line 24: unknown field "priorty"`},
+		{"priority: 2", "payload_text: !env HOME", "line 24: the tag"},
+		{"priority: 2", "payload_text: M\xfcller", "line 24: the text is not UTF-8"},
 		{"priority: 2", "payload: ping", "payload_text"},
 		{"priority: 2", "payload_json: &a [*a]", "expand"},
 		{"paused: true", "paused: true\n---\nset: b", "a second document"},

@@ -47,22 +47,19 @@ by id or --at-most is given, rm shows how many there are and asks first.`,
 		}
 		switch {
 		case *dryRun:
-			verb, remove = "Would remove", func(ctx context.Context, selection payload.Selection) (payload.Removed, error) {
-				count, err := s.client.Count(ctx, selection)
-				return payload.Removed{Removed: count}, err
-			}
+			verb, remove = "Would remove", s.client.CheckRemove
 		case !*yes && len(ids) == 0 && flags.firing == "" && selections[0].AtMost == nil:
-			count, err := s.client.Count(ctx, selections[0])
+			found, err := s.client.CheckRemove(ctx, selections[0])
 			if err != nil {
 				return err
 			}
-			if count == 0 {
+			if found.Removed+found.Waiting == 0 {
 				return s.result(payload.Removed{}, "Removed %s.", show.Count(0, noun))
 			}
-			if err := s.confirmRemoval(ctx, show.Count(count, noun)); err != nil {
+			if err := s.confirmRemoval(ctx, show.Count(found.Removed, noun)+andWaiting(found.Waiting)); err != nil {
 				return err
 			}
-			selections[0].AtMost = &count // The answer was for no more than these.
+			selections[0].AtMost = &found.Removed // The answer was for no more than these.
 		}
 
 		var total payload.Removed
@@ -81,17 +78,21 @@ by id or --at-most is given, rm shows how many there are and asks first.`,
 			total.InFlight += removed.InFlight
 		}
 		if total.Removed > 0 || failures == nil {
-			text := verb + " " + show.Count(total.Removed, noun) + alreadySent(total.InFlight)
-			if *interrupt && total.InFlight > 0 {
+			text := verb + " " + show.Count(total.Removed, noun) + andWaiting(total.Waiting) + alreadySent(total.InFlight)
+			if *interrupt && !*dryRun && total.InFlight > 0 {
 				text += " and will be interrupted"
-			}
-			if total.Waiting > 0 {
-				text += "; any that match of " + show.Count(total.Waiting, "waiting submission") + " will be dropped"
 			}
 			failures = append(failures, s.result(total, "%s.", text))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+func andWaiting(submissions int) string {
+	if submissions == 0 {
+		return ""
+	}
+	return " and any that match of " + show.Count(submissions, "waiting submission")
 }
 
 // explainNoMatch points to the dead firings of a job, which a removal leaves unless it names them.

@@ -74,6 +74,9 @@ func unregisterCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if runner.Workers > 0 {
+			s.remark("Its workers are still running, so they keep a runner. Stop them first to be rid of it.")
+		}
 		return s.result(runner, "Unregistered %s.", runner.Target)
 	})
 }

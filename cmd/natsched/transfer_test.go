@@ -26,7 +26,7 @@ func TestExportThenImportMovesEverything(t *testing.T) {
 	from, to := serve(t), serve(t)
 	from.pipe(manyLines(), "import").prints("Imported 2,100 jobs.")
 	from.pipe(strings.Repeat("\xff", 900_000), "add", "out", "--id", "large", "--delay", "1h").prints()
-	from.do("add", "out", "--id", "daily", "--cron", "@daily", "--at", "+1d", "-H", "Team: ops").prints()
+	from.do("add", "out", "--id", "daily", "--cron", "@daily", "--at", "+1d", "-H", "Team: M\xfcller").prints()
 	from.do("pause", "daily").prints()
 
 	path := writeFile(t, "jobs.jsonl", "an older export")
@@ -48,14 +48,17 @@ func TestImportRefusesABadLineBeforeStoringAny(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	for line, want := range map[string]string{
-		`{"id":"x","target":"out","dely":"1h"}`:              `unknown field "dely"`,
-		`{"id":"x","target":"out","delay":"1`:                "not one whole JSON object",
-		`{"id":" job-7 ","target":"out","delay":"1h"}`:       `id "job-7" is on line 8 too`,
-		`{"target":"out","cron":"0 0 30 2 *"}`:               "never",
-		`{"target":"http://127.0.0.1:1/hook","delay":"50d"}`: "callback",
+		`{"id":"x","target":"out","dely":"1h"}`:                                                         `unknown field "dely"`,
+		`{"id":"x","target":"out","delay":"1`:                                                           "not one whole JSON object",
+		`{"id":" job-7 ","target":"out","delay":"1h"}`:                                                  `id "job-7" is on line 8 too`,
+		`{"target":"out","delay":"1h","if_exists":"once"}`:                                              "give one",
+		`{"target":"out","cron":"@daily","state":"pending","next":"2090-01-01T00:00:00Z","revision":7}`: "import what export gives",
+		`{"target":"out","cron":"0 0 30 2 *"}`:                                                          "never",
+		`{"target":"http://127.0.0.1:1/hook","delay":"50d"}`:                                            "callback",
 	} {
 		s.pipe(manyLines()+"\n"+line, "import").fails("line 2102: ", want, "nothing was imported")
 	}
+	s.pipe(`{"set_calendar":{"name":"c","weekdays":["SUN"]}}`+"\n"+`{"target":"out","cron":"0 9 * * SUN","calendar":"c"}`, "import").fails("line 2: ", "nothing was imported")
 	s.do("stats").prints("jobs 0")
 }
 

@@ -56,7 +56,7 @@ SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
 	var runner payload.Runner
 	concurrency := config.Count(1)
 	bindRunner(cmd, &runner)
-	cmd.Flag("ack").Usage = "how long after a worker dies its firings are retried (default 30s)"
+	cmd.Flag("ack").Usage = "how long the scheduler waits for a sign that a firing is in hand (default 30s)"
 	cmd.Flags().VarP(&concurrency, "concurrency", "c", "most commands that run at once")
 	cmd.Flags().Var((*duration)(&cfg.Timeout), "timeout", "stop a command that runs this long, and retry (default: never)")
 	cmd.Flags().BoolVar(&cfg.EveryNode, "every-node", false, "give each firing to every worker; the first to finish settles it")

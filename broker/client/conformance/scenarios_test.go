@@ -24,6 +24,7 @@ var scenarios = []struct {
 	{"failover in mid-add", failoverInMidAdd},
 	{"failover in mid-handler", func(t *testing.T, r *rig) { failoverInMidHandler(t, r, syscall.SIGKILL) }},
 	{"handover in mid-handler", func(t *testing.T, r *rig) { failoverInMidHandler(t, r, syscall.SIGTERM) }},
+	{"failover while held", failoverWhileHeld},
 	{"killed worker", killedWorker},
 	{"frozen worker", frozenWorker},
 	{"worker frozen in a handover", workerFrozenInAHandover},
@@ -99,6 +100,37 @@ func failoverInMidHandler(t *testing.T, r *rig, signal syscall.Signal) {
 	w.end(second, "done", 0)
 	Equal(t, "history", outcomes(r.finished()), []string{"a delivered 1", "b delivered 1"})
 	Equal(t, "handlers", len(w.starts()), 2)
+}
+
+// The successor would send none of these again, and must learn of them from the worker.
+func failoverWhileHeld(t *testing.T, r *rig) {
+	r.scheduler()
+	w := r.worker(command{})
+	for _, id := range []string{"ends", "fails", "removed"} {
+		w.must(soon(job{ID: id, Key: id, Attempts: 1}))
+	}
+	w.start(3)
+	running := map[string]firing{}
+	for _, f := range w.starts() {
+		running[f.Job] = f
+	}
+	r.awaitHolds(w.starts()...)
+	w.must(soon(job{ID: "behind", Key: "removed", Payload: quick}))
+	Must(r.client.Remove(t.Context(), payload.ByID("removed")))
+	Must(r.client.Standby(t.Context()))
+	old := r.stats().Leader
+	r.leader.kill()
+	w.end(running["fails"], "fail", 0)
+	Eventually(t, "the successor knows all three", func() bool { s := r.stats(); return s.Leader != old && s.Dead == 1 && s.InFlight == 2 })
+	w.end(running["ends"], "done", 0)
+	Eventually(t, "the result is taken", func() bool { return r.stats().Jobs == 1 })
+	Must(r.client.Start(t.Context()))
+	Eventually(t, "the last job waits for its key", func() bool { return Must(r.client.Why(t.Context(), "behind")).Reason == payload.ReasonKey })
+	Must(r.client.Interrupt(t.Context(), payload.ByID("removed")))
+	Eventually(t, "the handler is told", func() bool { return len(w.aborts()) > 0 })
+	w.end(running["removed"], "fail", 0)
+	Equal(t, "history", outcomes(r.finished()), []string{"behind delivered 1", "ends delivered 1", "fails dead 1"})
+	Equal(t, "handlers", len(w.starts()), 4)
 }
 
 func killedWorker(t *testing.T, r *rig) {

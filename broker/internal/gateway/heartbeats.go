@@ -62,19 +62,23 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 		if len(r.workers) == maxWorkers {
 			return reply, payload.Errorf(payload.CodeFull, "the tenant has %d workers already: run fewer, with more concurrency", maxWorkers)
 		}
-		if beat.Peers > 0 {
+		if w = new(worker); beat.Peers > 0 {
 			r.countSurvivor(beat, p.now)
+			w.describesUntil, w.inherited = p.now.Add(claimWait), map[string]bool{}
 		}
-		w = new(worker)
 		r.workers[beat.Worker] = w
 	}
 	changed := !known || beat.Leaving || w.Subject != beat.Subject || w.Group != beat.Group || w.Places != beat.Places
 	arrives := w.Places == 0 && beat.Places > 0
 	r.setHolds(w, beat.Holds)
+	delete(r.describing, beat.Worker)
+	if reply.Unknown = p.inherit(w, beat); len(reply.Unknown) > 0 {
+		r.describing[beat.Worker] = w.describesUntil
+	}
 	for i := range beat.Ended {
 		p.takeEnded(w, &beat.Ended[i])
 	}
-	w.Heartbeat, w.heardAt, w.Ended = *beat, p.now, nil
+	w.Heartbeat, w.heardAt, w.Ended, w.Described = *beat, p.now, nil, nil
 	for _, id := range beat.Holds {
 		if a, ok := p.awaited[r.tokens[id]]; ok {
 			a.holder, a.suspect, a.deadline = w, false, p.now.Add(a.wait)
@@ -89,8 +93,8 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 	} else if arrives {
 		p.takeBackProbes(w, known)
 	}
-	if changed {
-		r.publish()
+	if changed || r.settling != r.isSettling(p.now) {
+		r.publish(p.now)
 	}
 	w.weight = r.weightOf(w)
 	reply.Shared, reply.Weight, reply.Peers = r.shared[beat.Subject], w.weight, r.peersOn(beat.Subject)
@@ -104,24 +108,9 @@ func (p *publisher) takeEnded(w *worker, e *payload.Ended) {
 		if p.judge(&a, &r); a.ended {
 			delete(p.awaited, a.token)
 		}
-	} else if !ok && r.verdict == scheduler.Delivered && len(p.roster.done) < 1<<18 {
-		p.roster.done[e.Firing] = p.now.Add(notesFor)
+	} else if !ok && r.verdict == scheduler.Delivered {
+		p.roster.noteResult(e, 0, p.now)
 	}
-}
-
-// adopt reports whether a worker has a firing already, or has done it, as after a change of leader. It is then not sent.
-func (p *publisher) adopt(a *attempt) bool {
-	r := &p.roster
-	if _, done := r.done[a.id]; done && !a.firing.Replay {
-		delete(r.done, a.id)
-		p.conclude(a, scheduler.Outcome{Verdict: scheduler.Delivered, Confirmed: true})
-		return true
-	}
-	if a.holder = r.holders[a.id]; a.holder != nil {
-		a.token = p.nextToken()
-		p.batch = append(p.batch, *a)
-	}
-	return a.holder != nil
 }
 
 // takeBackProbes ends the wait for firings that went out to silence while a worker's subject had none. A new
@@ -165,10 +154,11 @@ func (p *publisher) callRoll() {
 			}
 		}
 	}
-	if len(r.workers) < before {
-		r.publish()
+	if len(r.workers) < before || r.settling != r.isSettling(now) {
+		r.publish(now)
 	}
-	r.done.expire(now)
+	maps.DeleteFunc(r.results, func(_ string, ended result) bool { return ended.until.Before(now) })
+	r.describing.expire(now)
 	r.interrupts.expire(now)
 	r.suspected.expire(now)
 	maps.DeleteFunc(r.deadWeight, func(subject string, _ int) bool { return r.suspected[subject].IsZero() })

@@ -205,6 +205,11 @@ func (p *publisher) send(ctx context.Context, queued []pendingPublish) {
 	for _, pending := range queued {
 		p.report = pending.report
 		for firings := pending.firings; len(firings) > 0; {
+			if firings[0].Inherited {
+				p.takeOver(firings[0])
+				firings = firings[1:]
+				continue
+			}
 			if firings[0].Target != dest.subject {
 				dest = p.routeTo(firings[0].Target, dest)
 			}
@@ -285,7 +290,7 @@ func (p *publisher) publish(f *scheduler.Firing, dest *route) {
 		p.end(&a, scheduler.Failed, dest.refusal.Error())
 		return
 	case dest.known && dest.stream == nil && f.ToStream:
-		p.end(&a, scheduler.Failed, "the target was a stream's, and no stream captures it now")
+		p.end(&a, scheduler.Failed, "the target was a stream's, and no stream captures it now: to move the job to a worker, start that and then update or retry the job")
 		return
 	case !dest.known || !p.held() || !f.Begin():
 		p.end(&a, scheduler.Unsent, "")

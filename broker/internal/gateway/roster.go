@@ -10,6 +10,7 @@ import (
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
+	"github.com/natsched/natsched/scheduler/mailbox"
 )
 
 const (
@@ -29,15 +30,19 @@ type worker struct {
 	payload.Heartbeat // This is its latest.
 	heardAt           time.Time
 	weight            int // It has been told this.
+
+	// One that has outlived a leader is asked about its firings until then.
+	describesUntil time.Time
+	inherited      map[string]bool
 }
 
 // muster waits for the workers that a subject had under the last leader. One that died about then would otherwise never be missed.
 type muster struct {
 	expected, heard int
-	since           time.Time
+	began, since    time.Time // The second leaves out the time in which nobody could be heard.
 }
 
-// roster is the live workers, and what they have said. It is the publisher's, but for pools.
+// roster is the live workers, and what they have said. It is the publisher's, but for pools and inheritance.
 type roster struct {
 	workers map[string]*worker
 	pools   atomic.Pointer[[]scheduler.Pool]
@@ -46,8 +51,12 @@ type roster struct {
 
 	tokens     map[string]uint64  // These are the awaited attempts, by firing id.
 	holders    map[string]*worker // These have said that they have a firing.
-	done       notes              // These were confirmed while no attempt awaited that.
+	results    map[string]result
 	interrupts notes
+
+	inheritance *mailbox.Box[scheduler.Inherited]
+	describing  notes // These workers have been asked about their firings.
+	settling    bool  // The pools have no places meanwhile.
 
 	musters    map[string]*muster // These are by subject.
 	suspected  notes              // These are the subjects of workers that have died.
@@ -66,17 +75,18 @@ func (n notes) expire(now time.Time) {
 
 func (r *roster) init(wake func()) {
 	r.workers, r.tokens, r.holders, r.wake = map[string]*worker{}, map[string]uint64{}, map[string]*worker{}, wake
-	r.done, r.interrupts, r.suspected = notes{}, notes{}, notes{}
+	r.describing, r.interrupts, r.suspected = notes{}, notes{}, notes{}
+	r.results, r.inheritance = map[string]result{}, mailbox.New[scheduler.Inherited]()
 	r.deadWeight, r.musters = map[string]int{}, map[string]*muster{}
 	r.pools.Store(new([]scheduler.Pool))
 }
 
 func (r *roster) isEmpty() bool {
-	return len(r.workers)+len(r.done)+len(r.interrupts)+len(r.suspected)+len(r.musters) == 0
+	return len(r.workers)+len(r.results)+len(r.interrupts)+len(r.suspected)+len(r.musters) == 0
 }
 
 func (r *roster) covers(subject string) bool {
-	return slices.ContainsFunc(*r.pools.Load(), func(p scheduler.Pool) bool { return p.Places > 0 && payload.Covers(p.Subject, subject) })
+	return slices.ContainsFunc(*r.pools.Load(), func(p scheduler.Pool) bool { return p.Own > 0 && payload.Covers(p.Subject, subject) })
 }
 
 func (r *roster) suspects(subject string, now time.Time) bool {
@@ -107,7 +117,7 @@ func (r *roster) unclaimed(a *attempt, now time.Time) {
 // countSurvivor is for the first heartbeat of a worker that an earlier leader has answered.
 func (r *roster) countSurvivor(beat *payload.Heartbeat, now time.Time) {
 	if r.musters[beat.Subject] == nil && r.workersOn(beat.Subject) == 0 && !r.suspects(beat.Subject, now) {
-		r.musters[beat.Subject] = &muster{since: now}
+		r.musters[beat.Subject] = &muster{began: now, since: now}
 	}
 	if m := r.musters[beat.Subject]; m != nil {
 		m.expected, m.heard = max(m.expected, beat.Peers), m.heard+1
@@ -172,7 +182,7 @@ func (r *roster) setHolds(w *worker, holds []string) {
 }
 
 // publish tells the scheduler how many places each subject's workers have.
-func (r *roster) publish() {
+func (r *roster) publish(now time.Time) {
 	type membership struct{ subject, group string }
 	places, bySubject := map[membership]int{}, map[string]scheduler.Pool{}
 	for name, w := range r.workers {
@@ -182,7 +192,7 @@ func (r *roster) publish() {
 		bySubject[w.Subject] = scheduler.Pool{Subject: w.Subject, Workers: pool.Workers + 1, Own: pool.Own + w.Places}
 	}
 	pools := slices.SortedFunc(maps.Values(bySubject), func(a, b scheduler.Pool) int { return strings.Compare(a.Subject, b.Subject) })
-	r.shared = map[string]bool{}
+	r.shared, r.settling = map[string]bool{}, r.isSettling(now)
 	for i := range pools {
 		groups := map[string]int{}
 		for m, n := range places {
@@ -190,6 +200,9 @@ func (r *roster) publish() {
 				groups[m.group] += n
 				pools[i].Places = max(pools[i].Places, groups[m.group])
 			}
+		}
+		if r.settling {
+			pools[i].Places = 0
 		}
 		for m := range places {
 			if len(groups) > 1 && payload.Covers(m.subject, pools[i].Subject) {

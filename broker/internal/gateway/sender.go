@@ -46,6 +46,8 @@ func (s *sender) StreamOf(subject string) string {
 
 func (s *sender) Workers() []scheduler.Pool { return *s.subjects.roster.pools.Load() }
 
+func (s *sender) Inheritance() []scheduler.Inherited { return s.subjects.roster.inheritance.Take(nil) }
+
 func (s *sender) Interrupt(firings []*scheduler.Firing) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,7 +63,7 @@ func (s *sender) Interrupt(firings []*scheduler.Firing) {
 func (s *sender) Send(firings []*scheduler.Firing, report func([]scheduler.Outcome)) {
 	toSubjects := firings[:0]
 	for _, f := range firings {
-		if payload.IsURL(f.Target) {
+		if payload.IsURL(f.Target) && !f.Inherited {
 			s.startCall(f, report)
 		} else {
 			toSubjects = append(toSubjects, f)

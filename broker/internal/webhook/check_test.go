@@ -104,7 +104,8 @@ func TestParseRetryAfter(t *testing.T) {
 		"120":                           2 * time.Minute,
 		"99999999999999999999999":       24 * time.Hour,
 		"Tue, 01 Jan 2030 00:01:30 GMT": 90 * time.Second,
-		"Mon, 31 Dec 2029 23:00:00 GMT": 0,
+		"Mon, 31 Dec 2029 23:00:00 GMT": time.Nanosecond,
+		"0":                             time.Nanosecond,
 		"Fri, 31 Dec 9999 00:00:00 GMT": 24 * time.Hour,
 	} {
 		if got := parseRetryAfter(value, now); got != want {

@@ -58,13 +58,13 @@ func withoutPeerText(err error) error {
 	return fmt.Errorf("the server gave no valid HTTP answer with at most %d KiB of headers", maxResponseHeader>>10)
 }
 
-// parseRetryAfter reads a number of seconds or an HTTP date; anything else is zero.
+// parseRetryAfter reads a number of seconds or an HTTP date. Only anything else gives zero, which leaves the job its backoff.
 func parseRetryAfter(value string, now time.Time) time.Duration {
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+		return min(max(time.Duration(seconds)*time.Second, time.Nanosecond), maxRetryAfter)
 	}
 	if at, err := http.ParseTime(value); err == nil {
-		return min(max(at.Sub(now), 0), maxRetryAfter)
+		return min(max(at.Sub(now), time.Nanosecond), maxRetryAfter)
 	}
 	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,8 +114,16 @@ func saveChunks(ctx context.Context, chunks *nats.Subscription, w *writer) error
 	}
 }
 
+func (b *Backup) deleteIntake(ctx context.Context, js jetstream.JetStream) error {
+	stream := service.IntakeStream(b.Tenant)
+	if err := js.DeleteStream(ctx, stream); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("delete stream %s: %w", stream, err)
+	}
+	return nil
+}
+
 // restoreIntake gives the intake as many replicas as the journal, wherever the server can place them.
-func (b *Backup) restoreIntake(ctx context.Context, js jetstream.JetStream, replicas int) error {
+func (b *Backup) restoreIntake(ctx context.Context, js jetstream.JetStream, replicas int, log *slog.Logger) error {
 	nc, snapshot := js.Conn(), *b.intake
 	snapshot.Config.Replicas, snapshot.Config.Placement = replicas, nil
 	request, err := json.Marshal(snapshot)
@@ -124,7 +133,14 @@ func (b *Backup) restoreIntake(ctx context.Context, js jetstream.JetStream, repl
 	var restore struct {
 		Subject string `json:"deliver_subject"`
 	}
-	if err := ask(ctx, nc, jsapi.Subject(js, "STREAM.RESTORE."+service.IntakeStream(b.Tenant)), request, &restore); err != nil {
+	// A cluster may give the stream to a node that is down, which never answers.
+	err = jsapi.PatientlyOnCluster(ctx, nc, log, func(ctx context.Context) error {
+		if err := b.deleteIntake(ctx, js); err != nil {
+			return err
+		}
+		return ask(ctx, nc, jsapi.Subject(js, "STREAM.RESTORE."+service.IntakeStream(b.Tenant)), request, &restore)
+	})
+	if err != nil {
 		return err
 	}
 	err = b.each(kindChunk, 0, func(chunk []byte) error {

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,14 +26,17 @@ func (b *Backup) Fits(js jetstream.JetStream) error {
 // Restore deletes the tenant's journal and intake, and puts those of the backup in their place.
 // Nobody may be serving the tenant. Until this has succeeded, the new journal cannot be opened.
 func (b *Backup) Restore(ctx context.Context, js jetstream.JetStream, cfg journal.Config, progress *show.Progress) error {
-	restoration, err := journal.BeginRestore(ctx, js, cfg, b.First)
+	var restoration *journal.Restoration
+	err := jsapi.PatientlyOnCluster(ctx, js.Conn(), cfg.Logger, func(ctx context.Context) (err error) {
+		restoration, err = journal.BeginRestore(ctx, js, cfg, b.First)
+		return err
+	})
 	if err != nil {
 		return err
 	}
 	// With no intake until the end, no submission is acknowledged and then overwritten.
-	intake := service.IntakeStream(b.Tenant)
-	if err := js.DeleteStream(ctx, intake); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("delete stream %s: %w", intake, err)
+	if err := jsapi.PatientlyOnCluster(ctx, js.Conn(), cfg.Logger, func(ctx context.Context) error { return b.deleteIntake(ctx, js) }); err != nil {
+		return err
 	}
 	written := 0
 	err = b.each(kindCommit, b.commitsAt, func(body []byte) error {
@@ -46,8 +48,8 @@ func (b *Backup) Restore(ctx context.Context, js jetstream.JetStream, cfg journa
 		return err
 	}
 	if b.intake != nil {
-		if err := b.restoreIntake(ctx, js, restoration.Replicas()); err != nil {
-			return fmt.Errorf("restore stream %s: %w", intake, err)
+		if err := b.restoreIntake(ctx, js, restoration.Replicas(), cfg.Logger); err != nil {
+			return fmt.Errorf("restore stream %s: %w", service.IntakeStream(b.Tenant), err)
 		}
 	}
 	return restoration.Finish(ctx)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -27,6 +28,16 @@ type Command struct {
 	Grace time.Duration
 }
 
+// running says of each program's process whether it has a group of its own.
+var running sync.Map
+
+// KillAll is for a process that is about to exit. What its programs have started would otherwise go on beside a retry.
+func KillAll() {
+	for process, group := range running.Range {
+		send(process.(*os.Process), group.(bool), syscall.SIGKILL)
+	}
+}
+
 // Run waits for the program, and stops it if ctx ends first. It returns the exit
 // code as a shell would: 128 plus the number of a signal that ended it.
 func (c Command) Run(ctx context.Context) (int, error) {
@@ -42,6 +53,8 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
+	running.Store(cmd.Process, c.OwnGroup)
+	defer running.Delete(cmd.Process)
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 

@@ -48,6 +48,12 @@ func start(ctx context.Context, t *testing.T, c Command, script string, act func
 	return code
 }
 
+func TestKillAllEndsAllThatTheProgramsStarted(t *testing.T) {
+	if code := start(t.Context(), t, Command{}, `(sleep 0.1; echo; sleep 60); true`, KillAll); code != 137 {
+		t.Errorf("exit code %d, want 137", code)
+	}
+}
+
 func TestSignalsArePassedOn(t *testing.T) {
 	signals := make(chan os.Signal, 1)
 	code := start(t.Context(), t, Command{Signals: signals}, `trap 'exit 9' USR1; echo; while :; do sleep 0.05; done`, func() { signals <- syscall.SIGUSR1 })

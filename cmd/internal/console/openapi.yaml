@@ -618,6 +618,7 @@ components:
         resume: {$ref: "#/components/schemas/Time"}
         unshifted: {$ref: "#/components/schemas/Time"}
         tick: {$ref: "#/components/schemas/Time"}
+        run_paused: {type: boolean}
         replayed: {type: boolean}
         to_stream: {type: boolean}
     PreviewQuery:
@@ -634,6 +635,7 @@ components:
           properties:
             dry_run: {type: boolean, description: Only count.}
             interrupt: {type: boolean, description: Also cancel the handlers and callbacks that are running.}
+            revision: {type: integer, description: "With an id: refuse with conflict if the job has changed since."}
     Shift:
       allOf:
         - {$ref: "#/components/schemas/Selection"}

@@ -52,6 +52,25 @@ func removesNoMoreThanItCounted(p page) {
 	p.hasJobs("in the end", 2)
 }
 
+func saysWhatAClickCosts(p page) {
+	p.add(payload.Spec{ID: "j", Target: "a", Cron: "0 9 1 6 *", Limit: 1})
+	p.open("job?id=j")
+	p.press("button", "Run now")
+	p.sees("dialog", "will not fire again")
+	p.press("dialog button", "Cancel")
+
+	p.press("button", "Remove")
+	p.sees("dialog", "cannot be undone")
+	p.add(payload.Spec{ID: "j", Target: "b", Period: time.Hour})
+	p.press("dialog button", "Remove")
+	p.sees(".toast", "Nothing was removed")
+	p.hasJobs("after the refusal", 1)
+
+	p.open("history?outcome=dead")
+	p.press("button", "Replay a range…")
+	p.sees(".toast", "Only delivered firings")
+}
+
 func actsOnceOnADoubleClick(p page) {
 	p.kill("first", "failing", "no")
 	p.kill("second", "failing", "no").Unsubscribe() //nolint:errcheck // A firing that fails again shows in the count.

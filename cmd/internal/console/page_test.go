@@ -32,6 +32,7 @@ func TestPage(t *testing.T) {
 		"act":          pausesRunsAndRemoves,
 		"double click": actsOnceOnADoubleClick,
 		"remove range": removesNoMoreThanItCounted,
+		"costs":        saysWhatAClickCosts,
 		"lost reply":   saysWhenAReplyIsLost,
 		"outage":       warnsAndRecovers,
 		"dead":         retriesADeadFiring,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -156,8 +157,8 @@ func (c *reader) add(schedule, command string) error {
 		command = words[2]
 		c.comments = append(c.comments, "# Cron ran this as "+words[1]+".")
 		c.warn("the command will run as the worker's user, and not as " + words[1])
-	case words != nil && words[1] == "root":
-		return errors.New(`the command begins with "root", which looks like a user: give --system`)
+	case words != nil && slices.Contains([]string{"root", "www-data", "nobody", "daemon"}, words[1]):
+		return fmt.Errorf("the command begins with %q, which looks like a user: give --system", words[1])
 	}
 	spec := payload.Spec{Target: c.Target, Cron: schedule, Zone: c.zone}
 	if err := cmp.Or(spec.Validate(), scheduler.CheckSchedule(&spec, time.Now())); err != nil {

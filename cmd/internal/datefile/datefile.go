@@ -26,7 +26,7 @@ func Read(r io.Reader, now time.Time) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := lineEnds.Replace(string(data))
+	text := invisible.ReplaceAllString(lineEnds.Replace(string(data)), "")
 	var dates []time.Time
 	switch {
 	case len(text) > mostBytes || strings.HasPrefix(text, "PK\x03\x04"):
@@ -48,10 +48,11 @@ func Read(r io.Reader, now time.Time) ([]string, error) {
 }
 
 var (
-	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	comment  = regexp.MustCompile(`(?:^|\s)#[^"]*$|^\s*#.*`)
+	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	invisible = regexp.MustCompile(`\p{Cf}`) // Text that is copied from Windows often has direction marks.
+	comment   = regexp.MustCompile(`\s#(\s[^"]*|[^",;|\t]*)$|^\s*#.*`)
 	// This is meant as a date, so it is not passed over as a title or a name.
-	dateLike = regexp.MustCompile(`^(\d+[-/.]\d+[-/.]\d+|\d{5,8}$)`)
+	dateLike = regexp.MustCompile(`^\d{5,8}$|\d[-/.–]\d+[-/.–]\d|\b\d\d?(st|nd|rd|th)?\b\D{1,14}\b(19|2[01])\d\d\b`)
 )
 
 // readTable takes one date or range from each row. Titles and headings may come before the first.
@@ -99,7 +100,7 @@ func readCell(cell string) ([]time.Time, error) {
 		case errors.Is(err, payload.ErrNotDate):
 		case err != nil:
 			return nil, fmt.Errorf("%s %w", payload.Quote(cell), err)
-		case slices.ContainsFunc(words[n:], dateLike.MatchString):
+		case dateLike.MatchString(strings.Join(words[n:], " ")):
 			return nil, fmt.Errorf("%s holds more than one date: put each on a line of its own, or write 2027-12-24..2027-12-31", payload.Quote(cell))
 		default:
 			return dates, nil

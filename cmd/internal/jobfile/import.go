@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
@@ -40,18 +41,21 @@ type Importer struct {
 // Check has the scheduler try every line without storing any, and counts the jobs.
 func (m Importer) Check(ctx context.Context, r io.Reader) (int, error) {
 	seen := seenIDs{}
-	checked, toCome := 0, map[string]bool{}
+	checked, toCome := 0, map[string]setting{}
 	note := func(s setting) error {
-		if s.Calendar != nil {
-			toCome[s.Calendar.Name] = true
+		keeps, err := m.keeps(ctx, s)
+		if s.Calendar != nil && !keeps {
+			toCome[s.Calendar.Name] = s
 		}
-		_, err := m.keeps(ctx, s)
 		return err
 	}
 	checks := inOrder{most: checkedAtOnce}
 	err := checks.wait(m.eachChunk(r, note, func(c chunk) error {
 		for i, job := range c.jobs {
-			if toCome[job.Calendar] {
+			if s, isNew := toCome[job.Calendar]; isNew {
+				if err := s.checkJob(job.Spec, time.Now()); err != nil && job.Next.IsZero() {
+					return onLine(c.lines[i], err)
+				}
 				c.jobs[i].Calendar, c.jobs[i].OffDay = "", "" // The scheduler does not have it yet.
 			}
 			if err := seen.add(payload.Ref{ID: job.ID, Firing: job.Firing}, c.lines[i]); err != nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -71,6 +72,9 @@ func readDocument(r io.Reader) (*yaml.Node, error) {
 	}
 	if len(text) > maxSetBytes {
 		return nil, errors.New("the file is over the limit of 8 MiB: split it into several sets")
+	}
+	if i := slices.IndexFunc(bytes.Split(text, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) }); i >= 0 {
+		return nil, onLine(i+1, errors.New("the text is not UTF-8: save the file as UTF-8"))
 	}
 	var documents []yaml.Node
 	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/cmd/internal/show"
@@ -18,6 +19,8 @@ import (
 type setting struct {
 	Calendar *payload.Calendar `json:"set_calendar,omitempty"`
 	Runner   *payload.Runner   `json:"register,omitempty"`
+
+	checkJob func(payload.Spec, time.Time) error // This is a calendar's.
 }
 
 func (s setting) String() string {
@@ -67,10 +70,11 @@ func readSetting(text []byte) (*setting, error) {
 		return nil, payload.Errorf(payload.CodeInvalidRequest, "a calendar and a runner share the line: give each its own")
 	case probe.Calendar != nil:
 		s := &setting{Calendar: new(payload.Calendar)}
-		if err := payload.Decode(probe.Calendar, s.Calendar); err != nil {
-			return nil, err
+		err := payload.Decode(probe.Calendar, s.Calendar)
+		if err == nil {
+			s.checkJob, err = scheduler.CalendarCheck(*s.Calendar)
 		}
-		return s, scheduler.CheckCalendar(*s.Calendar)
+		return s, err
 	case probe.Runner != nil:
 		s := &setting{Runner: new(payload.Runner)}
 		return s, cmp.Or(payload.Decode(probe.Runner, s.Runner), s.Runner.Validate())

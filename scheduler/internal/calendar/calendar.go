@@ -64,6 +64,14 @@ func New(declared payload.Calendar) (*Calendar, error) {
 	return c, nil
 }
 
+// InSet is the same calendar as a member of a set.
+func (c *Calendar) InSet(name string) *Calendar {
+	member := *c
+	member.Declared.Set = name
+	member.Encoded, _ = json.Marshal(member.Declared) // Text always encodes.
+	return &member
+}
+
 // merged lays the windows out over three days, joins those that touch, and keeps those that reach the middle day.
 func merged(given []payload.Window) (joined []window) {
 	var all []window

@@ -18,6 +18,7 @@ type adder struct {
 	flights *flights
 	bodies  *bodyCache
 	kept    *keptFirings
+	repeats *repeats
 }
 
 func (a *adder) addEach(r *AddEach) {

@@ -153,7 +153,7 @@ func (a *agenda) place(h index.Handle) {
 		return
 	}
 	e, s := a.jobs.At(h), a.jobs.StateOf(h)
-	if s.Is(record.FlagPaused) && s.Resume == 0 {
+	if !s.Fires() {
 		return
 	}
 	p := a.jobs.ProfileOf(e)

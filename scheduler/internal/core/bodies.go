@@ -34,6 +34,7 @@ type bodyCache struct {
 	reads        int        // This counts those for stalled lanes.
 	aheadFrom    index.Slot // Jobs before it have had their chance to be read ahead.
 	readingAhead bool
+	fetching     bool
 }
 
 func (c *bodyCache) get(h index.Handle) []byte { return c.byJob.get(h) }
@@ -130,12 +131,32 @@ func (c *bodyCache) release(q *dispatch.Queue) {
 	}
 }
 
-// want adds an entry to a read unless its body is cached or cannot be read yet.
+// canRead is false for a body that is cached, or not in the journal yet.
+func (c *bodyCache) canRead(h index.Handle) bool {
+	e := c.jobs.At(h)
+	return !e.Is(record.FlagCached) && e.Record.Commit <= c.log.durable
+}
+
 func (c *bodyCache) want(read *BodyRead, h index.Handle) {
-	if e := c.jobs.At(h); !e.Is(record.FlagCached) && e.Record.Commit <= c.log.durable {
+	if e := c.jobs.At(h); c.canRead(h) {
 		read.Wanted = append(read.Wanted, record.Wanted{Tag: int(h), At: e.Record})
 		read.promised += int(e.Record.Size) + bodyOverhead
 	}
+}
+
+// fetch reads some bodies that no queue waits for. The caller asks again until they are here.
+func (c *bodyCache) fetch(jobs []index.Handle) (started bool) {
+	if len(jobs) == 0 || c.fetching {
+		return false
+	}
+	read := &BodyRead{fetches: true}
+	for _, h := range jobs {
+		c.want(read, h)
+	}
+	if c.fetching = len(read.Wanted) > 0; c.fetching {
+		c.start(read)
+	}
+	return c.fetching
 }
 
 func (c *bodyCache) load() {
@@ -225,7 +246,10 @@ func (c *bodyCache) bodiesRead(in *BodiesRead) {
 	if !in.Last {
 		return
 	}
-	if c.size -= read.promised; read.queues == nil {
+	if c.size -= read.promised; read.fetches {
+		c.fetching = false
+		return
+	} else if read.queues == nil {
 		c.readingAhead = false
 		return
 	}

@@ -65,8 +65,13 @@ func (c *calendars) list(r *Calendars) {
 }
 
 func (c *calendars) set(wanted *calendar.Calendar) (payload.Calendar, error) {
-	name, count, size := wanted.Declared.Name, 1, len(wanted.Encoded)
-	if old := c.jobs.Calendars[name]; old != nil && bytes.Equal(old.Encoded, wanted.Encoded) {
+	name, count := wanted.Declared.Name, 1
+	old := c.jobs.Calendars[name]
+	if old != nil && wanted.Declared.Set == "" {
+		wanted = wanted.InSet(old.Declared.Set)
+	}
+	size := len(wanted.Encoded)
+	if old != nil && bytes.Equal(old.Encoded, wanted.Encoded) {
 		return c.show(name), nil
 	}
 	for other, kept := range c.jobs.Calendars {

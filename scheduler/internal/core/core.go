@@ -37,6 +37,7 @@ type Core struct {
 	runners      *runners
 	calendars    *calendars
 	delivery     *delivery
+	heir         *heir
 	adder        *adder
 	updater      *updater
 	selector     *selector
@@ -79,7 +80,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: shelves{byNumber: map[index.Handle]*shelf{}}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
-	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}}
+	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}, repeats: &repeats{step: s, jobs: jobs, flights: c.flights, bodies: c.bodies}}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
 	budget := &budget{s, jobs, c.log, c.checkpointer}
 	recorder := &recorder{s, jobs, c.log, c.pager, budget}
@@ -95,11 +96,12 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 		sweeper: c.sweeper, agenda: c.agenda, kept: c.kept, runners: c.runners, receipts: &c.late.receipts,
 		activity: outcomeCounts{since: s.now, targets: map[string]*targetActivity{}},
 	}
-	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept}
+	c.heir = &heir{step: s, jobs: jobs, pager: c.pager, delivery: c.delivery}
+	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept, c.queue.repeats}
 	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}
 	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}
-	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, c.kept, &c.late.receipts, c.intake}
+	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, &c.late.receipts, c.intake, c.heir}
 	jobs.Watcher = c.agenda
 	c.selector.resumeShift()
 	return c, nil
@@ -123,6 +125,7 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 	c.out.Sleep = max(c.LeasePoll, 10*time.Millisecond)
 	if c.Leased {
 		c.runners.noteWorkers()
+		c.heir.tend()
 		c.pager.advanceFrontier(c.agenda.firing())
 		c.serveWaiting()
 		c.out.Sleep = c.work()
@@ -272,11 +275,11 @@ func (c *Core) maySend() bool {
 	if c.sweeper.active() && !c.sweeper.journalled && len(c.log.queue) > 2 {
 		return false
 	}
-	return c.log.mayRecord() && !c.compactor.needsTheRoom()
+	return c.log.mayRecord() && !c.compactor.needsTheRoom() && !c.heir.active()
 }
 
 func (c *Core) releaseIdleWaiters() {
-	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() ||
+	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() || c.heir.active() ||
 		c.calendars.refitting() && !c.Room.Short() {
 		return
 	}

@@ -30,6 +30,7 @@ type rig struct {
 }
 
 func (*rig) StreamOf(string) string   { return "" }
+func (*rig) Inheritance() []Inherited { return nil }
 func (*rig) Workers() []dispatch.Pool { return nil }
 
 func newRig(t *testing.T, limits CompactionLimits) *rig {

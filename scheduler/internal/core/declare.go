@@ -46,7 +46,7 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
 	case d.Job.State.Is(record.FlagAlone):
-	case a.isBeingSent(v.old, d):
+	case a.repeats.is(v.old, d):
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
 	case !d.Restores && a.keepsTiming(v.old, d):
@@ -84,17 +84,12 @@ func (a *adder) asAdded(h index.Handle, id string, status payload.Status) payloa
 	return added
 }
 
-// isBeingSent reports whether a draft is that of a one-shot job, for the same time, whose firing is under way.
-func (a *adder) isBeingSent(h index.Handle, d *draft.Draft) bool {
-	s := a.jobs.StateOf(h)
-	f := a.flights.current(h, &s)
-	return f != nil && !f.Probe && !d.Rules.Recurs() && record.StartOf(d.Job.Body).At() == cmp.Or(s.Tick, f.Due) &&
-		f.profile.Encoded == string(d.Job.Profile) && d.HasBody(f.body) && d.HasBody(f.latestBody)
-}
-
-// keepsTiming reports whether a draft declares a recurring job again with the same due times.
+// keepsTiming reports whether a draft declares a job again with the same due times.
 func (a *adder) keepsTiming(h index.Handle, d *draft.Draft) bool {
 	old, r := a.jobs.RulesOf(h), d.Rules
+	if !old.Recurs() && !r.Recurs() {
+		return d.Amends
+	}
 	if !old.Recurs() || !r.Recurs() || !a.jobs.At(h).Is(record.FlagProgress) || old.Period != r.Period || !old.SameTicks(r) {
 		return false
 	}
@@ -113,8 +108,21 @@ func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 		s.Flags = s.Flags&^(record.FlagToStream|record.FlagWasHeld) | d.Job.State.Flags
 		s.RetryAt = min(s.RetryAt, a.now)
 	}
-	s.Digest, s.Flags = d.Job.State.Digest, s.Flags|d.Job.State.Flags&record.FlagPaused
+	a.followStream(&s, d.Target, d.Rules)
+	if s.Digest = d.Job.State.Digest; d.Job.State.Is(record.FlagPaused) && !s.Is(record.FlagPaused) {
+		s.Pause()
+	}
 	return s
+}
+
+// followStream lets a job that is changed or retried go to a subscriber who must confirm, once its stream is gone.
+func (a *adder) followStream(s *record.State, target string, rules *timing.Rules) {
+	if !s.Is(record.FlagToStream) || a.Receivers.StreamOf(target) != "" {
+		return
+	}
+	if _, registered := payload.NarrowestRunner(a.jobs.Settings.Runners, target); registered || rules.Spec.Ack > 0 {
+		s.Flags &^= record.FlagToStream
+	}
 }
 
 // replace gives a draft what outlasts the job whose place it takes: its pause, and the due times that it has sent.
@@ -126,19 +134,24 @@ func (a *adder) replace(v *verdict, d *draft.Draft) error {
 		if s.Sent = old.Sent; v.retimes {
 			v.passed, s.Sent = a.overdue(v.old, &old), a.sentBy(v.old, &old)
 		}
-		if r.HasTicks() {
-			s.Due = r.Bounded(r.UnsentTick(s, s.Due))
-		} else if r.Recurs() && s.Due <= min(s.Sent.Latest(), a.now) {
-			// The start reaches back to what may have been sent, so the job goes on from now.
-			next := r.SkipBefore(s, a.now+1)
-			s.Due, v.passed = next.Due, max(v.passed, next.Passed)
-		}
-		if s.Due == record.Never {
+		if v.passed = max(v.passed, a.passOverSent(r, s)); r.Bounded(s.Due) == record.Never {
 			return payload.Invalid(payload.FieldUntil, "leaves no due time that job %s has not passed already: give a later one, or remove the job first", payload.Quote(d.ID))
 		}
 	}
 	s.Serial, s.Generation = a.incarnationAfter(v.old, &old, s.Due)
 	return nil
+}
+
+// passOverSent keeps a new timing from sending a due time twice, and counts the firings of a period that it passes over.
+func (a *adder) passOverSent(r *timing.Rules, s *record.State) (passed int64) {
+	if r.HasTicks() {
+		s.Due = r.UnsentTick(s, s.Due)
+	} else if r.Recurs() && s.Due <= min(s.Sent.Latest(), a.now) {
+		// The start reaches back to what may have been sent, so the job goes on from now.
+		next := r.SkipBefore(s, a.now+1)
+		s.Due, passed = next.Due, next.Passed
+	}
+	return passed
 }
 
 // incarnationAfter lets a job keep its serial if it keeps its due time, and so its

@@ -26,7 +26,9 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 	say := func(reason payload.Reason, until int64, format string, args ...any) {
 		r.Reply = payload.Why{Reason: reason, Until: record.OptionalTime(until), Summary: fmt.Sprintf(format, args...)}
 	}
-	start, hold := p.Rules.StartsAt(&s), slices.IndexFunc(v.jobs.Settings.Holds, func(hold string) bool { return payload.Governs(hold, p.Target) })
+	start, hold := p.Rules.StartsAt(&s), slices.IndexFunc(v.jobs.Settings.Holds, func(hold string) bool { return payload.Holds(hold, p.Target) })
+	ln := v.flights.lanes.Lane(p.Target)
+	held := ln != nil && ln.Held() && (f != nil || v.jobs.At(h).Place == index.PlaceLane)
 	switch {
 	case s.Is(record.FlagRejected):
 		say(payload.ReasonRejected, 0, "Its submission was rejected, and never became a job: %s", s.LastError)
@@ -46,7 +48,9 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 		say(payload.ReasonSnoozed, start, "Its receiver has snoozed it until %s.", payload.UnixMilli(start))
 	case start > v.now:
 		say(payload.ReasonTime, start, "It waits for its time, which is %s.", payload.UnixMilli(start))
-	case v.flights.stateOf(h) == payload.StateHeld:
+	case held && ln.Attended:
+		say(payload.ReasonWindow, 0, "It has been due since %s, and waits for a free place with its workers.", payload.UnixMilli(s.Due))
+	case held:
 		say(payload.ReasonSubscriber, 0, "It has been due since %s, and no subscriber or worker is there for %s.", payload.UnixMilli(s.Due), p.Shown)
 	case v.jobs.At(h).Place == index.PlaceLane:
 		wait := v.flights.lanes.WaitOf(p.Target, p.Key, int8(p.Rules.Spec.Priority))

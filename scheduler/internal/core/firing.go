@@ -28,6 +28,8 @@ type Firing struct {
 	ToStream  bool          // The target has been a stream's, so only a stream's acknowledgement will do.
 	Probe     bool          // The target had no subscriber. Report Taken as soon as it has one.
 	Replay    bool
+	// Inherited says that a worker has it from an earlier leader. It is not to be sent: report the worker's result, or else Unsent.
+	Inherited bool
 	// Attended says that workers which send heartbeats are there for the target. Unattended says that they are all
 	// gone, so that silence is to be reported as NoSubscriber.
 	Attended, Unattended bool

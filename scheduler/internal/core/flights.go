@@ -43,7 +43,13 @@ func (fs *flights) current(h index.Handle, s *record.State) *Firing {
 	return nil
 }
 
-func (fs *flights) add(f *Firing) { fs.byJob[f.handle] = f }
+func (fs *flights) add(f *Firing) {
+	if f.handle != 0 {
+		fs.byJob[f.handle] = f
+	} else {
+		fs.orphans[f] = true
+	}
+}
 
 func (fs *flights) remove(f *Firing) {
 	if f.handle != 0 {

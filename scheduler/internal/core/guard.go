@@ -80,3 +80,14 @@ func (v *counting) holdsUp(request Request) bool {
 	}
 	return slices.ContainsFunc(v.sweeper.named(request), v.selects)
 }
+
+// checkRevision passes a request that names none, and a job that is gone.
+func checkRevision(jobs *index.Index, h index.Handle, seen int64) error {
+	if seen == 0 || h == 0 {
+		return nil
+	}
+	if now := jobs.StateOf(h); seen != now.Revision() {
+		return payload.Errorf(payload.CodeConflict, "job %s has changed since revision %d, and is at %d: get it again", payload.Quote(jobs.JobID(h)), seen, now.Revision())
+	}
+	return nil
+}

@@ -116,17 +116,23 @@ func (in *intake) deadRecord(sub *Submission, cause *payload.Error) draft.Draft 
 	return d
 }
 
-// withdraw makes a removal cover the submissions that wait, up to the last that is known. It returns how many wait.
-func (in *intake) withdraw(sel payload.Selection, last record.IntakePosition) int {
+// waiting counts the submissions, up to the last that is known, among which a selection may match some.
+func (in *intake) waiting(sel payload.Selection, last record.IntakePosition) int {
 	at := in.jobs.Settings.Intake
-	if last.Sequence == 0 || at.Covers(last) || sel.Firing != "" || cmp.Or(sel.State, payload.StatePending) != payload.StatePending {
+	switch {
+	case last.Sequence == 0 || at.Covers(last) || sel.Firing != "" || cmp.Or(sel.State, payload.StatePending) != payload.StatePending:
 		return 0
+	case at.Stream != last.Stream:
+		return int(last.Sequence)
 	}
+	return int(max(int64(last.Sequence)-int64(at.Sequence), 1))
+}
+
+// withdraw makes a removal cover the submissions that wait.
+func (in *intake) withdraw(sel payload.Selection, last record.IntakePosition) {
 	w := in.log.commands()
-	if at.Stream != last.Stream {
-		at = record.IntakePosition{Stream: last.Stream}
-		w = w.Intake(at)
+	if in.jobs.Settings.Intake.Stream != last.Stream {
+		w = w.Intake(record.IntakePosition{Stream: last.Stream})
 	}
 	in.log.write(w.Withdrawal(record.Withdrawal{Through: last, ID: sel.ID, Span: record.SpanOfSelection(sel)}))
-	return int(max(int64(last.Sequence)-int64(at.Sequence), 1))
 }

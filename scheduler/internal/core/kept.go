@@ -1,8 +1,6 @@
 package core
 
 import (
-	"slices"
-
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -89,13 +87,4 @@ func (k *keptFirings) replaced(w record.Writer, jobID string) record.Writer {
 		}
 	}
 	return w
-}
-
-// removed ends the kept firings of a job that has been removed.
-func (k *keptFirings) removed(jobID string) {
-	for _, h := range slices.Clone(k.jobs.Alone[jobID]) {
-		if k.jobs.At(h).Is(record.FlagKept) {
-			k.log.drop(h)
-		}
-	}
 }

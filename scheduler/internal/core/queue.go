@@ -19,10 +19,11 @@ type requestQueue struct {
 	pager   *pager
 	sweeper *sweeper
 	reviser *reviser
+	repeats *repeats
 
 	waiting []Request
 	aside   []Request
-	stalled bool // The first waits for a look-up, a sweep or a revision.
+	stalled bool // The first waits for a look-up, a sweep, a revision or a payload.
 	// insisting keeps all entries in memory for a request that has lost some to eviction while it waited.
 	insisting bool
 }
@@ -46,7 +47,7 @@ func (q *requestQueue) first() Request {
 	if q.stalled = q.sweeper.holdsUp(r); q.stalled {
 		return nil
 	}
-	if q.stalled = !q.pager.ready(r) || q.sweeper.counting != nil && q.sweeper.counting.holdsUp(r) || !q.reviser.ready(q.waiting); !q.stalled {
+	if q.stalled = !q.pager.ready(r) || q.sweeper.counting != nil && q.sweeper.counting.holdsUp(r) || !q.reviser.ready(q.waiting) || !q.repeats.ready(r); !q.stalled {
 		return r
 	}
 	if len(q.pager.wanted) > asked {
@@ -60,6 +61,7 @@ func (q *requestQueue) pop(setAside bool) {
 	if setAside {
 		q.aside = append(q.aside, q.waiting[0])
 	}
+	q.repeats.served()
 	q.waiting[0] = nil
 	q.waiting, q.insisting = q.waiting[1:], false
 }
@@ -96,20 +98,26 @@ func (q *requestQueue) hasRoom() bool {
 	return len(q.waiting) == 0 && len(q.aside) < mostWaiting || q.stalled && len(q.waiting) < mostWaiting
 }
 
+func draftsOf(request Request) []draft.Draft {
+	switch r := request.(type) {
+	case *AddEach:
+		return r.Drafts
+	case *AddTogether:
+		return r.Drafts
+	case *Resend:
+		return r.Drafts
+	case *Take:
+		return r.Drafts
+	}
+	return nil
+}
+
 // namedKeys yields the keys of the entries that a request reads or changes by name.
 func namedKeys(request Request, jobs *index.Index) iter.Seq[[]byte] {
-	var drafts []draft.Draft
+	drafts := draftsOf(request)
 	var ref payload.Ref
 	var records []record.Command
 	switch r := request.(type) {
-	case *AddEach:
-		drafts = r.Drafts
-	case *AddTogether:
-		drafts = r.Drafts
-	case *Resend:
-		drafts = r.Drafts
-	case *Take:
-		drafts = r.Drafts
 	case *Update:
 		ref.ID = r.ID
 	case *Run:

@@ -32,6 +32,7 @@ type BodyRead struct {
 
 	promised int               // This much of the cache is set aside for it.
 	queues   []*dispatch.Queue // These wait for it. It reads ahead if there are none.
+	fetches  bool              // No queue waits for it, and it does not read ahead.
 	failures []Outcome         // It is for these late replies, if there are any.
 	bodies   [][]byte
 }

@@ -57,6 +57,7 @@ func (r *runners) noteWorkers() {
 	}
 	r.pools = pools
 	r.lanes.SetPools(pools)
+	r.coverWorkers()
 	settings := r.jobs.Settings
 	for _, p := range pools {
 		if !slices.Contains(settings.Announced, p.Subject) && len(settings.Announced) < mostRunners {
@@ -65,6 +66,17 @@ func (r *runners) noteWorkers() {
 	}
 	if len(settings.Announced) > len(r.jobs.Settings.Announced) {
 		r.save(settings)
+	}
+}
+
+// coverWorkers gives default runners to live workers that have none, whose firings would otherwise go unconfirmed.
+func (r *runners) coverWorkers() {
+	for _, p := range r.pools {
+		if _, covered := payload.NarrowestRunner(r.jobs.Settings.Runners, p.Subject); !covered {
+			if _, err := r.register(&payload.Registration{Runner: payload.Runner{Target: p.Subject}}); err != nil {
+				r.warn("the workers on "+p.Subject+" have no runner, since "+err.Error(), "")
+			}
+		}
 	}
 }
 
@@ -89,8 +101,8 @@ func (r *runners) setStandby(standby bool, target string) error {
 		settings.Holds = append(slices.Clip(settings.Holds), target)
 	case !standby:
 		// A URL is shown with its path hidden, so that form must release it too.
-		settings.Holds = slices.DeleteFunc(slices.Clone(settings.Holds), func(hold string) bool { return payload.Governs(target, hold) || payload.MatchTarget(target, hold) })
-		if i := slices.IndexFunc(settings.Holds, func(hold string) bool { return payload.Governs(hold, target) }); i >= 0 {
+		settings.Holds = slices.DeleteFunc(slices.Clone(settings.Holds), func(hold string) bool { return payload.Holds(target, hold) || payload.MatchTarget(target, hold) })
+		if i := slices.IndexFunc(settings.Holds, func(hold string) bool { return payload.Holds(hold, target) }); i >= 0 {
 			return payload.Invalid(payload.FieldTarget, "is held as a part of %s: start that", payload.Quote(settings.Holds[i]))
 		}
 	}
@@ -99,7 +111,7 @@ func (r *runners) setStandby(standby bool, target string) error {
 		return payload.Errorf(payload.CodeFull, "there is no room to hold another target (at most %d): start some, or use a wildcard", mostHolds)
 	}
 	if standby {
-		r.flights.recallUnsent(func(f *Firing) bool { return target == "" || payload.Governs(target, f.Target) })
+		r.flights.recallUnsent(func(f *Firing) bool { return target == "" || payload.Holds(target, f.Target) })
 	}
 	return nil
 }
@@ -130,8 +142,10 @@ func (r *runners) unregister(target string) (payload.Runner, error) {
 	switch {
 	case found:
 		gone := settings.Runners[i]
+		gone.Workers = r.lanes.Loads()[target].Workers
 		settings.Runners = slices.Delete(slices.Clone(settings.Runners), i, i+1)
 		r.save(settings)
+		r.coverWorkers()
 		r.unannounce(func(subject string) bool { return payload.Governs(target, subject) })
 		return gone, nil
 	case len(forgotten) == 1:

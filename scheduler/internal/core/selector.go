@@ -19,9 +19,9 @@ type selector struct {
 	budget   *budget
 	flights  *flights
 	sweeper  *sweeper
-	kept     *keptFirings
 	receipts *receipts
 	intake   *intake
+	heir     *heir
 }
 
 // namedID is the id of the job that a selection names, if it names one.
@@ -53,6 +53,10 @@ type removal struct {
 }
 
 func (s *selector) remove(r *Remove) {
+	if err := checkRevision(s.jobs, s.jobs.Find([]byte(r.ID)), r.Revision); err != nil {
+		s.log.answer(r, err)
+		return
+	}
 	if h := s.jobs.FindFiring(r.Firing); h != 0 && r.State == "" && s.jobs.At(h).Is(record.FlagDead) {
 		r.State = payload.StateDead // Its id leaves no doubt of what is meant.
 	}
@@ -78,7 +82,7 @@ func (s *selector) remove(r *Remove) {
 				return
 			}
 		}
-		if !r.DryRun {
+		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.LastSubmitted); !r.DryRun {
 			s.forestall(r, w.span)
 		}
 		w.journalled = v.asOne
@@ -89,7 +93,9 @@ func (s *selector) remove(r *Remove) {
 // forestall keeps what a removal selects from coming back by another way.
 func (s *selector) forestall(r *Remove, span record.Span) {
 	s.interruptOrphans(r, span)
-	r.Reply.Waiting = s.intake.withdraw(r.Selection, r.LastSubmitted)
+	if r.Reply.Waiting > 0 {
+		s.intake.withdraw(r.Selection, r.LastSubmitted)
+	}
 	switch {
 	case r.State != "" || r.Firing != "":
 	case r.ID != "":
@@ -104,9 +110,11 @@ func (s *selector) interruptOrphans(r *Remove, span record.Span) {
 	if !r.Interrupt || r.Firing != "" || cmp.Or(r.State, payload.StateRunning) != payload.StateRunning {
 		return
 	}
+	selected := interruption{r.ID, span}
+	s.heir.remember(selected)
 	var found []*Firing
 	for f := range s.flights.orphans {
-		if cmp.Or(r.ID, f.JobID) == f.JobID && span.Covers(f.Due, f.Target, f.profile.Tags) && f.recall() {
+		if selected.covers(f) && f.recall() {
 			found = append(found, f)
 		}
 	}
@@ -119,18 +127,13 @@ func (v *removal) visit(h index.Handle) {
 	if !e.Is(record.FlagKept) {
 		r.Reply.Removed++
 	}
-	if f := v.flights.of(h); f != nil && (r.DryRun || f.recall()) {
-		if r.Reply.InFlight++; r.Interrupt && !r.DryRun {
-			v.out.Interrupt = append(v.out.Interrupt, f)
-		}
-	}
-	if r.DryRun {
+	if v.recall(h); r.DryRun {
 		if !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() {
 			r.Reply.Recurring++
 		}
 		return
 	}
-	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Count[index.Kept] > 0 || len(v.receipts.pages) > 0) {
+	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (len(v.jobs.Alone) > 0 || len(v.receipts.pages) > 0) {
 		v.recurring = append(v.recurring, v.jobs.JobID(h))
 		v.receipts.removeJob(v.jobs.JobID(h), record.Everything)
 	}
@@ -138,6 +141,15 @@ func (v *removal) visit(h index.Handle) {
 		v.jobs.Discard(h)
 	} else {
 		v.log.drop(h)
+	}
+}
+
+// recall takes an entry's firing back, or counts it if it has left.
+func (v *removal) recall(h index.Handle) {
+	if f, r := v.flights.of(h), v.request; f != nil && (r.DryRun || f.recall()) {
+		if r.Reply.InFlight++; r.Interrupt && !r.DryRun {
+			v.out.Interrupt = append(v.out.Interrupt, f)
+		}
 	}
 }
 
@@ -152,12 +164,22 @@ func (v *removal) count(row *record.Row) {
 
 func (v *removal) finish() {
 	for _, jobID := range v.recurring {
-		v.kept.removed(jobID)
+		v.dropFiringsOf(jobID)
 	}
 	if !v.request.DryRun {
 		v.announce(payload.EventRemoved, v.id, v.request.Reply.Removed)
 	}
 	v.log.answer(v.request, nil)
+}
+
+// dropFiringsOf ends a removed job's firings that stand alone and are still to be sent.
+func (v *removal) dropFiringsOf(jobID string) {
+	for _, h := range slices.Clone(v.jobs.Alone[jobID]) {
+		if !v.jobs.At(h).Is(record.FlagDead) {
+			v.recall(h)
+			v.log.drop(h)
+		}
+	}
 }
 
 // restatement is a [Restate] on its way through the jobs.
@@ -187,15 +209,17 @@ func (v *restatement) visit(h index.Handle) {
 	case s.Is(record.FlagRejected):
 		// Nobody can tell when it was meant to fire.
 	case v.request.Op == payload.OpPause:
-		s.Flags |= record.FlagPaused
+		s.Pause()
 		if f := v.flights.of(h); f != nil && f.recall() {
 			v.request.Reply.InFlight++
 		}
 	case v.request.Op == payload.OpResume:
-		s.Flags &^= record.FlagPaused
+		s.Flags &^= record.FlagPaused | record.FlagRunPaused
 	default:
 		s.Flags &^= record.FlagDead
 		s.ForgetFailures()
+		p := v.jobs.ProfileOf(v.jobs.At(h))
+		v.intake.adder.followStream(&s, p.Target, p.Rules)
 	}
 	if s.Flags != before {
 		if v.log.setState(h, &s); !s.Is(record.FlagKept) {

@@ -64,6 +64,8 @@ type Receivers interface {
 	StreamOf(subject string) string
 	// Workers gives the live workers by subject, in order. The slice is never changed.
 	Workers() []dispatch.Pool
+	// Inheritance gives what workers have said they got from an earlier leader, since the last call.
+	Inheritance() []Inherited
 }
 
 // step is what every part of a Core shares: the present step's surroundings and its effects.

@@ -40,12 +40,12 @@ func CannotRead(err error) error {
 // apply moves the due time only for a change of timing, and that ends any firing that is failing or under way.
 func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) error {
 	d, old := &r.Draft, u.jobs.RulesOf(h)
-	if now := u.jobs.StateOf(h); request.Revision != 0 && request.Revision != now.Revision() {
-		return payload.Errorf(payload.CodeConflict, "job %s has changed since revision %d, and is at %d: get it again", payload.Quote(d.ID), request.Revision, now.Revision())
+	if err := checkRevision(u.jobs, h, request.Revision); err != nil {
+		return err
 	}
 	s := u.adder.carriedOver(h, d)
 	s.Revised = u.log.newSerial()
-	start, moves := newTiming(&request.Update, &r.Old, &r.New, s.Runs > 0)
+	start, moves := newTiming(&request.Update, &r.Old, &r.New, s.Runs > 0, !old.SameZone(d.Rules))
 	var passed int64
 	if moves = moves || d.Rules.Dialect() != old.Dialect(); moves {
 		if old.Recurs() {
@@ -88,15 +88,15 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 
 // newTiming gives the declaration from which an updated job's due time would be
 // worked out afresh, and says whether the update calls for that.
-func newTiming(u *payload.Update, old, spec *payload.Spec, started bool) (start payload.Spec, moves bool) {
+func newTiming(u *payload.Update, old, spec *payload.Spec, started, rezoned bool) (start payload.Spec, moves bool) {
 	differ := func(names ...payload.Field) bool {
 		return slices.ContainsFunc(names, func(name payload.Field) bool { return old.Get(name) != spec.Get(name) })
 	}
 	switch {
 	case spec.Cron != "":
-		return *spec, differ(payload.FieldCron, payload.FieldZone, payload.FieldDelay, payload.FieldAt)
+		return *spec, rezoned || differ(payload.FieldCron, payload.FieldDelay, payload.FieldAt)
 	case !spec.Every.IsZero():
-		return *spec, differ(payload.FieldEvery, payload.FieldZone, payload.FieldAt)
+		return *spec, rezoned || differ(payload.FieldEvery, payload.FieldAt)
 	case u.Set.HasDelay(), !spec.At.IsZero() && differ(payload.FieldAt):
 		// A new start. Even the same delay is one, since it counts from now.
 		return *spec, true
@@ -122,10 +122,12 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 	if old.Recurs() {
 		s.Sent = u.adder.sentBy(h, s)
 	}
-	if rules.HasTicks() {
-		if due = rules.UnsentTick(s, due); due == record.Never {
-			return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
-		}
+	afresh := record.State{Due: due, Progress: record.Progress{Sent: s.Sent}}
+	u.adder.passOverSent(rules, &afresh)
+	if due = afresh.Due; due == record.Never && rules.HasTicks() {
+		return payload.Invalid(payload.FieldCron, "has no tick left that the job has not sent: give another entry, or remove the job")
+	} else if due == record.Never {
+		return payload.Invalid(payload.FieldAt, "leaves no due time that the job has not passed already: give a later one")
 	}
 	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && (dryRun || f.recall()) {
 		if s.Runs++; s.Resume == 0 && rules.Recurs() {
@@ -153,10 +155,13 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "is standby, in which nothing fires: start the scheduler first")
 	}
 	s := u.jobs.StateOf(h)
-	if f := u.adder.flights.of(h); s.RetryAt != 0 || s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
+	if s.Resume != 0 && !s.Fires() {
+		s.Flags &^= record.FlagRunPaused
+	} else if f := u.adder.flights.of(h); s.RetryAt != 0 || s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(id))
+	} else {
+		s.Resume, s.Due, s.Flags = max(s.Due, 1), u.now, s.Flags&^record.FlagRunPaused
 	}
-	s.Resume, s.Due = max(s.Due, 1), u.now
 	u.log.setState(h, &s)
 	job := u.viewer.describe(h)
 	u.log.emit(payload.Event{Kind: payload.EventUpdated, ID: id, Target: job.Target, Due: job.Next})

@@ -97,7 +97,7 @@ func (e *Entry) describeDays() (text string, needsMonth bool) {
 	case allDates && allWeekdays, e.either && (allDates || allWeekdays):
 		return "", false
 	case allDates:
-		return " on " + byWeekday, len(weekdays.rules) > 0
+		return " on " + byWeekday, slices.ContainsFunc(weekdays.rules, func(r dayRule) bool { return r.suffix != "" })
 	case allWeekdays:
 		return " on " + byDate, true
 	case e.either:

@@ -133,16 +133,12 @@ type Ticket struct {
 func (d *Dispatcher) Start(q *Queue, need Need, t *Ticket, now time.Time) {
 	item, _ := q.waiting.PopMin()
 	ln := item.Lane
-	*t = Ticket{Lane: ln, Queue: q, windows: ln.windows, rated: ln.rated, probe: ln.absent, bytes: need.Bytes}
-	if ln.inFlight > 0 {
-		d.extra++
-	} else if ln.absent || need.Retry {
+	*t = Ticket{Lane: ln, Queue: q, rated: ln.rated, probe: ln.absent, bytes: need.Bytes}
+	if ln.inFlight == 0 && (ln.absent || need.Retry) {
 		d.stragglers.charge(now)
 	}
-	ln.waiting, ln.inFlight, q.inFlight, d.inFlight, d.bytes = ln.waiting-1, ln.inFlight+1, q.inFlight+1, d.inFlight+1, d.bytes+need.Bytes
-	for _, g := range t.windows {
-		g.inFlight++
-	}
+	ln.waiting--
+	d.enterWindows(t)
 	for _, r := range t.rated {
 		if t.probe {
 			r.probes.inFlight++
@@ -151,7 +147,28 @@ func (d *Dispatcher) Start(q *Queue, need Need, t *Ticket, now time.Time) {
 		}
 	}
 	if q.releasedBy = passedAll; q.key != "" {
-		d.keyedTickets[t], q.restUntil = struct{}{}, now.Add(ln.keyInterval)
+		q.startedAt, q.startedTo, q.restUntil = now, ln.Target, now.Add(ln.keyInterval)
+	}
+}
+
+// Occupy takes a place in every window for a firing that is under way already, even where none is free.
+func (d *Dispatcher) Occupy(ln *Lane, key string, t *Ticket) {
+	*t = Ticket{Lane: ln, Queue: d.QueueOf(ln, key, 0)}
+	d.count(ln, 1)
+	d.enterWindows(t)
+}
+
+func (d *Dispatcher) enterWindows(t *Ticket) {
+	ln, q := t.Lane, t.Queue
+	if ln.inFlight > 0 {
+		d.extra++
+	}
+	t.windows, ln.inFlight, q.inFlight, d.inFlight, d.bytes = ln.windows, ln.inFlight+1, q.inFlight+1, d.inFlight+1, d.bytes+t.bytes
+	for _, g := range t.windows {
+		g.inFlight++
+	}
+	if q.key != "" {
+		d.keyedTickets[t] = struct{}{}
 	}
 }
 
@@ -182,7 +199,7 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 	d.settleRates(t, reached, now)
 	if q.key != "" {
 		if delete(d.keyedTickets, t); !reached {
-			q.restUntil = time.Time{}
+			q.startedAt, q.restUntil = time.Time{}, time.Time{}
 		}
 	}
 	switch {

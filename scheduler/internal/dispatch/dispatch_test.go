@@ -166,6 +166,29 @@ func TestRatePerKeyOutlastsAnEmptyQueue(t *testing.T) {
 	Equal(t, "a second later", r.drain(), []uint32{2})
 }
 
+func TestKeyFollowsAChangeOfItsRate(t *testing.T) {
+	r := newRig(payload.Runner{Target: "w", MaxInFlight: 9, RatePerKey: 0.001})
+	r.add(3, "w", "k", 0)
+	Equal(t, "at first", r.drain(), []uint32{1})
+	r.SetRules(Rules{Runners: []payload.Runner{{Target: "w", MaxInFlight: 9, RatePerKey: 1}}})
+	Equal(t, "at once", len(r.drain()), 0)
+	r.now = r.now.Add(time.Second)
+	Equal(t, "a second later", r.drain(), []uint32{2})
+	r.SetRules(Rules{})
+	Equal(t, "with no rate", r.drain(), []uint32{3})
+}
+
+func TestWildcardWorkersPlacesAreNotAllTakenByANarrowerSubject(t *testing.T) {
+	r := newRig()
+	r.SetPools([]Pool{{Subject: "p.>", Places: 2}, {Subject: "p.a", Places: 6}})
+	r.add(20, "p.a", "", 0)
+	running := r.start()
+	r.add(1, "p.b", "", 9)
+	Equal(t, "started while all are busy", len(r.start()), 0)
+	r.Finish(running[0].Ticket, Prompt, r.now)
+	Equal(t, "the next", Each(r.start(), func(s started) string { return s.Item.Lane.Target }), []string{"p.b"})
+}
+
 func TestProbesCostNoTokensAndKeepToTheRateOnceHeard(t *testing.T) {
 	r := newRig(payload.Runner{Target: "w.*", MaxInFlight: 256, Rate: 100})
 	for i := range 1000 {

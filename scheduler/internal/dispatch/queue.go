@@ -29,6 +29,10 @@ type Queue struct {
 	lane    *Lane // This is nil for a key's, whose firings may have several.
 	waiting *btree.BTreeG[Item]
 
+	// A key rests from when its last firing started, for as long as that one's runners say.
+	startedAt time.Time
+	startedTo string
+
 	// A queue that has firings is in one line, or taken by the caller.
 	inLine, taken  bool
 	priority       int8
@@ -84,13 +88,20 @@ func (ln *Lane) bounce(now time.Time, longest time.Duration) {
 // Lane is a target's, or nil if it has nothing waiting or under way.
 func (d *Dispatcher) Lane(target string) *Lane { return d.lanes[target] }
 
+// Open gives a target's lane, which it makes if there is none. The caller must then put a firing in it.
+func (d *Dispatcher) Open(target string) *Lane {
+	ln := d.lanes[target]
+	if ln == nil {
+		ln = &Lane{Target: target, window: payload.DefaultMaxInFlight}
+		d.lanes[target] = ln
+		d.route(ln)
+	}
+	return ln
+}
+
 // Add makes an item wait its turn, and gives its queue.
 func (d *Dispatcher) Add(target, key string, item Item) *Queue {
-	if item.Lane = d.lanes[target]; item.Lane == nil {
-		item.Lane = &Lane{Target: target, window: payload.DefaultMaxInFlight}
-		d.lanes[target] = item.Lane
-		d.route(item.Lane)
-	}
+	item.Lane = d.Open(target)
 	item.Lane.waiting++
 	d.count(item.Lane, 1)
 	return d.enqueue(key, item)

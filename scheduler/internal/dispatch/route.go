@@ -201,10 +201,14 @@ func (d *Dispatcher) route(ln *Lane) {
 	}
 	ln.Route = r
 	absent := r.Unattended && (ln.absent || !old.Unattended) || ln.absent && r.Attended == old.Attended
-	d.setHeld(ln, absent, slices.ContainsFunc(d.rules.Holds, covers))
+	d.setHeld(ln, absent, d.isOnHold(ln.Target))
 	if old.own != nil && old.own != r.own {
 		d.mayOpen(&old.own.gate)
 	}
+}
+
+func (d *Dispatcher) isOnHold(target string) bool {
+	return slices.ContainsFunc(d.rules.Holds, func(hold string) bool { return payload.Holds(hold, target) })
 }
 
 // matchRunners takes the limits of all that match. The widest is the scope of keys, so that a worker which registers beneath it changes nothing.
@@ -241,6 +245,12 @@ func (d *Dispatcher) matchWorkers(r *Route, covers func(pattern string) bool) {
 	}
 	if r.Attended = narrowest != nil; r.Attended {
 		r.windows = slices.Insert(r.windows, 0, &d.attended, &narrowest.gate)
+		// Narrower pools count these workers' places too. Outside their gates, this lane would lose each place that comes free.
+		for _, p := range d.pools {
+			if p != narrowest && payload.Covers(narrowest.Subject, p.Subject) {
+				r.windows = append(r.windows, &p.gate)
+			}
+		}
 	} else if r.Unattended = r.narrowest != nil && slices.ContainsFunc(d.rules.Announced, covers); r.Unattended {
 		r.windows = slices.Insert(r.windows, 0, &d.unattended)
 	}
@@ -275,6 +285,11 @@ func (d *Dispatcher) regroupKeys(rescoped bool) {
 			} else if item.Lane.scope != q.scope {
 				moved = append(moved, item)
 			}
+		}
+		if !q.startedAt.IsZero() && q.restUntil.After(q.startedAt) {
+			var last Route
+			last.matchRunners(d.runners, func(pattern string) bool { return payload.Governs(pattern, q.startedTo) })
+			q.restUntil = q.startedAt.Add(last.keyInterval)
 		}
 		for _, item := range moved {
 			q.waiting.Delete(item)
@@ -340,6 +355,6 @@ func (d *Dispatcher) withWorkers(load payload.RunnerLoad, target string) payload
 		}
 	}
 	load.Announced = slices.ContainsFunc(d.rules.Announced, overlaps)
-	load.Held = slices.ContainsFunc(d.rules.Holds, func(hold string) bool { return payload.Governs(hold, target) })
+	load.Held = d.isOnHold(target)
 	return load
 }

@@ -40,6 +40,7 @@ type Draft struct {
 	// These are for a job that is to be added only once. Seen says that history had its id when it went up to the commit Checked.
 	Seen     bool
 	Checked  uint64
+	Amends   bool // It is of a one-shot job whose start a set has left as it was, so its due time and retries stay.
 	Restores bool // It brings its own progress, so it is never unchanged.
 	// Unfit is why the job cannot start now. That is no fault in a declaration
 	// which leaves an existing job's timing as it is.

@@ -51,7 +51,7 @@ func restoreProgress(s *record.State, job *payload.Exported) {
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError = job.Failures, milli(job.FirstTry), milli(job.RetryAt), record.ShortError(job.LastError)
 	for flag, set := range map[record.Flags]bool{
 		record.FlagPaused: job.State == payload.StatePaused, record.FlagDead: job.State == payload.StateDead,
-		record.FlagAlone: job.Firing != "", record.FlagReplay: job.Firing != "" && job.Replayed, record.FlagToStream: job.ToStream,
+		record.FlagAlone: job.Firing != "", record.FlagReplay: job.Firing != "" && job.Replayed, record.FlagToStream: job.ToStream, record.FlagRunPaused: job.RunPaused,
 	} {
 		if set {
 			s.Flags |= flag

@@ -39,7 +39,7 @@ func (x *Index) Exported(h Handle) payload.Exported {
 	return payload.Exported{Standing: standing, Position: payload.Position{
 		Unshifted: record.OptionalTime(s.Unshifted),
 		BurstStep: int(s.Step), Missed: s.Missed, FirstTry: record.OptionalTime(s.FirstTry), Resume: record.OptionalTime(s.Resume),
-		Tick: record.OptionalTime(s.Tick), Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream),
+		Tick: record.OptionalTime(s.Tick), Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream), RunPaused: s.Resume != 0 && !s.Fires(),
 	}}
 }
 

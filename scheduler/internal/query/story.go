@@ -18,6 +18,7 @@ type story struct {
 
 	alive        bool
 	state        record.State
+	start        record.Start
 	target, tags string
 	alone        map[string]record.State // These are its firings that stand alone, by key.
 	lines        []toldLine
@@ -95,6 +96,7 @@ func (s *story) put(op record.Op, job *record.Job, time int64) {
 		return
 	}
 	target, _, _ := record.SplitProfile(job.Profile)
+	s.start = record.StartOf(job.Body)
 	s.state, s.alive, s.target, s.tags = *next, true, string(target), record.LabelsIn(job.Profile).Tags
 }
 

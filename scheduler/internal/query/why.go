@@ -74,6 +74,21 @@ func (r *Reader) CheckOnce(ctx context.Context, drafts []draft.Draft) error {
 	return err
 }
 
+// StartsOfEnded gives the declared start of each job that history shows to have ended and not been removed, and otherwise zero.
+func (r *Reader) StartsOfEnded(ctx context.Context, ids []string) ([]record.Start, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	stories, _, err := r.stories(ctx, ids, false)
+	starts := make([]record.Start, len(stories))
+	for i, s := range stories {
+		if last, told := s.end(0); told && !s.alive && last.Kind != payload.HappenedRemoved {
+			starts[i] = s.start
+		}
+	}
+	return starts, err
+}
+
 // stories reads the commits that concern some jobs, each once.
 func (r *Reader) stories(ctx context.Context, ids []string, amended bool) (all []*story, at *core.Position, err error) {
 	at = new(core.Position)

@@ -20,27 +20,28 @@ type Flags uint16
 
 // The first eight are stored in one byte, and the next in another.
 const (
-	FlagPaused   Flags = 1 << iota
-	FlagToStream       // The target has been seen to be a stream's.
-	FlagAlone          // This is not a job, but one firing that stands alone.
-	FlagDead           // It stands alone, and waits to be retried or removed.
-	FlagReplay         // It stands alone, and has been delivered before.
-	FlagProgress       // The progress is not zero. The encoder sets this.
-	flagMore           // Further flags and progress follow. The encoder sets this.
-	flagRevised        // The revision and the unshifted time follow. The encoder sets this.
-	FlagGivenUp        // The firing dies as soon as its body is at hand and there is room.
-	FlagKept           // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
-	FlagRejected       // It is dead, and is a submission that could not become a job.
-	FlagWasHeld        // Its firing was due while its target had no subscriber.
-	flagTick           // A tick follows the rest. The encoder sets this.
+	FlagPaused    Flags = 1 << iota
+	FlagToStream        // The target has been seen to be a stream's.
+	FlagAlone           // This is not a job, but one firing that stands alone.
+	FlagDead            // It stands alone, and waits to be retried or removed.
+	FlagReplay          // It stands alone, and has been delivered before.
+	FlagProgress        // The progress is not zero. The encoder sets this.
+	flagMore            // Further flags and progress follow. The encoder sets this.
+	flagRevised         // The revision and the unshifted time follow. The encoder sets this.
+	FlagGivenUp         // The firing dies as soon as its body is at hand and there is room.
+	FlagKept            // It stands alone, was held, went out to silence, and waits unseen for a worker until RetryAt.
+	FlagRejected        // It is dead, and is a submission that could not become a job.
+	FlagWasHeld         // Its firing was due while its target had no subscriber.
+	flagTick            // A tick follows the rest. The encoder sets this.
+	FlagRunPaused       // It was paused during a manual run, which therefore waits too.
 
-	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld
+	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld | FlagRunPaused
 )
 
 // These are an entry's, and are not stored.
 const (
-	FlagCached Flags = 1 << 13 // Its body is in the cache, which spares a look there.
-	FlagCopied Flags = 1 << 14 // Its record is compaction's copy of one that has been written.
+	FlagCached Flags = 1 << 14 // Its body is in the cache, which spares a look there.
+	FlagCopied Flags = 1 << 15 // Its record is compaction's copy of one that has been written.
 )
 
 // State is all of a job that changes as it fires.
@@ -74,7 +75,14 @@ func (s *State) Scheduled() *State {
 
 // Fires reports whether an entry in this state is sent when its time comes.
 func (s *State) Fires() bool {
-	return !s.Is(FlagDead|FlagKept) && (!s.Is(FlagPaused) || s.Resume != 0)
+	return !s.Is(FlagDead|FlagKept) && (!s.Is(FlagPaused) || s.Resume != 0 && !s.Is(FlagRunPaused))
+}
+
+// Pause also stops a manual run that has begun, though not one that is asked for later.
+func (s *State) Pause() {
+	if s.Flags |= FlagPaused; s.Resume != 0 {
+		s.Flags |= FlagRunPaused
+	}
 }
 
 // Name is the state as users see it, except that the journal does not say which jobs are held.

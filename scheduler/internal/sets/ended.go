@@ -21,7 +21,7 @@ func (p *plan) hasEnded(ctx context.Context, job *declaredJob, added map[string]
 	spec := job.spec
 	switch {
 	case job.firesOnceAtATime():
-		return !spec.At.After(p.now), nil
+		return !spec.At.After(p.now) || job.endedEarly, nil
 	case !spec.Until.IsZero() && spec.Until.Before(p.now):
 		return true, nil
 	case !job.isRemembered() || added[spec.ID] != job.digest():
@@ -32,6 +32,22 @@ func (p *plan) hasEnded(ctx context.Context, job *declaredJob, added map[string]
 		return true, nil
 	}
 	return why.Reason != payload.ReasonRemoved, err
+}
+
+// findEndedEarly asks history about the jobs for a time to come, since a shift, a manual run or a calendar may have fired them before it.
+func (p *plan) findEndedEarly(ctx context.Context, jobs []declaredJob) error {
+	var ids []string
+	var asked []*declaredJob
+	for i := range jobs {
+		if job := &jobs[i]; job.tried.Status == payload.StatusCreated && job.firesOnceAtATime() && job.spec.At.After(p.now) {
+			ids, asked = append(ids, job.spec.ID), append(asked, job)
+		}
+	}
+	starts, err := p.Queries.StartsOfEnded(ctx, ids)
+	for i, start := range starts {
+		asked[i].endedEarly = start == record.StartOf(asked[i].draft.Job.Body)
+	}
+	return err
 }
 
 func (j *declaredJob) firesOnceAtATime() bool { return !j.draft.Rules.Recurs() && !j.spec.At.IsZero() }

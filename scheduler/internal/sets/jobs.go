@@ -41,13 +41,16 @@ type declaredJob struct {
 	draft draft.Draft
 	tried core.Result // This is what an add would do.
 
-	exists, ended bool
-	changes       changes
+	exists, ended, endedEarly bool
+	changes                   changes
 }
 
 func (p *plan) planJobs(ctx context.Context, members map[string]member) error {
 	jobs, err := p.tryJobs(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.findEndedEarly(ctx, jobs); err != nil {
 		return err
 	}
 	finite := new(core.FiniteJobs)
@@ -174,5 +177,8 @@ func (p *plan) compareWithStored(ctx context.Context, job *declaredJob) error {
 	// Both have then been through the journal's encoding, which rounds times.
 	next, err := job.draft.Job.Declaration()
 	job.changes = jobChanges(old, next)
+	job.draft.Amends = !slices.ContainsFunc(job.changes, func(c payload.FieldChange) bool {
+		return c.Field == payload.FieldAt || c.Field == payload.FieldDelay || c.Field == payload.FieldPeriod
+	})
 	return cmp.Or(err, p.checkOwner(payload.KindJob, old.ID, payload.SetOf(old.Tags)))
 }

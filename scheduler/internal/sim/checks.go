@@ -71,7 +71,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 		failf("overlap: %v was sent while %s was under way", j, j.attempt.id)
 	case f.OwnID == "" && m.delivered[a.id].term == t:
 		failf("repeated: one leader delivered %v twice", j)
-	case j.Is(record.FlagPaused) && j.Resume == 0 && m.clients.resuming[t] == 0:
+	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0:
 		failf("early: %v was sent while paused", j)
 	}
 	a.job, j.attempt, j.sentDue = j, a, f.Due

@@ -43,6 +43,8 @@ func (ws *workers) StreamOf(subject string) string {
 
 func (ws *workers) Workers() []dispatch.Pool { return ws.pools }
 
+func (ws *workers) Inheritance() []core.Inherited { return nil }
+
 // comeAndGo changes the workers that send heartbeats. Once the faults have stopped, there is always a place.
 func (ws *workers) comeAndGo() {
 	ws.pools = nil

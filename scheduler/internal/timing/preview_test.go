@@ -29,6 +29,7 @@ func TestSchedulesFireAsTheyAreDescribed(t *testing.T) {
 	for fields, want := range map[string][2]string{
 		`"cron":"0 30 8 8-14 * TUE","dialect":"spring"`:                               {"01-12T08:30 02-09T08:30 03-09T08:30", "at 08:30 on the second Tuesday of each month, UTC"},
 		`"cron":"0 0 6 * * */3","dialect":"spring"`:                                   {"01-03T06:00 01-04T06:00 01-07T06:00", "at 06:00 on Sunday, Monday and Thursday, UTC"},
+		`"cron":"0 0 6 ? * L","dialect":"quartz"`:                                     {"01-02T06:00 01-09T06:00 01-16T06:00", "at 06:00 on Saturday, UTC"},
 		`"cron":"0 0 6 ? * SAT#1,SAT#4"`:                                              {"01-02T06:00 01-23T06:00 02-06T06:00", "at 06:00 on the first Saturday and the fourth Saturday of each month, UTC"},
 		`"cron":"0 9 13 * FRI"`:                                                       {"01-08T09:00 01-13T09:00 01-15T09:00", "at 09:00 on every Friday and also on the 13th of each month, UTC"},
 		`"cron":"CRON_TZ=Asia/Tokyo */20 9-17 * * MON-FRI"`:                           {"01-04T00:00 01-04T00:20 01-04T00:40", "every 20 minutes from 09:00 to 17:59 on Monday to Friday, Asia/Tokyo"},

@@ -100,12 +100,31 @@ func (r *Rules) SameTicks(other *Rules) bool {
 	switch {
 	case !r.HasTicks() || !other.HasTicks():
 		return r.HasTicks() == other.HasTicks()
-	case r.zone.String() != other.zone.String():
+	case !r.SameZone(other):
 		return false
 	case r.Cron != nil && other.Cron != nil:
 		return r.Shift == other.Shift && r.Cron.Matches(other.Cron)
 	}
 	return r.Spec.Every == other.Spec.Every && r.Spec.At.Equal(other.Spec.At)
+}
+
+// SameZone takes two names of one zone for the same, such as UTC and Etc/UTC. Any that differ do so within a few decades.
+func (r *Rules) SameZone(other *Rules) bool {
+	a, b := r.zone, other.zone
+	for t := time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC); a != b && !t.IsZero() && t.Year() < 2060; {
+		_, offsetA := t.In(a).Zone()
+		_, offsetB := t.In(b).Zone()
+		_, endA := t.In(a).ZoneBounds()
+		_, endB := t.In(b).ZoneBounds()
+		if offsetA != offsetB || !endA.Equal(endB) {
+			return false
+		}
+		// Past its table, Go can give a year's last day as the end of a stretch that holds it.
+		if t = endA; !t.IsZero() {
+			t = t.Add(48 * time.Hour)
+		}
+	}
+	return true
 }
 
 // Dialect is empty for a job with no cron entry.

@@ -27,7 +27,7 @@ export function toWire(value: unknown, shape?: Shape): unknown {
   }
   if (typeof value !== "object") return value;
   const wire: Record<string, unknown> = {};
-  for (const [name, field] of Object.entries(value)) wire[snakeCase(name)] = toWire(field, fieldShape(shape, name));
+  for (const [name, field] of Object.entries(value)) wire[snakeCase(name)] = toWire(field, snakeCase(name) === "payload_json" ? "exported" : fieldShape(shape, name));
   return wire;
 }
 

@@ -17,6 +17,7 @@ interface Answer {
   shared?: boolean;
   weight?: number;
   peers?: number;
+  unknown?: string[];
 }
 
 /** What a worker and the scheduler have told each other. One heartbeat is in flight at most, so that they arrive in order. */
@@ -77,16 +78,16 @@ export class Heartbeats {
   /** Sends one heartbeat, and gives the ids of the firings to interrupt. It makes one try, since a heartbeat that fails is stale by the next. */
   async send(ledger: Ledger, places: number, finished: boolean): Promise<string[]> {
     const account = ledger.account(this.#link.maxPayload / 4);
-    const { holds, ended, interval } = account;
+    const { holds, ended, described, interval } = account;
     this.#sent = performance.now();
     [this.#wanted, this.#next, this.placesSent] = [false, this.#sent + interval, places];
     if (this.#refused) return [];
-    const body = JSON.stringify({ ...this.#identity, places, holds, ended, peers: this.#peers, leaving: finished && holds.length === 0 });
+    const body = JSON.stringify({ ...this.#identity, places, holds, ended, described, peers: this.#peers, leaving: finished && holds.length + ended.length === 0 });
     try {
       const answer = readReply(await this.#link.try({ op: "heartbeat", body }, heartbeatInterval)) as Answer;
       [this.failure, this.shared, this.#peers, this.placesKnown] = [undefined, answer.shared === true, answer.peers, places];
       if (this.#identity.group !== undefined) this.weight = Math.min(Math.max(answer.weight ?? 1, 1), maxWeight);
-      ledger.settle(account);
+      ledger.settle(account, answer.unknown ?? []);
       return answer.interrupt ?? [];
     } catch (error) {
       if (error instanceof ForbiddenError || error instanceof InvalidError) {

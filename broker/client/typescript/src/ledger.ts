@@ -23,6 +23,7 @@ export interface Assignment {
 export interface Account {
   holds: string[];
   ended: (Result & { firing: string })[];
+  described: (Pick<Firing, "job" | "subject" | "due" | "attempt" | "key" | "tags"> & { firing: string })[];
   /** The assignments that `ended` speaks of. */
   reported: Assignment[];
   /** How soon the next heartbeat is due. */
@@ -48,6 +49,8 @@ export class Ledger {
   readonly ended = new Map<string, Assignment>();
   /** A heartbeat has been answered. Without that the worker queues what comes, and only replies. */
   announced = false;
+  /** A new leader has asked what these are. */
+  #asked = new Set<Assignment>();
   readonly #nc: NatsConnection;
   readonly #beatSoon: () => void;
 
@@ -105,7 +108,7 @@ export class Ledger {
 
   /** Gives what the next heartbeat is to say, with about `room` bytes of results. */
   account(room: number): Account {
-    const account: Account = { holds: [], ended: [], reported: [], interval: heartbeatInterval };
+    const account: Account = { holds: [], ended: [], described: this.#describe(room), reported: [], interval: heartbeatInterval };
     for (const [id, a] of this.inHand) {
       if (!a.listed) continue;
       account.holds.push(id);
@@ -125,15 +128,27 @@ export class Ledger {
     return account;
   }
 
-  /** Notes that the heartbeat with this account has been answered. */
-  settle({ holds, reported }: Account): void {
+  #describe(room: number): Account["described"] {
+    const described: Account["described"] = [];
+    for (const a of this.#asked) {
+      const { id, job, subject, due, attempt, key, tags } = a.firing;
+      if (room <= 0) break;
+      described.push({ firing: id, job, subject, due, attempt, key, tags });
+      room -= Buffer.byteLength(JSON.stringify(described.at(-1)));
+    }
+    return described;
+  }
+
+  /** Notes that the heartbeat with this account has been answered, and which firings a new leader does not know. */
+  settle({ holds, reported }: Account, unknown: string[]): void {
+    this.#asked = new Set(unknown.flatMap((id) => this.inHand.get(id) ?? this.ended.get(id) ?? []));
     this.announced = true;
     for (const id of holds) {
       const a = this.inHand.get(id) ?? this.ended.get(id);
       if (a) a.claimed = a.listed;
     }
-    for (const a of reported) if (this.ended.get(a.firing.id) === a) this.ended.delete(a.firing.id);
-    if (this.ended.size > 0) this.#beatSoon();
+    for (const a of reported) if (this.ended.get(a.firing.id) === a && !this.#asked.has(a)) this.ended.delete(a.firing.id);
+    if (this.ended.size + this.#asked.size > 0) this.#beatSoon();
   }
 
   fallBackToReplies(): void {

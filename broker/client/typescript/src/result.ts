@@ -54,12 +54,19 @@ export function resultOf(thrown: unknown): Result {
   for (const link of chain) if (link instanceof Error) chain.add(link.cause);
   const causes = [...chain];
   // An empty error would read as success.
-  const error = oneLine(messageOf(thrown)) || "the handler failed";
+  const error = oneLine(reasonsIn(causes).join(": ")) || "the handler failed";
   if (causes.some((cause) => cause instanceof PermanentError)) return { reply: "dead", error };
   const snooze = causes.find((cause) => cause instanceof Snooze);
   if (snooze) return { reply: "snooze", retry_after: waitText(snooze.wait) };
   const retry = causes.find((cause) => cause instanceof RetryAfterError);
   return { error, retry_after: retry && waitText(retry.wait) };
+}
+
+/** Node's own errors often say nothing until their causes do, as "fetch failed" and an `AggregateError` with no message. */
+function reasonsIn(causes: unknown[]): string[] {
+  const [thrown, ...deeper] = causes;
+  const errors = [thrown, ...deeper.filter((cause) => cause !== undefined)].flatMap((cause) => (cause instanceof AggregateError ? [cause, ...(cause.errors as unknown[])] : [cause]));
+  return errors.map((error) => oneLine(messageOf(error))).filter((text, i, all) => !all.slice(0, i).some((earlier) => earlier.includes(text)) && text !== "");
 }
 
 const waitText = (wait: Duration) => oneLine(durationText(typeof wait === "number" ? Math.max(wait, 0) : wait));

@@ -78,7 +78,7 @@ export async function ensureRunner(client: Operations, { subject, concurrency, r
     if (!other.learned && covers(other.target, subject) && (!narrowest || covers(narrowest.target, other.target))) narrowest = other;
   }
   if (narrowest && Object.keys(runner).length === 0) return;
-  // The defaults of a new runner would undercut a wider one. Its other limits apply as they are.
-  const inherited = narrowest?.target !== subject && { ack: narrowest?.ack, maxInFlight: narrowest?.maxInFlight ?? Math.max(concurrency, defaultMaxInFlight) };
+  // The defaults of a new runner would undercut a wider one, whose limits go on applying.
+  const inherited = narrowest?.target !== subject && { ack: narrowest?.ack, maxInFlight: narrowest ? maxPlaces : Math.max(concurrency, defaultMaxInFlight) };
   await client.register({ ...inherited, ...runner, target: subject });
 }

@@ -117,11 +117,12 @@ export class Worker {
     }
     clearTimeout(this.#sweeper);
     const deadline = performance.now() + this.#setup.patience;
-    await this.#beat();
-    while (this.#ledger.ended.size > 0 && !(this.#heartbeats.failure && (this.#cutShort || this.#link.gone || performance.now() > deadline))) {
-      await this.#heartbeats.due();
+    while (this.#ledger.ended.size > 0) {
       await this.#beat();
+      if (this.#heartbeats.failure && (this.#cutShort || this.#link.gone || performance.now() > deadline)) return;
+      if (this.#ledger.ended.size > 0) await this.#heartbeats.due();
     }
+    await this.#beat(); // Only one with no results says that the worker is leaving, since a new leader may ask about those.
   }
 
   async #beat(): Promise<void> {

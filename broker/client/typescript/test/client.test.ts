@@ -21,6 +21,13 @@ test("a job comes back as it was given, by add and by batch", async (t) => {
   }
 });
 
+test("the names within a JSON payload stay as they are", async (t) => {
+  const { client } = await start(t);
+  const fromPlainJavaScript = { id: "a", target: "a.b", delay: "1h", payloadJson: { userId: 1 } };
+  await client.batch([fromPlainJavaScript]);
+  assert.equal(String((await client.get({ id: "a" })).payload), '{"userId":1}');
+});
+
 test("jobs are managed with Dates and durations", async (t) => {
   const { client } = await start(t);
   await client.batch([0, 1, 2, 3, 4].map((n) => ({ id: `j${n}`, target: "a.b", at: later(n * 1000), jitter: 1, tags: n < 2 ? ["early"] : [] })));

@@ -34,6 +34,16 @@ test("whatever is thrown is a failure, and a payload that cannot be decoded is d
   assert.deepEqual(dead.sort(), ["1 dead 1 undefined", "2 dead 1 the handler failed", "3 dead 1 { code: 7 }", "4 dead 1 the payload cannot be decoded"]);
 });
 
+test("a failure is stored with its causes", async (t) => {
+  const { client } = await start(t);
+  await client.work("a.b", () => {
+    throw new TypeError("fetch failed", { cause: new AggregateError([new Error("ECONNREFUSED")]) });
+  });
+  await client.add({ target: "a.b", delay: 0, attempts: 1 });
+  await finished(client);
+  assert.deepEqual((await all(client.history())).map(({ error }) => error), ["fetch failed: ECONNREFUSED"]);
+});
+
 test("a timeout, a drain that is cut short and a closed connection each abort the signal", async (t) => {
   const { client, nc } = await start(t);
   const [timed, drained, closed] = [stuck(), stuck(), stuck()];
@@ -60,7 +70,7 @@ test("a worker leaves an operator's runner alone, and every node gets each firin
   await client.work("a.b", () => nodes.push("two"), { everyNode: true });
   await client.work("a.c", () => undefined, { rate: 5 });
   const runners = (await client.runners()).runners.map(({ target, ack, maxInFlight, rate }) => [target, ack, maxInFlight, rate]);
-  assert.deepEqual(runners.sort(), [["a.>", "1m", 7, undefined], ["a.c", "1m", 7, 5]]);
+  assert.deepEqual(runners.sort(), [["a.>", "1m", 7, undefined], ["a.c", "1m", 16_384, 5]]);
   await client.add({ target: "a.b", delay: 0 });
   await eventually("both nodes have it", () => nodes.length === 2);
   assert.deepEqual(nodes.sort(), ["one", "two"]);

@@ -59,8 +59,9 @@ async function change(path, body) {
     return await send(path, { method: "POST", body, key });
   } catch (error) {
     if (error.code !== "unreachable" && error.code !== "outcome_unknown") throw error;
-    // Only the key of an add outlasts a change of leader.
-    if (error.code === "unreachable" || path.endsWith("/add")) unanswered = { path, body, key };
+    // Only the key of an add outlasts a change of leader. What only sets a state must be done anew, since that may have been undone meanwhile.
+    const sets = /\/(pause|resume|standby|start|set_calendar)$/.test(path);
+    if (!sets && (error.code === "unreachable" || path.endsWith("/add"))) unanswered = { path, body, key };
     throw new Refusal("outcome_unknown", "No answer came, so this may have happened. Look before you try again.");
   }
 }

@@ -45,8 +45,9 @@ function edit(api, old) {
 }
 
 function timeOff({ weekdays: days = [], dates = [], windows = [], holidays }) {
-  const onDates = dates.length > 3 ? count(dates.length, "date") : dates.join(", ");
-  return [weekdays.filter((day) => days.includes(day)).map(dayName).join(", "), windows.join(", "), holidays && `holidays of ${holidays}`, onDates].filter(Boolean).join(" · ") || "none";
+  const folded = dates.length > 3 && h("details", h("summary", count(dates.length, "date")), dates.join(", "));
+  const parts = [weekdays.filter((day) => days.includes(day)).map(dayName).join(", "), windows.join(", "), holidays && `holidays of ${holidays}`, !folded && dates.join(", ")];
+  return [parts.filter(Boolean).join(" · ") || (!folded && "none"), folded];
 }
 
 export function calendarsView({ api, signal }) {

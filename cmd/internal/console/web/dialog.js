@@ -28,7 +28,11 @@ export function changeDialog(title, body, verb, work) {
     const outcome = await work();
     dialog.close();
     return outcome;
-  }, (error) => (dialog.open ? patch(refusal, problem(error)) : toast(error.message, "bad")));
+  }, (error) => {
+    if (!dialog.open) return toast(error.message, "bad");
+    patch(refusal, problem(error));
+    refusal.scrollIntoView({ block: "nearest" });
+  });
   return openDialog(title, body, submit, change, refusal);
 }
 

@@ -46,7 +46,8 @@ function update(old, node) {
     return old;
   }
   for (const name of old.getAttributeNames()) {
-    if (!node.hasAttribute(name)) old.removeAttribute(name);
+    // What the user has unfolded stays so.
+    if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);

@@ -6,7 +6,7 @@ import { payloadOf } from "./bytes.js";
 import { contentEditor } from "./content.js";
 import { h, patch } from "./dom.js";
 import { deliveryFields, fieldLabels, jobField, orderFields, shownValue } from "./fields.js";
-import { localZone } from "./format.js";
+import { localZone, moment } from "./format.js";
 import { debounce, persist, poll } from "./poll.js";
 import { go, href } from "./route.js";
 import { TimingEditor } from "./timing.js";
@@ -69,6 +69,8 @@ function editing(api, timing, rest, content, job) {
 function changesBetween(job, tried, update) {
   const changed = Object.entries({ target: "Target", ...fieldLabels }).filter(([name]) => shownValue(job, name) !== shownValue(tried, name));
   return [
+    ["Next due", tried.next !== job.next && [h("del", moment(job.next)), " ", moment(tried.next)]],
+    ["Target", "target" in update && tried.target === job.target && "changed in a part that is hidden"],
     ...changed.map(([name, label]) => [label, [job[name] && [h("del", shownValue(job, name)), " "], shownValue(tried, name) ?? "none"]]),
     ["Headers", "headers" in update && "changed"],
     ["Payload", "payload" in update && "changed"],

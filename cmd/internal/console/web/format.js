@@ -67,7 +67,7 @@ export function size(bytes) {
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMGT"[power - 1]}iB` : count(bytes, "byte");
 }
 
-export const recurs = (job) => Boolean(job.cron || job.every || job.period || job.repeat);
+export const recurs = (job) => Boolean(job.cron || job.every || (job.period && job.repeat !== 0) || job.repeat);
 
 export function schedule(job) {
   const times = job.repeat >= 0 ? count(job.repeat + 1, "time") : "";

@@ -1,6 +1,7 @@
 // What can be done to a job or a dead firing.
 
 import { actionButton } from "./action.js";
+import { Refusal } from "./api.js";
 import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import { recurs } from "./format.js";
@@ -21,6 +22,13 @@ export function retryButton(api, dead, look, ended = () => {}) {
   return actionButton(look, "Retry", `Retry ${dead.firing}`, !dead.rejected && retry);
 }
 
+/** What a manual run takes from a job's schedule, if anything. */
+function costOfRun(job) {
+  if (!recurs(job)) return " fires only once, so it will not fire again when it is due.";
+  if (!job.limit) return "";
+  return job.limit - job.runs > 1 ? " has a limit, and this run counts towards it: its last firing is dropped." : " has one run of its limit left, so it will not fire again when it is due.";
+}
+
 /** The buttons for a job, each always in its place. ended is called once the job is gone by the user's doing. */
 export function jobActions(api, job, look = "", ended = () => {}) {
   const { id, firing, state } = job;
@@ -28,7 +36,8 @@ export function jobActions(api, job, look = "", ended = () => {}) {
   const button = (label, work, tone = "") => actionButton(look + tone, label, `${label} ${firing ?? id}`, work);
 
   async function run() {
-    if (!recurs(job) && !(await ask("Run this job now?", h("p", code(id), " fires only once, so it will not fire again when it is due."), "Run now"))) return "";
+    const cost = costOfRun(job);
+    if (cost && !(await ask("Run this job now?", h("p", code(id), cost), "Run now"))) return "";
     await api.change("run", { id });
     return `${id} is due now`;
   }
@@ -38,7 +47,9 @@ export function jobActions(api, job, look = "", ended = () => {}) {
     const text = firing ? h("p", "This firing of ", code(id), " and its payload will be gone for good.") : h("p", code(id), " will not fire again. This cannot be undone.");
     const body = [text, state === "running" && h("label.check", interrupt, "Also interrupt its running handler")];
     if (!(await ask(`Remove this ${firing ? "firing" : "job"}?`, body, "Remove", ".danger"))) return "";
-    const { removed } = await api.change("remove", { ...selection, interrupt: interrupt.checked });
+    const { removed } = await api.change("remove", { ...selection, interrupt: interrupt.checked, revision: firing ? undefined : job.revision }).catch((error) => {
+      throw error.code === "conflict" ? new Refusal("conflict", `Nothing was removed: ${id} has changed since it was shown.`) : error;
+    });
     ended();
     return removed ? `Removed ${id}` : `${id} was already gone`;
   }

@@ -1,6 +1,7 @@
 // The dialogs that pause, resume, shift, retry, remove or replay a range.
 
 import { actionButton } from "./action.js";
+import { Refusal } from "./api.js";
 import { countedChange } from "./counted.js";
 import { h } from "./dom.js";
 import { count, editable, moment, number, span } from "./format.js";
@@ -29,7 +30,7 @@ function rangeFields(api, filter, ...own) {
       due: first || last ? `due ${span(first, last)}` : "due at any time",
     };
   }
-  return { read, element: h("div.fields", field("Due from", from, "Such as now, +1d or tomorrow 09:00."), field("Due to, inclusive", to), narrowing) };
+  return { read, element: h("div.fields", field("Due from", from, "Such as now, +1d or tomorrow 09:00."), field("Due to, inclusive", to, "A date alone means its first moment."), narrowing) };
 }
 
 // A dry run makes other changes to many wait, so it is made only for up to so many jobs. A list counts more.
@@ -38,9 +39,16 @@ const mostTried = 50_000;
 const total = async (api, request) => (await api.read("list", { ...request, limit: 1 })).total;
 const listed = async (api, request) => ({ matches: await total(api, request) });
 
+async function unpaused(api, request) {
+  const matches = await total(api, request);
+  const already = request.state && request.state !== "paused" ? 0 : await total(api, { ...request, state: "paused" });
+  return { matches, remark: [already && ` Of them, ${number(already)} ${already === 1 ? "is" : "are"} paused already.`] };
+}
+
 async function shifted(api, { by, ...selection }) {
   const matches = await total(api, selection);
-  return { matches: matches > mostTried ? matches : (await api.read("shift", { ...selection, by, dry_run: true })).changed };
+  const remark = [by.startsWith("-") ? " Any that is moved into the past fires at once." : " A recurring job misses the ticks that it is moved past."];
+  return { remark, matches: matches > mostTried ? matches : (await api.read("shift", { ...selection, by, dry_run: true })).changed };
 }
 
 async function removed(api, request) {
@@ -54,7 +62,7 @@ async function removed(api, request) {
 }
 
 const changes = {
-  pause: { verb: "Pause", done: "Paused", measure: listed, effect: "will not fire until resumed." },
+  pause: { verb: "Pause", done: "Paused", measure: unpaused, effect: "will not fire until resumed." },
   resume: { verb: "Resume", done: "Resumed", state: "paused", measure: listed, effect: "will fire again. What they have missed follows their misfire policy." },
   retry: { verb: "Retry", done: "Retrying", state: "dead", measure: listed, effect: "will be sent again now, each with the message id it had before." },
   shift: { verb: "Shift", done: "Shifted", measure: shifted, effect: "will have their next firing moved. Later ones keep their schedule." },
@@ -81,8 +89,11 @@ function changeRange(api, op, filter) {
 /** A selection cannot search ids, so these are off while the list does: they would take more than it shows. */
 export function rangeButtons(api, ops, filter) {
   const searches = filter.search || filter.id;
-  return ops.map((op) => actionButton(changes[op].look ?? "", `${changes[op].verb}…`, `${op} a range`, !searches && (() => changeRange(api, op, filter)),
-    { title: searches ? "A range cannot be chosen by id: clear that filter first" : `${changes[op].verb} what the filter matches, after seeing the count` }));
+  return ops.map((op) => {
+    const { look = "", verb, state } = changes[op];
+    const obstacle = (searches && "A range cannot be chosen by id: clear that filter first") || (state && filter.state && filter.state !== state && `The list shows none that is ${state}`);
+    return actionButton(look, `${verb}…`, `${op} a range`, !obstacle && (() => changeRange(api, op, filter)), { title: obstacle || `${verb} what the filter matches, after seeing the count` });
+  });
 }
 
 const replaying = { op: "replay", verb: "Replay", done: "Replaying" };
@@ -96,6 +107,8 @@ async function replayPlan(api, request, which) {
 }
 
 export function replayRange(api, filter) {
+  if (filter.outcome === "dead") throw new Refusal("invalid_outcome", "Only delivered firings are replayed. Retry these under Dead firings.");
+  if (filter.outcome === "skipped") throw new Refusal("invalid_outcome", "Only delivered firings are replayed, and these were never sent.");
   const unconfirmed = h("input", { type: "checkbox", name: "unconfirmed" });
   const range = rangeFields(api, filter, field("Job id", textInput({ name: "id", placeholder: "Any job", value: filter.id })));
   async function plan() {

@@ -68,7 +68,8 @@ export class TimingEditor {
   }
 
   async #withInstants(values) {
-    for (const name of timeFields.filter((each) => values[each])) values[name] = await timeIn(this.#api, this.#input(name), this.#typed().zone ?? localZone, true);
+    const zone = this.#typed().zone ?? (this.#field("zone").hidden ? localZone : "UTC");
+    for (const name of timeFields.filter((each) => values[each])) values[name] = await timeIn(this.#api, this.#input(name), zone, true);
     return values;
   }
 

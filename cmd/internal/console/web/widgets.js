@@ -5,7 +5,10 @@ import { moment, relative, weekday } from "./format.js";
 import { filled, href } from "./route.js";
 
 export const badge = (word) => h("span.badge", { class: word }, word);
-export const code = (text) => text && h("code", text);
+// A mark of direction could make one id read as another.
+const escaped = (text) => text.replaceAll(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.codePointAt(0).toString(16).padStart(4, "0")}`);
+
+export const code = (text) => text && h("code", escaped(text));
 export const jobLink = (id, ref = { id }) => id && h("a", { href: href("job", ref) }, code(id));
 export const when = (time, format = moment) => time && h("time", { datetime: time, title: time }, format(time));
 export const whenAndHowSoon = (time) => time && [when(time), " ", h("span.muted", relative(time))];

@@ -1,6 +1,7 @@
 // Who receives firings: each runner and each other target, with its load, its failures and its hold.
 
 import { actionButton } from "./action.js";
+import { Refusal } from "./api.js";
 import { ask, changeDialog } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { count, moment, number, relative } from "./format.js";
@@ -18,7 +19,7 @@ function rowsOf(runners, activity, holds) {
   const merge = (part) => rows.set(part.target, { ...rows.get(part.target), ...part });
   runners.forEach((runner) => merge({ ...runner, isRunner: true }));
   activity.forEach(merge);
-  holds.forEach((target) => merge({ target, held: true }));
+  holds.forEach((target) => merge({ target, held: true, heldItself: true }));
   const trouble = (row) => Number(Boolean(row.unconfirmed || row.failed || row.held || (row.announced && !row.workers)));
   return [...rows.values()].sort((a, b) => trouble(b) - trouble(a) || a.target.localeCompare(b.target));
 }
@@ -35,8 +36,9 @@ async function hold(api, target) {
   return `${target} is held`;
 }
 
-function holdSwitch(api, { target, held }) {
+function holdSwitch(api, { target, held, heldItself }) {
   async function flip() {
+    if (held && !heldItself) throw new Refusal("invalid_target", `${target} is held as a part of a wider target: release that.`);
     if (!held) return (await ask("Hold this target?", [h("p", code(target)), h("p", holdEffect)], "Hold")) && hold(api, target);
     if (!(await ask("Release this target?", h("p", "The jobs that are due for ", code(target), " go out at once."), "Release"))) return "";
     await api.change("start", { target });
