@@ -52,7 +52,7 @@ func (l *Ledger) countRecord(seq uint64, delta int32) {
 
 func (l *Ledger) keepUntil(seq uint64, time int64) {
 	use := l.Of(seq)
-	use.KeepUntil = max(use.KeepUntil, time)
+	use.KeepUntil, use.saved = max(use.KeepUntil, time), false
 }
 
 func (l *Ledger) noteDue(at record.Location, due int64) {
