@@ -22,7 +22,7 @@ func (m *model) checkStep(t *term, env *core.Env, e *core.Effects) {
 			failf("%s was sent with no lease", f.ID())
 		}
 		// A retry follows the clock back, since its firing has been due already.
-		if f.Attempt == 1 && f.Due > env.Wall.UnixMilli() {
+		if f.Attempt == 1 && !f.Inherited && f.Due > env.Wall.UnixMilli() {
 			failf("early: %s is due at %d, and was sent at %d", f.ID(), f.Due, env.Wall.UnixMilli())
 		}
 	}
@@ -38,7 +38,7 @@ func (m *model) checkTrim(before uint64) {
 type attempt struct {
 	term     *term
 	firing   *core.Firing
-	id       string
+	id, key  string
 	declared *declaration
 	job      *job // This is nil if the leader had been replaced.
 }
@@ -52,7 +52,9 @@ type delivery struct {
 
 // begin checks a firing as it leaves. Delivery is at least once, so a leader that has been replaced may send what it knew of.
 func (m *model) begin(t *term, f *core.Firing) *attempt {
-	a := &attempt{term: t, firing: f, id: f.ID(), declared: m.declarationOf(f.Message(payload.Header{}))}
+	header := payload.Header{}
+	a := &attempt{term: t, firing: f, id: f.ID(), declared: m.declarationOf(f.Message(header))}
+	a.key = header.Get(payload.HeaderFiredKey)
 	m.report.Firings++
 	m.hash([]byte(a.id))
 	m.logf("instance %d sends %s, %v", t.host.number, a.id, a.declared)
@@ -113,6 +115,8 @@ type removal struct {
 	term   *term
 	sentAt int
 	commit uint64 // This was the journal's last.
+
+	recurring []string // It has removed these jobs, whose retried firings go with them.
 }
 
 func (r *removal) covers(j *job) bool {

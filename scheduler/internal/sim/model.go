@@ -218,7 +218,14 @@ func (m *model) setState(j *job, s *record.State, commit uint64) {
 }
 
 func (m *model) drop(j *job, commit uint64) {
-	asked := func(r *removal) bool { return r.term.number == m.term && r.covers(j) }
+	asked := func(r *removal) bool {
+		return r.term.number == m.term && (r.covers(j) || j.Is(record.FlagAlone) && !j.Is(record.FlagDead) && slices.Contains(r.recurring, j.JobID))
+	}
+	for _, r := range m.removals {
+		if j.recurs && !j.Is(record.FlagAlone) && r.covers(j) {
+			r.recurring = append(r.recurring, j.key)
+		}
+	}
 	if !j.Is(record.FlagKept) && !m.mayMoveOn(j) && !slices.ContainsFunc(m.removals, asked) {
 		failf("lost: commit %d drops %v, which was neither delivered nor removed", commit, j)
 	}

@@ -36,12 +36,12 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Report says what a run did.
 type Report struct {
-	Steps, Commits, Answers, Firings int
-	Compactions                      int // This counts the rises of the floor.
-	Checkpoints                      int // This counts those of leaders.
-	Audits                           int // This counts the comparisons of a leader with a fresh replay.
-	Faults                           Faults
-	Hash                             uint32 // This covers the time of every event, every commit and every firing.
+	Steps, Commits, Answers, Firings, Inherited int
+	Compactions                                 int // This counts the rises of the floor.
+	Checkpoints                                 int // This counts those of leaders.
+	Audits                                      int // This counts the comparisons of a leader with a fresh replay.
+	Faults                                      Faults
+	Hash                                        uint32 // This covers the time of every event, every commit and every firing.
 }
 
 // Run simulates one seed, and returns the first check that failed. It tells what happens to trace, unless that is nil.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 )
@@ -24,6 +25,7 @@ type workers struct {
 	absentUntil map[string]time.Duration
 	lastToken   uint64
 	pools       []dispatch.Pool
+	held        []*held
 }
 
 func newWorkers(w *world) *workers {
@@ -43,8 +45,6 @@ func (ws *workers) StreamOf(subject string) string {
 
 func (ws *workers) Workers() []dispatch.Pool { return ws.pools }
 
-func (ws *workers) Inheritance() []core.Inherited { return nil }
-
 // comeAndGo changes the workers that send heartbeats. Once the faults have stopped, there is always a place.
 func (ws *workers) comeAndGo() {
 	ws.pools = nil
@@ -60,6 +60,8 @@ func (ws *workers) send(t *term, f *core.Firing) {
 	ws.after(ws.transit(), func() {
 		switch {
 		case t.host.crashed:
+		case f.Inherited:
+			ws.handOver(t, f)
 		case !f.Begin():
 			report(t, core.Outcome{Firing: f, Verdict: core.Unsent})
 		default:
@@ -96,8 +98,13 @@ func (ws *workers) receive(a *attempt) {
 	if f.Probe && o.Verdict != core.NoSubscriber && o.Verdict != core.Unsent {
 		report(a.term, core.Outcome{Firing: f, Verdict: core.Taken})
 	}
+	h := &held{attempt: a, result: o}
+	if !payload.IsURL(f.Target) && !o.ToStream && o.Verdict != core.NoSubscriber {
+		ws.held = append(ws.held, h)
+	}
 	ws.after(took, func() {
 		ws.model.end(a, o.Verdict)
+		ws.release(h)
 		if report(a.term, o); o.Token != 0 {
 			ws.after(ws.upTo(sec), func() { ws.replyLate(a, o) })
 		}
