@@ -129,7 +129,10 @@ func (c *cluster) restore() {
 	Check(c.js.DeleteStream(c.t.Context(), testStream))
 	var restore server.JSApiStreamRestoreResponse
 	ask("$JS.API.STREAM.RESTORE."+testStream, Must(json.Marshal(server.JSApiStreamRestoreRequest{Config: *snapshot.Config, State: *snapshot.State})), &restore)
-	Must(nc.Request(restore.DeliverSubject, backup, Patience))
+	Eventually(c.t, "the restoring node has the backup", func() bool {
+		_, err := nc.Request(restore.DeliverSubject, backup, Patience)
+		return !errors.Is(err, nats.ErrNoResponders) // Its answer may overtake its subscription.
+	})
 	ask(restore.DeliverSubject, nil, &server.JSApiStreamCreateResponse{})
 }
 

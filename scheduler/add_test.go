@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -264,4 +265,17 @@ func TestAnotherNameOfAZoneIsNoChangeOfTiming(t *testing.T) {
 			Equal(t, "whether it keeps its place under "+spec.Zone, r.add(spec).Next == due, same)
 		})
 	}
+}
+
+func TestRepeatThatCannotBeComparedIsRefused(t *testing.T) {
+	withOneRig(t, func(r *rig) {
+		r.script(answer(Failed))
+		spec := payload.Spec{At: epoch, Backoff: time.Hour}
+		r.add(spec)
+		r.wait(sec)
+		r.journal.with(func() { r.journal.readErr = errors.New("no read") })
+		Equal(t, "while reads fail", code(r.try(spec)), payload.CodeUnavailable)
+		r.journal.with(func() { r.journal.readErr = nil })
+		Equal(t, "afterwards", r.add(spec).Status, payload.StatusUnchanged)
+	})
 }

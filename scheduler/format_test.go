@@ -45,7 +45,7 @@ func goldenCommits() [][]byte {
 		commit(1).Job(record.OpPut, once),
 		commit(1).Job(record.OpPut, cron).Job(record.OpPut, job(3, payload.Spec{ID: "x", Target: "a", At: epoch})).Job(record.OpPut, job(4, payload.Spec{ID: "y", Target: "c", At: epoch})),
 		commit(1).StateChange(cron.Key, &moved).Drop([]byte("x"), 3).DropSpan(record.Span{From: at, To: at, Target: "c"}).Job(record.OpPut, dead).
-			Finished(&record.Finished{JobID: "x", Target: "a", Identity: record.Identity{Serial: 3, Run: 1, Due: at}, Sent: at + 1, Attempts: 1, Outcome: payload.OutcomeDelivered, Record: record.Location{Commit: 2, Offset: 3, Size: 4}}),
+			Finished(&record.Finished{JobID: "x", Target: "a", Identity: record.Identity{Serial: 3, Run: 1, Due: at}, Sent: at + 1, Attempts: 1, Outcome: payload.OutcomeDelivered, Unjudged: true, Record: record.Location{Commit: 2, Offset: 3, Size: 4}}),
 		commit(2).Job(record.OpCopy, once).Request(record.RequestIDOf("r"), record.SeenRequest{At: at, Status: payload.StatusCreated, JobID: "once"}).
 			Settings(record.Settings{Standby: true, Runners: []payload.Runner{{Target: "a", MaxInFlight: 2}}, Floors: []record.PastFloor{{Time: at, Floor: 2}}}).Intake(record.IntakePosition{Stream: "s", Sequence: 9}),
 	}

@@ -107,3 +107,20 @@ func TestLiveWorkersKeepARunner(t *testing.T) {
 		Equal(t, "runners once they have gone", len(Must(r.Runners(r.ctx)).Runners), 0)
 	})
 }
+
+func TestRetryThatIsRunningAtAFailoverDoesNotDieOfItsNextTick(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.register("work")
+		r.setWorkers(Pool{Subject: "work", Workers: 1, Places: 4, Own: 4})
+		r.script(func(a *arrival) { a.Begin() })
+		r.add(payload.Spec{Immediate: true, Period: 3 * sec, Repeat: new(1), Backoff: sec})
+		r.takeOne().end(Failed)
+		r.wait(4 * sec)
+		a := r.takeOne()
+		r.kill()
+		r.start()
+		r.wait(100 * ms)
+		r.inherit(payload.Described{Firing: a.ID(), Job: a.JobID, Subject: a.Target, Due: payload.UnixMilli(a.Due), Attempt: a.Attempt})
+		Equal(t, "dead", r.stats().Dead, 0)
+	})
+}

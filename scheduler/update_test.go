@@ -239,11 +239,14 @@ func TestRemovalOfARecurringJobTakesItsRetriedFirings(t *testing.T) {
 		r.script(answer(Dead))
 		r.add(payload.Spec{Immediate: true, Period: time.Hour})
 		r.wait(sec)
-		r.script(answer(Failed))
+		// In standby the firing leaves memory.
+		Must(r.hold(true, ""))
 		Must(r.Retry(r.ctx, payload.Selection{ID: "job", State: payload.StateDead}).Wait(r.ctx))
-		r.wait(ms)
+		r.addMany("older", 50, payload.Spec{Target: "other", At: epoch.Add(-time.Minute)})
+		r.wait(10 * sec)
+		r.restart()
 		r.remove(payload.DueBetween(epoch.Add(time.Minute), epoch.Add(day)))
-		r.checkEmpty()
+		Equal(t, "jobs", r.stats().Jobs, 50)
 	})
 }
 

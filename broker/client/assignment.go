@@ -44,7 +44,7 @@ func (w *Worker) receive(msg *nats.Msg) {
 	if a.ack == 0 && !w.unconfirmed {
 		w.unconfirmed = true
 		w.log.Warn("firings arrive that await no confirmation, so those that a crash cuts short will not be retried: "+
-			"a stream captures the subject, or it has no runner", "subject", msg.Subject)
+			"a stream captures the subject, or jobs know it by another name, which needs a runner of its own", "subject", msg.Subject)
 	}
 	if w.noteThaw(now); w.subs[msg.Sub] == stale && w.inHand[firing.ID] == nil {
 		w.giveBack(a)

@@ -108,6 +108,19 @@ func TestLongJobInAnotherAccountIsDoneOnce(t *testing.T) {
 	Equal(t, "runs", len(g.entered), 3)
 }
 
+func TestLongJobBehindAMappingIsDoneOnce(t *testing.T) {
+	t.Parallel()
+	b := startWithConfig(t, `mappings { work: renamed }`)
+	beats, g := overhear(b.Conn), newGate()
+	Must(b.Client.Register(t.Context(), payload.Runner{Target: "work", Ack: payload.Duration(time.Second)}))
+	Must(b.Client.Work(t.Context(), "renamed", g.handle, client.WorkerConfig{Concurrency: 1}))
+	addDue(t, b.Client, 1)
+	beats.awaitHolds(6) // They span more than the time to confirm.
+	close(g.open)
+	wantDoneAtFirstAttempt(t, b, 1)
+	Equal(t, "runs", len(g.entered), 1)
+}
+
 func TestWorkerThatMayNotSendHeartbeatsOnlyReplies(t *testing.T) {
 	t.Parallel()
 	b := startWithConfig(t, `accounts { A { jetstream: on, users: [
@@ -176,6 +189,23 @@ func TestLostWorkersFiringGoesToAnotherLongBeforeAck(t *testing.T) {
 			Eventually(t, "the job is done", func() bool { return Must(b.Client.Stats(ctx)).Jobs == 0 })
 		})
 	}
+}
+
+func TestWorkerThatDiesCostsOneAttemptHoweverShortItsAck(t *testing.T) {
+	t.Parallel()
+	b, ctx, first, second := brokertest.Start(t, brokertest.WithRealClock()), t.Context(), newGate(), newGate()
+	beats, nc := overhear(b.Conn), dial(t, b)
+	cfg := client.WorkerConfig{Concurrency: 1, Ack: time.Second}
+	Must(quietClient(nc).Work(ctx, "work", first.handle, cfg))
+	job := dueNow("a")
+	job.Backoff = time.Millisecond
+	Must(b.Client.Add(ctx, job))
+	lost := receive(t, first.entered)
+	close(second.open)
+	beats.awaitHolds(1)
+	Must(b.Client.Work(ctx, "work", second.handle, cfg))
+	nc.Close()
+	Equal(t, "attempt", receive(t, second.entered).Attempt, lost.Attempt+1)
 }
 
 func TestFailoverDoesNotRepeatARunningFiring(t *testing.T) {

@@ -30,6 +30,11 @@ func (c *Client) Runners(ctx context.Context) ([]payload.Runner, error) {
 	return reply.Runners, err
 }
 
+// Activity counts how each target's firings have ended since the leader took over.
+func (c *Client) Activity(ctx context.Context) (payload.Activity, error) {
+	return call[payload.Activity](ctx, c, c.newRequest(payload.OpActivity, nil, nil))
+}
+
 // Stats describes the tenant.
 func (c *Client) Stats(ctx context.Context) (payload.Stats, error) {
 	return call[payload.Stats](ctx, c, c.newRequest(payload.OpStats, nil, nil))

@@ -43,6 +43,15 @@ func TestStandbyHandsOverToAStartedInstance(t *testing.T) {
 	}
 }
 
+func TestRunningFiringsDoNotHoldUpAMoveToAnotherInstance(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	leader := r.serve(service.Config{})
+	Equal(t, "the grace when alone", leader.Grace(), 10*time.Second)
+	r.serve(service.Config{Instance: "other"})
+	Eventually(t, "the grace is short", func() bool { return leader.Grace() == 1200*time.Millisecond })
+}
+
 func TestTenantsSpreadAndMove(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

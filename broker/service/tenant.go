@@ -200,13 +200,13 @@ func (t *tenant) lead(ctx context.Context, lease *lock.Lease) error {
 func (t *tenant) grace() time.Duration {
 	s := t.service
 	s.mu.Lock()
-	shuttingDown, deadline := s.state == StateShutDown, s.deadline
+	deadline := s.deadline
 	s.mu.Unlock()
 	grace := loneGrace
 	if t.halted.Err() != nil {
 		return 0
 	}
-	if shuttingDown && s.peers.otherFollows(t.Name) {
+	if s.peers.otherFollows(t.Name) {
 		grace = handOverGrace
 	}
 	if !deadline.IsZero() {

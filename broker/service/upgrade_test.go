@@ -82,6 +82,10 @@ func (r *rig) checkOpened(folder string) {
 		history = append(history, string(Must(json.Marshal(firing))))
 	}
 	r.wantLines("firings", history, reported[payload.Firing](folder+"/history.jsonl"))
+	all := payload.ReplayQuery{DryRun: true, From: payload.UnixMilli(1), To: payload.UnixMilli(1 << 42)}
+	Equal(r.T, "firings to replay", Must(r.client.Replay(r.ctx, all)), 2)
+	all.Unconfirmed = true
+	Equal(r.T, "those known to be unconfirmed", Must(r.client.Replay(r.ctx, all)), 0)
 	for _, runner := range Must(r.client.Runners(r.ctx)) {
 		runners = append(runners, string(Must(json.Marshal(runner))))
 	}

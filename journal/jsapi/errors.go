@@ -40,6 +40,8 @@ var ErrNoDomain = errors.New("no JetStream answers in the domain")
 func NameDomain(js jetstream.JetStream, err error) error {
 	if domain := js.Options().Domain; domain != "" && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)) {
 		return fmt.Errorf("%w %q: check its name, and the leaf node's link (%w)", ErrNoDomain, domain, err)
+	} else if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+		return fmt.Errorf("%w: enable it or, on a leaf node, name the hub's domain with --js-domain", err)
 	}
 	return err
 }

@@ -3,11 +3,13 @@ package jsapi
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/scheduler/sleep"
 )
@@ -21,7 +23,7 @@ func Patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(co
 		err := try(tryCtx)
 		cancel()
 		if err != nil && DeniedSince(nc, before).Publish {
-			return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", nc.LastError())
+			return lacksRight(nc)
 		}
 		if err == nil || !MayPass(err) || time.Since(began) > retryFor {
 			return err
@@ -36,10 +38,26 @@ func Patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(co
 	}
 }
 
-// PatientlyOnCluster is for a tool, on whose lone server what has failed once would only fail again.
-func PatientlyOnCluster(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(context.Context) error) error {
+// PatientlyOnCluster is for a tool that somebody waits for. On a lone server, or where no JetStream answers, another try would only fail again.
+func PatientlyOnCluster(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(context.Context) error) (err error) {
 	if nc.ConnectedClusterName() == "" {
-		return try(ctx)
+		before := nc.LastError()
+		if err = try(ctx); err != nil && DeniedSince(nc, before).Publish {
+			return lacksRight(nc)
+		}
+		return err
 	}
-	return Patiently(ctx, nc, cmp.Or(log, slog.Default()), try)
+	var absent error
+	err = Patiently(ctx, nc, cmp.Or(log, slog.Default()), func(ctx context.Context) error {
+		err := try(ctx)
+		if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+			absent, err = err, nil
+		}
+		return err
+	})
+	return cmp.Or(err, absent)
+}
+
+func lacksRight(nc *nats.Conn) error {
+	return fmt.Errorf("the NATS user lacks a right that natsched needs: %w", nc.LastError())
 }

@@ -177,6 +177,8 @@ func (p *publisher) extend(a *attempt, now time.Time) bool {
 }
 
 func (p *publisher) timeOut(a *attempt, now time.Time) {
+	// Its worker may be dead, and must not cost the next attempt too.
+	delete(p.roster.holders, a.id)
 	switch {
 	case a.otherAck != nil:
 		p.acceptAck(a, a.otherAck.ack, a.otherAck.outcome())

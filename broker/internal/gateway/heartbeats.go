@@ -57,6 +57,7 @@ func (p *publisher) takeNews(all []news) {
 
 func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply, _ error) {
 	r := &p.roster
+	r.firstHeardAt = cmp.Or(r.firstHeardAt, p.now)
 	w, known := r.workers[beat.Worker]
 	if !known {
 		if len(r.workers) == maxWorkers {

@@ -84,6 +84,10 @@ func (p *publisher) takeOver(f *scheduler.Firing) {
 
 // isSettling reports whether some worker may have firings that the scheduler does not know of yet.
 func (r *roster) isSettling(now time.Time) bool {
+	// Later, a worker that only wakes must not hold up the others.
+	if now.Sub(r.firstHeardAt) > payload.WorkerTimeout {
+		return false
+	}
 	for _, m := range r.musters {
 		if m.heard < m.expected && now.Sub(m.began) < musterWait {
 			return true

@@ -297,7 +297,8 @@ func (p *publisher) publish(f *scheduler.Firing, dest *route) {
 		return
 	}
 	p.msg.Data = f.Message(payload.Header(p.msg.Header))
-	if a.wait > 0 && (f.Attended || f.Unattended) {
+	// A mapping or an import may lead to workers that know the subject by another name.
+	if a.wait > 0 && (f.Attended || f.Unattended || a.stream == nil && f.Stream == "") {
 		if a.id = p.msg.Header[payload.HeaderMsgID][0]; p.adopt(&a) {
 			return
 		}

@@ -54,9 +54,10 @@ type roster struct {
 	results    map[string]result
 	interrupts notes
 
-	inheritance *mailbox.Box[scheduler.Inherited]
-	describing  notes // These workers have been asked about their firings.
-	settling    bool  // The pools have no places meanwhile.
+	inheritance  *mailbox.Box[scheduler.Inherited]
+	firstHeardAt time.Time
+	describing   notes // These workers have been asked about their firings.
+	settling     bool  // The pools have no places meanwhile.
 
 	musters    map[string]*muster // These are by subject.
 	suspected  notes              // These are the subjects of workers that have died.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/embedded"
@@ -162,4 +163,13 @@ func TestARestoreStopsAtAFullStore(t *testing.T) {
 	if err := Must(check(t, take(t, js, j))).Restore(t.Context(), js, full, quiet()); !strings.Contains(fmt.Sprint(err), "the store is full") {
 		t.Errorf("the restore gave %v", err)
 	}
+}
+
+func TestPieceWaitsForTheRestoringNodesSubscription(t *testing.T) {
+	nc, sent := startServer(t).Conn(), make(chan error)
+	before := nc.Stats().InMsgs
+	go func() { sent <- sendPiece(t.Context(), nc, "restore", []byte("piece")) }()
+	Eventually(t, "nobody has answered", func() bool { return nc.Stats().InMsgs > before })
+	Must(nc.Subscribe("restore", func(msg *nats.Msg) { Check(msg.Respond(nil)) }))
+	Equal(t, "error", <-sent, nil)
 }

@@ -16,12 +16,15 @@ import (
 
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 const (
 	chunkBytes = 64 << 10
 	// The server answers the last chunk only once it has stored the stream, on every replica.
 	answerTimeout = 2 * time.Minute
+	// The server gives up a restore that it hears nothing of for so long.
+	restoreIdleLimit = 5 * time.Second
 )
 
 // intakeSnapshot describes the server's own snapshot of an intake. Only such a snapshot keeps the time
@@ -145,7 +148,7 @@ func (b *Backup) restoreIntake(ctx context.Context, js jetstream.JetStream, repl
 	}
 	err = b.each(kindChunk, 0, func(chunk []byte) error {
 		for piece := range slices.Chunk(chunk, int(nc.MaxPayload())) {
-			if err := ask(ctx, nc, restore.Subject, piece, nil); err != nil {
+			if err := sendPiece(ctx, nc, restore.Subject, piece); err != nil {
 				return err
 			}
 		}
@@ -154,5 +157,15 @@ func (b *Backup) restoreIntake(ctx context.Context, js jetstream.JetStream, repl
 	if err != nil {
 		return err
 	}
-	return ask(ctx, nc, restore.Subject, nil, nil)
+	return sendPiece(ctx, nc, restore.Subject, nil)
+}
+
+// sendPiece waits for the restoring node's subscription, which its answer may have overtaken.
+func sendPiece(ctx context.Context, nc *nats.Conn, subject string, piece []byte) error {
+	for began := time.Now(); ; {
+		err := ask(ctx, nc, subject, piece, nil)
+		if !errors.Is(err, nats.ErrNoResponders) || time.Since(began) > restoreIdleLimit || !sleep.For(ctx, 20*time.Millisecond) {
+			return err
+		}
+	}
 }

@@ -35,6 +35,7 @@ type bodyCache struct {
 	aheadFrom    index.Slot // Jobs before it have had their chance to be read ahead.
 	readingAhead bool
 	fetching     bool
+	fetchErr     error // The last fetch failed so.
 }
 
 func (c *bodyCache) get(h index.Handle) []byte { return c.byJob.get(h) }
@@ -153,7 +154,7 @@ func (c *bodyCache) fetch(jobs []index.Handle) (started bool) {
 	for _, h := range jobs {
 		c.want(read, h)
 	}
-	if c.fetching = len(read.Wanted) > 0; c.fetching {
+	if c.fetching, c.fetchErr = len(read.Wanted) > 0, nil; c.fetching {
 		c.start(read)
 	}
 	return c.fetching
@@ -247,7 +248,7 @@ func (c *bodyCache) bodiesRead(in *BodiesRead) {
 		return
 	}
 	if c.size -= read.promised; read.fetches {
-		c.fetching = false
+		c.fetching, c.fetchErr = false, in.Err
 		return
 	} else if read.queues == nil {
 		c.readingAhead = false

@@ -46,6 +46,8 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
 	case d.Job.State.Is(record.FlagAlone):
+	case a.repeats.failure(v.old, d) != nil:
+		err = a.repeats.failure(v.old, d)
 	case a.repeats.is(v.old, d):
 		v.Added = a.asAdded(v.old, d.ID, payload.StatusUnchanged)
 		return v, nil
@@ -105,7 +107,7 @@ func (a *adder) keepsTiming(h index.Handle, d *draft.Draft) bool {
 func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 	s := a.jobs.StateOf(h)
 	if d.Target != a.jobs.ProfileOf(a.jobs.At(h)).Target {
-		s.Flags = s.Flags&^(record.FlagToStream|record.FlagWasHeld) | d.Job.State.Flags
+		s.Flags = s.Flags&^(record.FlagToStream|record.FlagWasHeld) | d.Job.State.Flags&record.FlagToStream
 		s.RetryAt = min(s.RetryAt, a.now)
 	}
 	a.followStream(&s, d.Target, d.Rules)

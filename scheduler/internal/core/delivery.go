@@ -70,7 +70,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now || rules.InTimeOff(&s):
 			// It has waited too long, the clock has stepped back, or its calendar has changed.
 			d.agenda.placeAgain(h)
-		case !dies && !d.lanes.Admit(q, need, d.Steady):
+		case (!dies || d.lanes.AwaitsWorkers(ln, d.Steady)) && !d.lanes.Admit(q, need, d.Steady):
 			if ln.Held() {
 				d.bodies.release(q)
 			}

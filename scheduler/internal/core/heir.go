@@ -80,13 +80,13 @@ func (r *heir) tend() {
 
 // find gives the entry that a firing is of, if that is still there, and says whether it is still at that firing.
 func (r *heir) find(in *Inherited) (h index.Handle, current bool) {
-	if h = r.jobs.FindFiring(in.Firing); h == 0 {
+	if h = r.jobs.FindFiring(in.Firing); h == 0 || r.jobs.At(h).Is(record.FlagDead|record.FlagKept) {
 		h = r.jobs.Find([]byte(in.Job))
 	}
 	if r.delivery.sweeper.overtake(h) {
 		return r.find(in)
 	}
-	if h == 0 || r.jobs.At(h).Is(record.FlagDead|record.FlagKept) {
+	if h == 0 {
 		return 0, false
 	}
 	s := r.jobs.StateOf(h)

@@ -38,8 +38,26 @@ func (r *repeats) is(h index.Handle, d *draft.Draft) bool {
 	return r.jobs.At(h).Is(record.FlagCached) && d.HasBody(r.bodies.get(h))
 }
 
+// failure refuses a draft whose job's body could not be read, so that it holds up no other request.
+func (r *repeats) failure(h index.Handle, d *draft.Draft) error {
+	if r.hasFailed() && r.needsBody(h, d) {
+		return CannotRead(r.bodies.fetchErr)
+	}
+	return nil
+}
+
+func (r *repeats) hasFailed() bool { return len(r.fetched) > 0 && r.bodies.fetchErr != nil }
+
+// needsBody is false for a job that is not in the journal yet, and so has not been sent.
+func (r *repeats) needsBody(h index.Handle, d *draft.Draft) bool {
+	return r.bodies.canRead(h) && r.flights.of(h) == nil && r.mayBe(h, d)
+}
+
 // ready reports whether the bodies that a request's drafts may repeat are at hand, and otherwise has them read.
 func (r *repeats) ready(request Request) bool {
+	if r.hasFailed() {
+		return true
+	}
 	var unread []index.Handle
 	drafts := draftsOf(request)
 	for i := range drafts {
@@ -47,8 +65,7 @@ func (r *repeats) ready(request Request) bool {
 		if d.Job.Key == nil || d.Job.State.Due > r.now {
 			continue
 		}
-		// A job that is not in the journal yet has not been sent.
-		if h := r.jobs.Find(d.Job.Key); h != 0 && r.bodies.canRead(h) && r.flights.of(h) == nil && r.mayBe(h, d) {
+		if h := r.jobs.Find(d.Job.Key); h != 0 && r.needsBody(h, d) {
 			unread = append(unread, h)
 		}
 	}

@@ -62,6 +62,7 @@ func (s *selector) remove(r *Remove) {
 	}
 	v := &removal{selector: s, request: r, id: s.namedID(r.Selection)}
 	w := sweepOf(r.Selection, r, v)
+	w.settle = v.dropFirings
 	if r.Tag != "" && r.State == "" {
 		w.kinds = append(w.kinds, index.Dead) // Nothing of a customer who leaves is to stay.
 	}
@@ -133,7 +134,7 @@ func (v *removal) visit(h index.Handle) {
 		}
 		return
 	}
-	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (len(v.jobs.Alone) > 0 || len(v.receipts.pages) > 0) {
+	if r.ID == "" && !e.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs() && (v.jobs.Firings > 0 || len(v.receipts.pages) > 0) {
 		v.recurring = append(v.recurring, v.jobs.JobID(h))
 		v.receipts.removeJob(v.jobs.JobID(h), record.Everything)
 	}
@@ -163,23 +164,29 @@ func (v *removal) count(row *record.Row) {
 }
 
 func (v *removal) finish() {
-	for _, jobID := range v.recurring {
-		v.dropFiringsOf(jobID)
-	}
 	if !v.request.DryRun {
 		v.announce(payload.EventRemoved, v.id, v.request.Reply.Removed)
 	}
 	v.log.answer(v.request, nil)
 }
 
-// dropFiringsOf ends a removed job's firings that stand alone and are still to be sent.
-func (v *removal) dropFiringsOf(jobID string) {
-	for _, h := range slices.Clone(v.jobs.Alone[jobID]) {
-		if !v.jobs.At(h).Is(record.FlagDead) {
-			v.recall(h)
-			v.log.drop(h)
+// dropFirings ends the removed jobs' firings that stand alone and are still to be sent. Some may have to come from disk first.
+func (v *removal) dropFirings() (done bool) {
+	rest := max(len(v.recurring)-sweepSlice, 0)
+	waiting := slices.DeleteFunc(v.recurring[rest:], func(jobID string) bool {
+		if !v.sweeper.pager.has(record.FiringsKey(jobID)) {
+			return false
 		}
-	}
+		for _, h := range slices.Clone(v.jobs.Alone[jobID]) {
+			if !v.jobs.At(h).Is(record.FlagDead) {
+				v.recall(h)
+				v.log.drop(h)
+			}
+		}
+		return true
+	})
+	v.recurring, v.busy = v.recurring[:rest+len(waiting)], v.busy || rest > 0 && len(waiting) == 0
+	return len(v.recurring) == 0
 }
 
 // restatement is a [Restate] on its way through the jobs.

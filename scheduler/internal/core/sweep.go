@@ -29,6 +29,8 @@ type sweep struct {
 	counting  *counting // This is the visitor, if the sweep only counts for another.
 	// count is set if the visitor changes nothing. It takes the rows on disk, which then need not come into memory.
 	count func(*record.Row)
+	// settle, if set, follows the last visit, in each step until it reports that it is done.
+	settle func() bool
 	// journalled says that it is a removal which the journal has as one command.
 	journalled bool
 }
@@ -102,6 +104,10 @@ func (s *sweeper) selects(w *sweep, h index.Handle) bool {
 func (s *sweeper) advance() {
 	// A removal that is one command has nothing more to write. Others leave the journal time for requests.
 	for left := sweepSlice; left > 0 && s.active() && (s.journalled || s.log.mayAccept() && len(s.log.queue) <= 2); {
+		if len(s.kinds) == 0 {
+			s.finish()
+			return
+		}
 		span, kind, end := s.span, s.kinds[0], index.SpanEnd(s.span)
 		if kind == index.Dead {
 			span.State = payload.StateDead
@@ -142,7 +148,12 @@ func (s *sweeper) advance() {
 
 func (s *sweeper) nextKind() {
 	if s.kinds, s.from = s.kinds[1:], index.SpanStart(s.span); len(s.kinds) == 0 {
-		done := s.visitor
+		s.finish()
+	}
+}
+
+func (s *sweeper) finish() {
+	if done := s.visitor; s.settle == nil || s.settle() {
 		s.sweep, s.spared = sweep{}, nil
 		done.finish()
 	}

@@ -156,7 +156,7 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 	}
 	s := u.jobs.StateOf(h)
 	if s.Resume != 0 && !s.Fires() {
-		s.Flags &^= record.FlagRunPaused
+		s.Flags, s.RetryAt = s.Flags&^record.FlagRunPaused, min(s.RetryAt, u.now)
 	} else if f := u.adder.flights.of(h); s.RetryAt != 0 || s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(id))
 	} else {

@@ -99,6 +99,11 @@ func (d *Dispatcher) AwaitWorkers(now time.Time) {
 	}
 }
 
+// AwaitsWorkers reports whether a lane's workers may yet say that they have one of its firings from the last term.
+func (d *Dispatcher) AwaitsWorkers(ln *Lane, now time.Time) bool {
+	return (ln.Attended || ln.Unattended) && d.unattended.restUntil.After(now)
+}
+
 // SetRules matches the gates to the rules. A runner that stays keeps its counts.
 func (d *Dispatcher) SetRules(rules Rules) {
 	old := map[string]*runner{}

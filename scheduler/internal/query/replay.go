@@ -51,7 +51,7 @@ func (r *Reader) Replay(ctx context.Context, q payload.ReplayQuery) (reply paylo
 		for _, line := range amended(lines, late) {
 			switch {
 			case line.Outcome != payload.OutcomeDelivered:
-			case q.Unconfirmed && (line.Confirmed || confirmed[line.ID(r.Tenant)]):
+			case q.Unconfirmed && (line.Confirmed || line.Unjudged || confirmed[line.ID(r.Tenant)]):
 			case q.AtMost != nil && reply.Replayed+len(gathered) == *q.AtMost: // It has finished since the count.
 			case q.DryRun:
 				reply.Replayed++

@@ -136,8 +136,11 @@ func (s *story) finish(line *record.Finished, at record.Location, time int64) {
 		text = fmt.Sprintf("The firing due at %s is dead after attempt %d: %s", due, line.Attempts, line.LastError)
 	case payload.OutcomeSkipped:
 		text = fmt.Sprintf("The firing due at %s was skipped: %s.", due, cmp.Or(line.LastError, "it was later than its grace"))
-	default:
+	case payload.OutcomeDelivered, payload.OutcomeReplayed:
 		text, s.lines = deliveryText(kind, due, line.Confirmed), append(s.lines, toldLine{at, len(s.told)})
+	}
+	if line.Unjudged && line.Outcome == payload.OutcomeDelivered {
+		text = fmt.Sprintf("The firing due at %s was delivered.", due)
 	}
 	told := s.say(time, kind, &record.State{Due: line.Due}, "%s", text)
 	told.Firing, told.Attempt, told.Error, told.Confirmed = line.ID(s.tenant), line.Attempts, line.LastError, line.Confirmed

@@ -17,9 +17,14 @@ type Finished struct {
 	Outcome             payload.Outcome
 	LastError           string
 	Record              Location // A replay finds the payload here.
+
+	Unjudged bool // Format 1 wrote it, and did not say whether it was confirmed.
 }
 
-const confirmedBit = 0x80
+const (
+	confirmedBit, unconfirmedBit = 0x80, 0x40
+	judgedBits                   = confirmedBit | unconfirmedBit
+)
 
 // outcomes are stored by their place in this list.
 var outcomes = [...]payload.Outcome{payload.OutcomeDelivered, payload.OutcomeReplayed, payload.OutcomeSkipped, payload.OutcomeDead}
@@ -30,6 +35,8 @@ func (w Writer) Finished(f *Finished) Writer {
 	outcome := byte(slices.Index(outcomes[:], f.Outcome))
 	if f.Confirmed {
 		outcome |= confirmedBit
+	} else if !f.Unjudged {
+		outcome |= unconfirmedBit
 	}
 	w = w.Byte(outcome).Int(f.Due).Text(f.JobID).Text(f.Target).Text(f.OwnID).fixed(f.Serial).Int(f.Run).Int(f.Missed)
 	w = w.Int(f.Sent - f.Due).Int(int64(f.Attempts)).Text(f.LastError)
@@ -45,10 +52,10 @@ func (w Writer) Finished(f *Finished) Writer {
 func (f *Finished) Decode(content []byte) error {
 	r := Reader{data: content}
 	outcome := r.Byte()
-	if int(outcome&^confirmedBit) >= len(outcomes) {
+	if int(outcome&^judgedBits) >= len(outcomes) {
 		return fmt.Errorf("%w outcome %d", ErrNewer, outcome)
 	}
-	*f = Finished{Outcome: outcomes[outcome&^confirmedBit], Confirmed: outcome&confirmedBit != 0}
+	*f = Finished{Outcome: outcomes[outcome&^judgedBits], Confirmed: outcome&confirmedBit != 0, Unjudged: outcome&judgedBits == 0}
 	f.Due, f.JobID, f.Target, f.OwnID, f.Serial, f.Run, f.Missed = r.Int(), r.Text(), r.Text(), r.Text(), r.Fixed(), r.Int(), r.Int()
 	f.Sent, f.Attempts, f.LastError, f.Record = f.Due+r.Int(), int(r.Int()), r.Text(), r.location()
 	if len(r.data) > 0 {
@@ -78,7 +85,7 @@ func (r *Reader) Amendment() Amendment { return Amendment{r.location(), r.Flag()
 // Delivery reads from a line of history only whether its firing was delivered or replayed, and confirmed.
 func (r *Reader) Delivery() (delivered, confirmed bool) {
 	outcome := r.Byte()
-	return outcome&^confirmedBit < 2, outcome&confirmedBit != 0
+	return outcome&^judgedBits < 2, outcome&confirmedBit != 0
 }
 
 // Subjects gives the id of the job that a command concerns and, for a line of history, its tags. The

@@ -167,7 +167,7 @@ export class Worker {
     }
     if (!firing.ack) {
       this.#unconfirmed = true;
-      this.#warnOnce("firings arrive that await no confirmation, so a crash would lose them: a stream captures the subject, or its runner was unregistered");
+      this.#warnOnce("firings arrive that await no confirmation, so a crash would lose them: a stream captures the subject, or jobs know it by another name, which needs a runner of its own");
     }
     const now = performance.now();
     const a: Assignment = { firing, controller, replyTo: msg.reply, arrived: now, heard: now, listed: false, claimed: false };
