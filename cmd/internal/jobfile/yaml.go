@@ -129,7 +129,7 @@ func (c *converter) value(out []byte, node *yaml.Node, as reading) (_ []byte, er
 	}
 	switch tag := node.ShortTag(); {
 	case tag == "!!binary" || !strings.HasPrefix(tag, "!!"):
-		return nil, onLine(node.Line, fmt.Errorf("the tag %s is not read: write the value itself, in quotes if it begins with !", payload.Quote(tag)))
+		return nil, onLine(node.Line, fmt.Errorf("the tag %s is not read: write the value itself, in quotes if ! is its first character", payload.Quote(tag)))
 	case (as == asNumber || as == asYAML && (tag == "!!int" || tag == "!!float")) && jsonNumber.MatchString(node.Value):
 		c.room -= len(node.Value)
 		return append(out, node.Value...), nil
