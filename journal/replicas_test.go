@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -20,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/broker/ports"
 	"github.com/natsched/natsched/journal/jsapi"
 )
 
@@ -38,13 +38,12 @@ func startCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, cfg: testConfig}
 	var routes []string
 	for i := range 3 {
-		reserved := Must(net.Listen("tcp", "127.0.0.1:0"))
-		routes = append(routes, "nats://"+reserved.Addr().String())
+		port := Must(ports.Unused())
+		routes = append(routes, fmt.Sprint("nats://127.0.0.1:", port))
 		c.options = append(c.options, &server.Options{
 			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
-			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: reserved.Addr().(*net.TCPAddr).Port},
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port},
 		})
-		Check(reserved.Close())
 	}
 	for _, opts := range c.options {
 		opts.Routes = server.RoutesFromStr(strings.Join(routes, ","))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
+	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/payload"
 )
@@ -161,6 +162,7 @@ func TestJobsOutliveARestart(t *testing.T) {
 	b.Advance(2 * time.Hour)
 	got.want(t)
 	b.Restart()
+	Equal(t, "workers", Must(b.Client.Runners(t.Context()))[0].Workers, 1)
 	b.Advance(day)
 	got.want(t, 2*time.Hour, day)
 }

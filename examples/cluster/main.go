@@ -40,17 +40,19 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // it is temporary
 
-	ports, routes, err := routePorts()
+	// A node needs a route to start with. The first gets one that leads nowhere, and the others join the first.
+	nowhere, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	var urls []string
-	for i, port := range ports {
+	defer nowhere.Close()
+	route, urls := nowhere.Addr().String(), []string(nil)
+	for i := range size {
 		name := fmt.Sprint("node-", i+1)
 		node, err := server.NewServer(&server.Options{
 			ServerName: name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
 			JetStream: true, StoreDir: filepath.Join(dir, name), SyncAlways: true,
-			Cluster: server.ClusterOpts{Name: "example", Host: "127.0.0.1", Port: port}, Routes: server.RoutesFromStr(routes),
+			Cluster: server.ClusterOpts{Name: "example", Host: "127.0.0.1", Port: server.RANDOM_PORT}, Routes: server.RoutesFromStr("nats://" + route),
 		})
 		if err != nil {
 			return err
@@ -60,7 +62,9 @@ func run(ctx context.Context, out io.Writer) error {
 		if !node.ReadyForConnections(time.Minute) {
 			return errors.New(name + " did not start")
 		}
-		urls = append(urls, node.ClientURL())
+		if urls = append(urls, node.ClientURL()); i == 0 {
+			route = node.ClusterAddr().String()
+		}
 	}
 	servers := strings.Join(urls, ",")
 	nc, err := nats.Connect(servers, nats.Timeout(time.Minute))
@@ -84,18 +88,4 @@ func run(ctx context.Context, out io.Writer) error {
 	fmt.Fprintf(out, "The cluster is ready. In another terminal:\n\n  export NATS_URL=%s\n  natsched stats\n\n", servers)
 	<-ctx.Done()
 	return nil
-}
-
-// routePorts finds free ports, since each node must know the others' before it starts.
-func routePorts() (ports []int, urls string, err error) {
-	var routes []string
-	for range size {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, "", err
-		}
-		defer listener.Close()
-		ports, routes = append(ports, listener.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+listener.Addr().String())
-	}
-	return ports, strings.Join(routes, ","), nil
 }

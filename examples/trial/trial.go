@@ -1,5 +1,5 @@
 // Package trial ends free trials after 30 days. It is here for its test, which
-// uses brokertest to cover that month in milliseconds.
+// uses brokertest to cover that month in a second.
 package trial
 
 import (

@@ -2,12 +2,14 @@ package lock
 
 import (
 	"fmt"
-	"net"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/broker/ports"
 )
 
 type cluster struct {
@@ -18,26 +20,17 @@ type cluster struct {
 
 func startCluster(t testing.TB) *cluster {
 	c := &cluster{}
-	// A node must name a route before it starts, so the first one's port is reserved ahead.
-	reserved := Must(net.Listen("tcp", "127.0.0.1:0"))
-	seed := reserved.Addr().(*net.TCPAddr)
-	Check(reserved.Close())
-	routes := "nats://" + seed.String()
+	var routes []string
 	for i := range 3 {
 		opts := serverOptions(t)
-		opts.ServerName = fmt.Sprint("n", i)
-		opts.Cluster = server.ClusterOpts{Name: "locks", Host: "127.0.0.1", Port: server.RANDOM_PORT}
-		if i == 0 {
-			opts.Cluster.Port = seed.Port
-		}
-		opts.Routes = server.RoutesFromStr(routes)
-		node := runServer(t, opts)
-		opts.Port, opts.Cluster.Port = node.Addr().(*net.TCPAddr).Port, node.ClusterAddr().Port
-		routes += ",nats://" + node.ClusterAddr().String()
-		c.options, c.nodes, c.addrs = append(c.options, opts), append(c.nodes, node), append(c.addrs, node.Addr().String())
+		opts.ServerName, opts.Port = fmt.Sprint("n", i), Must(ports.Unused())
+		opts.Cluster = server.ClusterOpts{Name: "locks", Host: "127.0.0.1", Port: Must(ports.Unused())}
+		c.options, routes = append(c.options, opts), append(routes, fmt.Sprint("nats://127.0.0.1:", opts.Cluster.Port))
 	}
 	for _, opts := range c.options {
-		opts.Routes = server.RoutesFromStr(routes)
+		opts.Routes = server.RoutesFromStr(strings.Join(routes, ","))
+		node := runServer(t, opts)
+		c.nodes, c.addrs = append(c.nodes, node), append(c.addrs, node.Addr().String())
 	}
 	Eventually(t, "the cluster has formed", func() bool {
 		return slices.ContainsFunc(c.nodes, func(s *server.Server) bool { return len(s.JetStreamClusterPeers()) == 3 })

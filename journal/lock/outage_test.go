@@ -3,14 +3,15 @@ package lock
 import (
 	"context"
 	"errors"
-	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/broker/ports"
 )
 
 // behindLink opens a Locker named "a" whose link the test controls, and a direct one named "b".
@@ -85,8 +86,8 @@ func TestCampaignEndsIfSomeoneCameAndWent(t *testing.T) {
 func TestCampaignAndWaitRideOutAServerRestart(t *testing.T) {
 	t.Parallel()
 	opts := serverOptions(t)
+	opts.Port = Must(ports.Unused())
 	s := runServer(t, opts)
-	opts.Port = s.Addr().(*net.TCPAddr).Port
 	l := open(t, s.Addr().String(), "a", shortTTL)
 	leader := campaign(t, l, CampaignOptions{})
 	s.Shutdown()

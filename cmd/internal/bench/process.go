@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/natsched/natsched/broker/ports"
 )
 
 // NodeVerb is the hidden verb of natsched that calls [RunNode].
@@ -99,12 +100,11 @@ func (c *child) cpuSeconds() (float64, error) {
 func freeAddresses(n int) ([]string, error) {
 	addresses := make([]string, n)
 	for i := range addresses {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		port, err := ports.Unused()
 		if err != nil {
-			return nil, fmt.Errorf("find a free port: %w", err)
+			return nil, err
 		}
-		defer listener.Close()
-		addresses[i] = listener.Addr().String()
+		addresses[i] = fmt.Sprint("127.0.0.1:", port)
 	}
 	return addresses, nil
 }
