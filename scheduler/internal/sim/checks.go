@@ -48,6 +48,8 @@ type delivery struct {
 	commit uint64 // This was the journal's last.
 	late   bool   // The firing may have been recorded as dead by the time that the leader hears.
 	term   *term  // This is nil once the worker has taken its answer back.
+	// reopened says that it has, which earns a retry even if the kept firing has been sent meanwhile.
+	reopened bool
 }
 
 // begin checks a firing as it leaves. Delivery is at least once, so a leader that has been replaced may send what it knew of.
@@ -71,7 +73,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 		failf("returned: %s of %v was sent, where the journal has %v", a.id, a.declared, j)
 	case j.attempt != nil && j.attempt.term == t:
 		failf("overlap: %v was sent while %s was under way", j, j.attempt.id)
-	case f.OwnID == "" && m.delivered[a.id].term == t:
+	case f.OwnID == "" && m.delivered[a.id].term == t && !m.delivered[a.id].reopened:
 		failf("repeated: one leader delivered %v twice", j)
 	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0:
 		failf("early: %v was sent while paused", j)
@@ -86,7 +88,8 @@ func (m *model) end(a *attempt, verdict core.Verdict) {
 		a.job.attempt = nil
 	}
 	if verdict == core.Delivered {
-		m.delivered[a.id] = delivery{commit: m.journal.Last(), late: m.delivered[a.id].late, term: a.term}
+		last := m.delivered[a.id]
+		m.delivered[a.id] = delivery{commit: m.journal.Last(), late: last.late, term: a.term, reopened: last.reopened && a.firing.OwnID != ""}
 	}
 }
 
@@ -100,7 +103,7 @@ func (m *model) confirmLate(a *attempt) {
 func (m *model) reopen(a *attempt) {
 	m.logf("%s fails late", a.id)
 	a.declared.mayStore++
-	m.delivered[a.id] = delivery{commit: m.delivered[a.id].commit}
+	m.delivered[a.id] = delivery{commit: m.delivered[a.id].commit, reopened: true}
 }
 
 func (m *model) checkAdded(d *declaration, result core.Result) {
