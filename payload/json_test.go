@@ -73,13 +73,15 @@ func TestSelections(t *testing.T) {
 		`{"ALL":true,"target":"a.>","state":" Dead "}`:     "",
 		`{"all":true,"target":null}`:                       "",
 		`{"all":true,"target":"https://example.com/hook"}`: "",
-		`null`:                "invalid_request",
-		`{"to":` + late + `}`: "invalid_request",
-		`{"from":` + late + `,"to":` + early + `}`: "invalid_request",
-		`{"id":"a","at":` + late + `}`:             "invalid_request",
-		`{"all":true,"from":` + late + `}`:         "invalid_request",
-		`{"all":true,"target":"a.>.b"}`:            "invalid_target",
-		`{"all":true,"target":"a."}`:               "invalid_target",
+		`{"id":"a","tag":null}`:                            "",
+		`{"all":true,"tag":null}`:                          "invalid_tag",
+		`null`:                                             "invalid_request",
+		`{"to":` + late + `}`:                              "invalid_request",
+		`{"from":` + late + `,"to":` + early + `}`:         "invalid_request",
+		`{"id":"a","at":` + late + `}`:                     "invalid_request",
+		`{"all":true,"from":` + late + `}`:                 "invalid_request",
+		`{"all":true,"target":"a.>.b"}`:                    "invalid_target",
+		`{"all":true,"target":"a."}`:                       "invalid_target",
 	} {
 		var s Selection
 		if err := cmp.Or(Decode([]byte(text), &s), s.Validate()); codeOf(err) != want {

@@ -78,6 +78,9 @@ func (*Hold) narrows()        {}
 // refuseEmptyNarrowing keeps a script's unset variable from widening a selection.
 func refuseEmptyNarrowing(body []byte) error {
 	members, err := parseObject(body)
+	if isNull(members[string(FieldTag)]) && scalarText(members[string(FieldID)]) == "" {
+		return Invalid(FieldTag, "is null: give a value, or leave it out")
+	}
 	for _, name := range [...]Field{FieldID, "firing", FieldTarget, FieldState, FieldTag} {
 		if value, ok := members.take(name); ok && strings.TrimSpace(scalarText(value)) == "" {
 			return Invalid(name, "is empty: give a value, or leave it out")

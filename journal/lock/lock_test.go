@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
 	. "github.com/natsched/natsched/broker/expect"
 )
 
@@ -211,5 +212,8 @@ func TestPermissionsCanLimitAUserToAScope(t *testing.T) {
 	Check(hold(t, worker).Release(t.Context()))
 	if _, err := worker.Wait(within(t, Patience), "other", "k"); !errors.Is(err, nats.ErrPermissionViolation) {
 		t.Errorf("Wait in another scope = %v, want a permission error", err)
+	}
+	if _, err := Open(t.Context(), worker.bucket.js, Config{Bucket: "other"}); !errors.Is(err, nats.ErrPermissionViolation) {
+		t.Errorf("Open of another bucket = %v, want a permission error", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -30,8 +31,12 @@ func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) (*bucke
 		stream:   "KV_" + cfg.Bucket,
 		subjects: "$KV." + cfg.Bucket + ".",
 	}
+	before := js.Conn().LastError()
 	stream, err := b.bindOrCreate(ctx, cfg.Replicas)
 	for began := time.Now(); err != nil; {
+		if strings.HasSuffix(jsapi.DeniedSince(js.Conn(), before).Subject, "."+b.stream) {
+			return nil, js.Conn().LastError()
+		}
 		// A leaf node's link comes back soon, and a mistyped domain never does.
 		err = jsapi.NameDomain(js, err)
 		if !jsapi.MayPass(err) || errors.Is(err, jsapi.ErrNoDomain) && time.Since(began) > openTimeout || !sleep.For(ctx, openPause) {
