@@ -24,6 +24,8 @@ type Heartbeat struct {
 	Ended   []Ended  `json:"ended,omitempty"`
 	Leaving bool     `json:"leaving,omitempty"` // This is its last.
 	Peers   int      `json:"peers,omitempty"`   // This repeats the latest [HeartbeatReply.Peers].
+	// Reconnected says that its connection is not that of the latest heartbeat which was answered.
+	Reconnected bool `json:"reconnected,omitempty"`
 	// Described answers the latest [HeartbeatReply.Unknown], or as much of it as fits.
 	Described []Described `json:"described,omitempty"`
 }

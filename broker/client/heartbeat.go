@@ -24,10 +24,13 @@ type announcement struct {
 	shared    bool // For this and peers, see payload.HeartbeatReply.
 	peers     int
 
-	placesSent, placesKnown int                    // These are from the latest heartbeat, and the latest that was answered.
-	ended                   map[string]*assignment // These results wait for a heartbeat to be answered.
-	nextBeat                time.Time
-	unanswered              error // This is why the latest heartbeat failed, if it did.
+	// These are from the latest heartbeat, and the latest that was answered.
+	placesSent, placesKnown         int
+	reconnectsSent, reconnectsKnown uint64
+
+	ended      map[string]*assignment // These results wait for a heartbeat to be answered.
+	nextBeat   time.Time
+	unanswered error // This is why the latest heartbeat failed, if it did.
 }
 
 func (w *Worker) places() int {
@@ -109,6 +112,7 @@ func (w *Worker) beat(ctx context.Context) {
 	switch w.unanswered = err; {
 	case err == nil:
 		w.announced, w.shared, w.peers, w.placesKnown = true, answer.Shared, answer.Peers, heartbeat.Places
+		w.reconnectsKnown = w.reconnectsSent
 		if w.cfg.Group != "" {
 			w.weight = min(answer.Weight, payload.MaxWeight)
 		}
@@ -155,11 +159,12 @@ func (w *Worker) fallBackToReplies(cause error) {
 
 // composeHeartbeat also returns the firings whose results it holds, and reports whether to send it.
 func (w *Worker) composeHeartbeat() (heartbeat payload.Heartbeat, reported []*assignment, ok bool) {
-	room := int(w.c.nc.MaxPayload()) / 4
+	room, reconnects := int(w.c.nc.MaxPayload())/4, w.c.nc.Stats().Reconnects
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.noteThaw(time.Now())
 	heartbeat = payload.Heartbeat{Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Places: w.places(), Peers: w.peers}
+	heartbeat.Reconnected, w.reconnectsSent = w.announced && reconnects != w.reconnectsKnown, reconnects
 	interval, roomToDescribe := payload.HeartbeatInterval, room
 	describe := func(a *assignment) {
 		if a.unknown && roomToDescribe > 0 {

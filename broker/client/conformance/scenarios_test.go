@@ -28,6 +28,7 @@ var scenarios = []struct {
 	{"killed worker", killedWorker},
 	{"frozen worker", frozenWorker},
 	{"worker frozen in a handover", workerFrozenInAHandover},
+	{"worker that reconnects", workerThatReconnects},
 	{"slow handler", slowHandler},
 	{"removal", removal},
 	{"snooze", snooze},
@@ -162,6 +163,20 @@ func workerFrozenInAHandover(t *testing.T, r *rig) {
 	}
 	Equal(t, "finished", len(r.finished()), jobs)
 	healthy.start(jobs)
+}
+
+// A firing that goes down with the old connection must not wait an hour, nor use up an attempt.
+func workerThatReconnects(t *testing.T, r *rig) {
+	relay := r.relay()
+	w := r.driverAt(relay.url)
+	w.must(command{Do: "work", Subject: subject, Ack: 3_600_000})
+	other := r.driver()
+	other.must(command{Do: "remove", ID: "none"}) // It has connected, and so can add while the worker still counts as alive.
+	relay.deaf.Store(true)
+	other.must(soon(job{ID: "a", Payload: quick}))
+	Eventually(t, "the firing is sent", func() bool { return r.runner().InFlight == 1 })
+	relay.reset()
+	Equal(t, "history", outcomes(r.finished()), []string{"a delivered 1"})
 }
 
 // What piles up for a worker that stands still must not start when it wakes, since it may have been removed.

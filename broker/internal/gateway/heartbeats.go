@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/micro"
+
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
@@ -89,6 +90,11 @@ func (p *publisher) hear(beat *payload.Heartbeat) (reply payload.HeartbeatReply,
 			reply.Interrupt = append(reply.Interrupt, id)
 		}
 	}
+	if beat.Reconnected {
+		// Its old subscription may linger as a dead worker's does.
+		r.suspect(w.Subject, w.weight, p.now)
+		p.suspectUnclaimed(w.Subject, false)
+	}
 	if beat.Leaving {
 		p.dismiss(w)
 	} else if arrives {
@@ -135,7 +141,10 @@ func (p *publisher) callRoll() {
 	r, now, reconnects := &p.roster, time.Now(), p.nc.Stats().Reconnects
 	// Their silence means nothing if this instance could not have heard them.
 	deaf := !p.held() || !p.nc.IsConnected() || reconnects != r.reconnects || now.Sub(r.calledAt) > payload.HeartbeatInterval
-	p.now, r.calledAt, r.reconnects = now, now, reconnects
+	if p.now = now; reconnects != r.reconnects && !r.calledAt.IsZero() {
+		p.suspectUnclaimed(">", false) // They or their replies may have gone down with a server.
+	}
+	r.calledAt, r.reconnects = now, reconnects
 	before := len(r.workers)
 	for _, w := range r.workers {
 		if deaf {
@@ -170,13 +179,22 @@ func (p *publisher) dismiss(w *worker) {
 	delete(p.roster.workers, w.Worker)
 	p.roster.setHolds(w, nil)
 	for token, a := range p.awaited {
-		switch {
-		case a.holder == w:
+		if a.holder == w {
 			p.failOver(&a, fmt.Sprintf("worker %s stopped while it had the firing", payload.Quote(w.Worker)))
 			delete(p.awaited, token)
-		case a.holder == nil && !a.answered && !w.Leaving && a.firing.Attended && a.id != "" && payload.Covers(w.Subject, a.firing.Target):
+		}
+	}
+	if !w.Leaving {
+		p.suspectUnclaimed(w.Subject, true)
+	}
+}
+
+// suspectUnclaimed leaves the workers only a short time to list the firings that they have not spoken of.
+func (p *publisher) suspectUnclaimed(subject string, mayBeCause bool) {
+	for _, a := range p.awaited {
+		if a.holder == nil && !a.answered && a.firing.Attended && a.id != "" && payload.Covers(subject, a.firing.Target) {
 			a.suspectFrom(p.now)
-			a.mayBeCause = true
+			a.mayBeCause = a.mayBeCause || mayBeCause
 			p.keep(&a)
 		}
 	}

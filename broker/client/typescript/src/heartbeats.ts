@@ -36,6 +36,7 @@ export class Heartbeats {
   readonly #identity: { worker: string; subject: string; group: string | undefined };
   readonly #warn: (message: string) => void;
   #peers: number | undefined;
+  #connectionKnown: string | undefined;
   #refused = false;
   #wanted = false;
   #sent = 0;
@@ -82,10 +83,15 @@ export class Heartbeats {
     this.#sent = performance.now();
     [this.#wanted, this.#next, this.placesSent] = [false, this.#sent + interval, places];
     if (this.#refused) return [];
-    const body = JSON.stringify({ ...this.#identity, places, holds, ended, described, peers: this.#peers, leaving: finished && holds.length + ended.length === 0 });
+    const { info } = this.#link.nc;
+    const connection = [info?.server_id, info?.client_id].join();
+    const reconnected = connection !== (this.#connectionKnown ?? connection);
+    const leaving = finished && holds.length + ended.length === 0;
+    const body = JSON.stringify({ ...this.#identity, places, holds, ended, described, peers: this.#peers, reconnected, leaving });
     try {
       const answer = readReply(await this.#link.try({ op: "heartbeat", body }, heartbeatInterval)) as Answer;
       [this.failure, this.shared, this.#peers, this.placesKnown] = [undefined, answer.shared === true, answer.peers, places];
+      this.#connectionKnown = connection;
       if (this.#identity.group !== undefined) this.weight = Math.min(Math.max(answer.weight ?? 1, 1), maxWeight);
       ledger.settle(account, answer.unknown ?? []);
       return answer.interrupt ?? [];
