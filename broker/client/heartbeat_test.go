@@ -93,6 +93,18 @@ func TestHeartbeatsFromStartToDrain(t *testing.T) {
 	wantDoneAtFirstAttempt(t, b, 1)
 }
 
+func TestActivityCountsWhatAWorkerHasDone(t *testing.T) {
+	t.Parallel()
+	b, g := brokertest.Start(t), newGate()
+	close(g.open)
+	Must(b.Client.Work(t.Context(), "work", g.handle, client.WorkerConfig{}))
+	addDue(t, b.Client, 3)
+	b.Advance(0)
+	work := Must(b.Client.Activity(t.Context())).Targets[0]
+	Equal(t, "target", work.Target, "work")
+	Equal(t, "delivered", work.Delivered, 3)
+}
+
 func TestLongJobInAnotherAccountIsDoneOnce(t *testing.T) {
 	t.Parallel()
 	b := startWithConfig(t, `accounts {

@@ -104,8 +104,8 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == "" {
 		return errors.New("JetStream is not enabled on this NATS server or account: enable it, as with nats-server -js")
 	}
-	if denied := nc.LastError(); errors.Is(denied, nats.ErrPermissionViolation) {
-		return fmt.Errorf("the scheduler's NATS user lacks a right that it needs: %w", denied)
+	if errors.Is(nc.LastError(), nats.ErrPermissionViolation) {
+		return jsapi.LacksRight(nc)
 	}
 	return nil
 }

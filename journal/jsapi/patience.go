@@ -23,7 +23,7 @@ func Patiently(ctx context.Context, nc *nats.Conn, log *slog.Logger, try func(co
 		err := try(tryCtx)
 		cancel()
 		if err != nil && DeniedSince(nc, before).Publish {
-			return lacksRight(nc)
+			return LacksRight(nc)
 		}
 		if err == nil || !MayPass(err) || time.Since(began) > retryFor {
 			return err
@@ -43,7 +43,7 @@ func PatientlyOnCluster(ctx context.Context, nc *nats.Conn, log *slog.Logger, tr
 	if nc.ConnectedClusterName() == "" {
 		before := nc.LastError()
 		if err = try(ctx); err != nil && DeniedSince(nc, before).Publish {
-			return lacksRight(nc)
+			return LacksRight(nc)
 		}
 		return err
 	}
@@ -58,6 +58,7 @@ func PatientlyOnCluster(ctx context.Context, nc *nats.Conn, log *slog.Logger, tr
 	return cmp.Or(err, absent)
 }
 
-func lacksRight(nc *nats.Conn) error {
+// LacksRight is for a connection whose last error is a denial.
+func LacksRight(nc *nats.Conn) error {
 	return fmt.Errorf("the NATS user lacks a right that natsched needs: %w", nc.LastError())
 }
