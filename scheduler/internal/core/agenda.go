@@ -109,13 +109,13 @@ func (a *agenda) promote() {
 		if !ok || alarm.Time > a.now {
 			break
 		}
-		if n == sliceSize {
+		if n == a.Limits.Slice {
 			a.busy = true
 			break
 		}
 		a.placeAgain(alarm.Handle)
 	}
-	a.slots = a.jobs.Orders[index.Jobs].Slice(a.slots[:0], a.cursor, index.Earlier(index.Slot{Time: a.now + 1}, a.jobs.Frontier), 2*sliceSize)
+	a.slots = a.jobs.Orders[index.Jobs].Slice(a.slots[:0], a.cursor, index.Earlier(index.Slot{Time: a.now + 1}, a.jobs.Frontier), 2*a.Limits.Slice)
 	// The cursor moves first, since a skip may move a job to a time that this slice spans.
 	if len(a.slots) > 0 {
 		a.cursor = a.slots[len(a.slots)-1].Successor()
@@ -125,11 +125,11 @@ func (a *agenda) promote() {
 			a.place(at.Handle)
 		}
 	}
-	a.busy = a.busy || len(a.slots) == 2*sliceSize || len(a.changed) > 0
+	a.busy = a.busy || len(a.slots) == 2*a.Limits.Slice || len(a.changed) > 0
 }
 
 func (a *agenda) placeChanged() {
-	n := min(len(a.changed), 2*sliceSize)
+	n := min(len(a.changed), 2*a.Limits.Slice)
 	batch := a.changed[:n]
 	a.changed = a.changed[n:]
 	for _, h := range batch {

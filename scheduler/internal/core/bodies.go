@@ -14,9 +14,7 @@ const (
 	aheadLeast, aheadStride = 1, 20
 
 	bodyOverhead = 48 // A cached body costs this much more, in the map and the allocator.
-	firstReach   = 1 << 20
 	mostReads    = 3
-	mostPerRead  = 1 << 17 // This grows with the jobs, as the cache does.
 )
 
 // bodyCache holds the bodies of jobs that are about to fire. Reading ahead fills
@@ -170,8 +168,8 @@ func (c *bodyCache) loadForStalledQueues() {
 	if len(c.stalled) == 0 || c.reads == mostReads {
 		return
 	}
-	budget, most := c.budget(), c.scaled(mostPerRead)
-	room := max(min(2*budget-c.size, budget), firstReach)
+	budget, most := c.budget(), c.scaled(c.Limits.BodiesPerRead)
+	room := max(min(2*budget-c.size, budget), c.Limits.FirstReach)
 	read, served := new(BodyRead), 0
 	for share := room / len(c.stalled); served < len(c.stalled) && read.promised < room && len(read.Wanted) < most; served++ {
 		q := c.stalled[served]
@@ -179,7 +177,7 @@ func (c *bodyCache) loadForStalledQueues() {
 		if head, waits := q.Head(); waits && head.Lane.Held() {
 			q.ReadAhead = -1
 		} else {
-			q.ReadAhead = min(max(q.ReadAhead*c.scaled(8)*c.scaled(1), firstReach), budget)
+			q.ReadAhead = min(max(q.ReadAhead*c.scaled(8)*c.scaled(1), c.Limits.FirstReach), budget)
 		}
 		limit, visits := read.promised+min(share, q.ReadAhead), 0
 		for item := range q.Waiting {
@@ -201,7 +199,7 @@ func (c *bodyCache) loadForStalledQueues() {
 }
 
 func (c *bodyCache) readAhead() {
-	budget, most := c.budget(), c.scaled(mostPerRead)
+	budget, most := c.budget(), c.scaled(c.Limits.BodiesPerRead)
 	if c.readingAhead || c.aheadFrom.Time > c.ahead(aheadLeast) || c.size > budget*3/4 {
 		return
 	}
@@ -231,7 +229,7 @@ func (c *bodyCache) readAhead() {
 
 func (c *bodyCache) start(read *BodyRead) {
 	c.size += read.promised
-	read.MeanCommit = c.jobs.Ledger.MeanCommit()
+	read.MeanCommit, read.perReport = c.jobs.Ledger.MeanCommit(), c.Limits.Slice
 	c.out.Reads = append(c.out.Reads, read)
 }
 

@@ -12,9 +12,6 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
-// refitSlice is how many entries a step brings into line with their calendars.
-const refitSlice = 1024
-
 // SetCalendar makes a calendar, or replaces the one with its name.
 type SetCalendar struct {
 	Call
@@ -118,16 +115,16 @@ func (c *calendars) advance() {
 	if !c.refitting() || len(c.log.queue) > 2 || !c.log.mayAccept() || c.Room.Short() {
 		return
 	}
-	rest := store.Range{Kind: index.Jobs, From: c.from, Before: index.LastSlot, Limit: refitSlice, Wanted: mayUseCalendar}
+	rest := store.Range{Kind: index.Jobs, From: c.from, Before: index.LastSlot, Limit: c.Limits.RefitSlice, Wanted: mayUseCalendar}
 	page, ok := c.pager.page(&c.scan, scan{Range: rest})
 	if !ok {
 		return
 	}
 	c.busy = true
 	c.pager.load(page.Rows)
-	c.slots, c.from = c.jobs.Orders[index.Jobs].Slice(c.slots[:0], c.from, page.Before, refitSlice), page.Before
-	if len(c.slots) == refitSlice {
-		c.from = c.slots[refitSlice-1].Successor()
+	c.slots, c.from = c.jobs.Orders[index.Jobs].Slice(c.slots[:0], c.from, page.Before, c.Limits.RefitSlice), page.Before
+	if len(c.slots) == c.Limits.RefitSlice {
+		c.from = c.slots[c.Limits.RefitSlice-1].Successor()
 	}
 	for _, at := range c.slots {
 		// A firing under way is seen to when it ends.

@@ -11,12 +11,8 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
-const (
-	// restBetweenSaves spaces the checkpoints that are not needed yet, and the tries at one that has failed.
-	restBetweenSaves = 2 * time.Second
-	// Looking at an entry is so much cheaper than other work that a step does more of it.
-	visitsPerStep = 2 * sliceSize
-)
+// restBetweenSaves spaces the checkpoints that are not needed yet, and the tries at one that has failed.
+const restBetweenSaves = 2 * time.Second
 
 // checkpointer saves the index to disk as it changes, and then frees the memory of what is not needed soon.
 type checkpointer struct {
@@ -45,20 +41,20 @@ func (c *checkpointer) refusal() error {
 func (c *checkpointer) tend(busy activity, firstKept uint64) {
 	x, rested := c.jobs, c.Steady.Sub(c.savedAt) >= restBetweenSaves
 	// While changes pour in, the next checkpoint that is due will come soon enough.
-	calm := rested && busy.backlog <= burstJobs && x.Applied-c.appliedAtRest < 64
+	calm := rested && busy.backlog <= c.Limits.BurstJobs && x.Applied-c.appliedAtRest < 64
 	if rested && c.failure == nil {
 		c.savedAt, c.appliedAtRest = c.Steady, x.Applied
 	}
 	// While a backlog is being sent, most changes are of jobs that are about to go.
 	patience := 1
-	if busy.backlog > burstJobs {
+	if busy.backlog > c.Limits.BurstJobs {
 		patience = 8
 	}
 	if x.CheckpointIsDue(patience) || calm && !c.sweeper.active() && x.CheckpointIsWorthwhile() {
 		c.log.seal()
 		x.BeginCheckpoint(c.sweeper.journalled)
 	}
-	switch checkpoint, complete := x.ContinueCheckpoint(visitsPerStep); {
+	switch checkpoint, complete := x.ContinueCheckpoint(c.Limits.visits()); {
 	case checkpoint == nil || c.saving:
 	case !complete:
 		c.busy = true

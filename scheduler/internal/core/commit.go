@@ -11,15 +11,10 @@ import (
 )
 
 const (
-	commitTarget = 256 << 10
 	// lazyCommit is how long a commit that nobody waits for may gather more.
 	lazyCommit = 10 * time.Millisecond
-
-	// Requests stop first, so that a flood of adds cannot hold up firing. Then
-	// firing stops, which bounds what a crash would send again.
-	acceptBacklog = 6
-	recordBacklog = 24
-	mostAnswers   = 1 << 14
+	// mostAnswers bounds the replies that wait for commits.
+	mostAnswers = 1 << 14
 )
 
 // Commit is commands that go to the journal together, and what waits for them.
@@ -56,8 +51,10 @@ func newCommitter(s *step, jobs *index.Index) *committer {
 	return &committer{step: s, jobs: jobs, term: jobs.Latest.Term, nextSerial: jobs.Latest.Serial, durable: jobs.Applied, durableFloor: jobs.Ledger.Floor}
 }
 
-func (c *committer) mayAccept() bool { return c.backlog < acceptBacklog && c.owed < mostAnswers }
-func (c *committer) mayRecord() bool { return c.backlog < recordBacklog }
+func (c *committer) mayAccept() bool {
+	return c.backlog < c.Limits.AcceptBacklog && c.owed < mostAnswers
+}
+func (c *committer) mayRecord() bool { return c.backlog < c.Limits.RecordBacklog }
 func (c *committer) idle() bool      { return len(c.queue) == 0 }
 
 func (c *committer) newSerial() uint64 {
@@ -93,7 +90,7 @@ func (c *committer) dropping(w record.Writer, h index.Handle) record.Writer {
 func (c *committer) enqueue(commands record.Writer) (commit *Commit, offset int) {
 	c.scratch = commands
 	commit = c.open()
-	if commit.sealed || commit.Seq != 0 && len(commit.Body)+len(commands) > min(commitTarget, c.MaxCommit) {
+	if commit.sealed || commit.Seq != 0 && len(commit.Body)+len(commands) > min(c.Limits.CommitBytes, c.MaxCommit) {
 		commit = c.openAnother()
 	}
 	if commit.Seq == 0 {
@@ -224,7 +221,7 @@ func (c *committer) announced(commit *Commit) {
 	c.backlog--
 	clear(commit.Requests)
 	clear(commit.Events)
-	if len(c.spare) < acceptBacklog+2 {
+	if len(c.spare) < c.Limits.AcceptBacklog+2 {
 		*commit = Commit{Body: commit.Body[:0], Requests: commit.Requests[:0], Events: commit.Events[:0]}
 		c.spare = append(c.spare, commit)
 	}

@@ -23,9 +23,7 @@ const (
 	// it writes for each commit that it saves.
 	bytesPerSpareCommit = 1 << 10
 	// While a backlog is being sent, its jobs are about to go without being copied.
-	burstJobs  = 10_000
 	burstSlack = 128
-	copyTurn   = 128 << 10
 	// An export that has not asked for more in this time has been given up.
 	exportPatience = time.Minute
 )
@@ -104,7 +102,7 @@ func (c *compactor) isDue(busy activity) bool {
 		return false
 	case c.Room.Short():
 		return c.isWorthwhile()
-	case busy.backlog > burstJobs:
+	case busy.backlog > c.Limits.BurstJobs:
 		return ledger.Bytes > 2*live+burstSlack*limits.SlackBytes
 	}
 	tooManyCommits := len(ledger.Commits) > limits.SlackCommits+int(live/bytesPerSpareCommit)
@@ -161,7 +159,7 @@ func (c *compactor) copyLive() {
 	if len(c.log.queue) > 2 || !c.log.mayRecord() {
 		return
 	}
-	for bytes, n := 0, 0; bytes < copyTurn && n < sliceSize && len(c.commands) > 0; n++ {
+	for bytes, n := 0, 0; bytes < c.Limits.CopyTurn && n < c.Limits.Slice && len(c.commands) > 0; n++ {
 		if key := c.commands[0].Key; key != nil && !c.jobs.Knows(key) {
 			c.lookAhead()
 			return
@@ -181,7 +179,7 @@ func (c *compactor) lookAhead() {
 	if c.pager.asked[string(c.commands[0].Key)] {
 		return
 	}
-	for _, command := range c.commands[:min(len(c.commands), 2*keysPerLookup)] {
+	for _, command := range c.commands[:min(len(c.commands), 2*c.Limits.KeysPerLookup)] {
 		if command.Key != nil {
 			c.pager.has(command.Key)
 		}

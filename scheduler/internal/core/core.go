@@ -7,6 +7,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -70,6 +71,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	if err := jobs.ApplyCommit(first.Seq, first.Body); err != nil {
 		return nil, err
 	}
+	cfg.Limits = cmp.Or(cfg.Limits, DefaultLimits)
 	s := &step{Config: cfg, now: jobs.Latest.Time, steppedBack: jobs.Latest.Time < before-timing.ClockStep}
 	c := &Core{step: s, jobs: jobs}
 	lanes := dispatch.New()
@@ -80,7 +82,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: shelves{byNumber: map[index.Handle]*shelf{}}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
-	c.queue = requestQueue{pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}, repeats: &repeats{step: s, jobs: jobs, flights: c.flights, bodies: c.bodies}}
+	c.queue = requestQueue{mostWaiting: cfg.Limits.WaitingRequests, pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}, repeats: &repeats{step: s, jobs: jobs, flights: c.flights, bodies: c.bodies}}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
 	budget := &budget{s, jobs, c.log, c.checkpointer}
 	recorder := &recorder{s, jobs, c.log, c.pager, budget}
@@ -243,7 +245,7 @@ func (c *Core) work() time.Duration {
 		}
 		c.checkpointer.tend(busy, c.compactor.firstKept)
 	}
-	if !c.queue.insisting && c.jobs.Evict(visitsPerStep, c.isNeededSoon) {
+	if !c.queue.insisting && c.jobs.Evict(c.Limits.visits(), c.isNeededSoon) {
 		c.busy = true
 	}
 	// This step may have removed the first job.

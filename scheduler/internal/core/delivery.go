@@ -10,9 +10,6 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// queueTurn is how many firings one queue starts before the next has its turn.
-const queueTurn = 512
-
 // delivery starts the firings that the lanes allow, and acts on how they end.
 type delivery struct {
 	*step
@@ -37,7 +34,7 @@ type delivery struct {
 // dispatch starts firings while allowed says so, and says when a rest or a rate will allow more.
 func (d *delivery) dispatch(allowed func() bool) time.Duration {
 	wait := d.lanes.Advance(d.Steady)
-	for visits := 0; visits < 2*sliceSize && d.lanes.Runnable() > 0 && len(d.out.Send) < sliceSize && allowed(); visits++ {
+	for visits := 0; visits < 2*d.Limits.Slice && d.lanes.Runnable() > 0 && len(d.out.Send) < d.Limits.Slice && allowed(); visits++ {
 		if d.drain(d.lanes.Next()); d.lanes.Runnable() == 0 {
 			wait = d.lanes.Advance(d.Steady)
 		}
@@ -51,7 +48,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 	var ln *dispatch.Lane
 	var learned *index.LearnedTarget
 	var stream string
-	for range queueTurn {
+	for range d.Limits.QueueTurn {
 		head, ok := q.Head()
 		if !ok {
 			break

@@ -40,7 +40,7 @@ func (k *keptFirings) tend() {
 	if k.jobs.Count[index.Kept] == 0 || !k.log.mayAccept() {
 		return
 	}
-	for range sliceSize {
+	for range k.Limits.Slice {
 		oldest, ok := k.jobs.KeptUntil.Min()
 		if !ok || oldest.Time > k.now && k.budget.allowsKept(0) {
 			break
@@ -54,7 +54,7 @@ func (k *keptFirings) tend() {
 }
 
 func (k *keptFirings) revive() {
-	k.slots = k.jobs.Orders[index.Kept].Slice(k.slots[:0], k.reviveFrom, index.LastSlot, sliceSize)
+	k.slots = k.jobs.Orders[index.Kept].Slice(k.slots[:0], k.reviveFrom, index.LastSlot, k.Limits.Slice)
 	k.reviveFrom = index.LastSlot
 	var last *index.Profile
 	var registered bool
@@ -71,8 +71,8 @@ func (k *keptFirings) revive() {
 			k.log.setState(at.Handle, &s)
 		}
 	}
-	if len(k.slots) == sliceSize && k.reviveFrom == index.LastSlot {
-		k.reviveFrom, k.busy = k.slots[sliceSize-1].Successor(), true
+	if len(k.slots) == k.Limits.Slice && k.reviveFrom == index.LastSlot {
+		k.reviveFrom, k.busy = k.slots[k.Limits.Slice-1].Successor(), true
 	}
 }
 

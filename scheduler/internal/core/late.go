@@ -51,7 +51,7 @@ func (l *lateReplies) tend() {
 		return
 	}
 	read := &BodyRead{MeanCommit: l.jobs.Ledger.MeanCommit()}
-	for bytes := 0; len(l.failures) > 0 && len(read.failures) < sliceSize && bytes < mostReopenedBytes; l.failures = l.failures[1:] {
+	for bytes := 0; len(l.failures) > 0 && len(read.failures) < l.Limits.Slice && bytes < mostReopenedBytes; l.failures = l.failures[1:] {
 		r := l.receipts.find(l.failures[0].Token)
 		if r == nil || r.removed {
 			continue

@@ -11,11 +11,8 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/store"
 )
 
-const (
-	// Jobs are brought from disk when less than the first is in memory, up to the second. Both are eighths of the lookahead.
-	frontierLeast, frontierMost = 4, 8
-	keysPerLookup               = 256
-)
+// Jobs are brought from disk when less than the first is in memory, up to the second. Both are eighths of the lookahead.
+const frontierLeast, frontierMost = 4, 8
 
 // pager brings entries from disk, without the loop ever waiting for it. Whoever
 // needs some asks again in each step, until the answer is that they are here.
@@ -53,7 +50,7 @@ func (p *pager) ready(r Request) bool {
 
 // flush starts the look-ups that this step has asked for.
 func (p *pager) flush() {
-	for keys := range slices.Chunk(p.wanted, keysPerLookup) {
+	for keys := range slices.Chunk(p.wanted, p.Limits.KeysPerLookup) {
 		p.out.Reads = append(p.out.Reads, &lookup{keys: keys, version: p.jobs.Version})
 	}
 	p.wanted = nil
@@ -116,9 +113,9 @@ func (p *pager) knowsNextDue() bool {
 // advanceFrontier keeps in memory the jobs that are due soon, and at least the first.
 func (p *pager) advanceFrontier(firing bool) {
 	for x := p.jobs; x.Frontier != index.LastSlot; {
-		next := scan{Range: store.Range{Kind: index.Jobs, From: x.Frontier, Before: index.LastSlot, Limit: 16, Wanted: fires}}
+		next := scan{Range: store.Range{Kind: index.Jobs, From: x.Frontier, Before: index.LastSlot, Limit: min(16, p.Limits.Slice), Wanted: fires}}
 		if firing && x.Frontier.Time <= p.ahead(frontierLeast) {
-			next.Before, next.Limit = index.Slot{Time: p.ahead(frontierMost) + 1}, sliceSize
+			next.Before, next.Limit = index.Slot{Time: p.ahead(frontierMost) + 1}, p.Limits.Slice
 		} else if p.frontier == nil && p.knowsNextDue() {
 			return
 		}

@@ -10,9 +10,6 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// mostWaiting bounds the requests that are let in behind one which waits for the disk, so that their look-ups overlap.
-const mostWaiting = 1024
-
 // requestQueue holds the requests that have yet to be served. Changes are served in the order in
 // which they came. A view that needs a scan of the disk, or a dry run that needs the sweeper, stands aside and holds up nothing.
 type requestQueue struct {
@@ -20,6 +17,8 @@ type requestQueue struct {
 	sweeper *sweeper
 	reviser *reviser
 	repeats *repeats
+
+	mostWaiting int
 
 	waiting []Request
 	aside   []Request
@@ -95,7 +94,7 @@ func isDryRun(request Request) bool {
 }
 
 func (q *requestQueue) hasRoom() bool {
-	return len(q.waiting) == 0 && len(q.aside) < mostWaiting || q.stalled && len(q.waiting) < mostWaiting
+	return len(q.waiting) == 0 && len(q.aside) < q.mostWaiting || q.stalled && len(q.waiting) < q.mostWaiting
 }
 
 func draftsOf(request Request) []draft.Draft {

@@ -30,11 +30,12 @@ type BodyRead struct {
 	Wanted     []record.Wanted
 	MeanCommit int64
 
-	promised int               // This much of the cache is set aside for it.
-	queues   []*dispatch.Queue // These wait for it. It reads ahead if there are none.
-	fetches  bool              // No queue waits for it, and it does not read ahead.
-	failures []Outcome         // It is for these late replies, if there are any.
-	bodies   [][]byte
+	perReport int               // So many bodies are reported at a time. Zero means all at once.
+	promised  int               // This much of the cache is set aside for it.
+	queues    []*dispatch.Queue // These wait for it. It reads ahead if there are none.
+	fetches   bool              // No queue waits for it, and it does not read ahead.
+	failures  []Outcome         // It is for these late replies, if there are any.
+	bodies    [][]byte
 }
 
 // BodiesRead is a part of what a [BodyRead] asked for. Only the last part has an error.
@@ -72,7 +73,7 @@ func (SegmentRead) input() {}
 func (r *BodyRead) Perform(ctx context.Context, from Sources) (Input, error) {
 	var found []Body
 	err := record.ReadJobs(ctx, from.Journal, r.Wanted, r.MeanCommit, func(w record.Wanted, job *record.Job) error {
-		if found = append(found, Body{w, bytes.Clone(job.Body)}); len(found) == sliceSize {
+		if found = append(found, Body{w, bytes.Clone(job.Body)}); len(found) == r.perReport {
 			from.Report(BodiesRead{Read: r, Bodies: found})
 			found = nil
 		}

@@ -11,11 +11,8 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-const (
-	// mostRevisedBytes bounds the declarations that waiting updates hold.
-	mostRevisedBytes = 8 << 20
-	revisionsPerRead = 64
-)
+// mostRevisedBytes bounds the declarations that waiting updates hold.
+const mostRevisedBytes = 8 << 20
 
 // reviser gets updates ready. Each needs its job's declaration, which is in the journal, and a new
 // draft, for which NATS may have to be asked. That is done off the loop, for many at a time.
@@ -65,7 +62,7 @@ func (v *reviser) ready(waiting []Request) bool {
 			r.revision = &revision{at: at, update: &r.Update, stored: bytes.Clone(v.log.queued(at)), reading: true}
 			if read.each = append(read.each, r.revision); len(read.each) == 1 {
 				v.out.Reads = append(v.out.Reads, read)
-			} else if len(read.each) == revisionsPerRead {
+			} else if len(read.each) == v.Limits.RevisionsPerRead {
 				read = &revisions{now: v.Wall}
 			}
 		}

@@ -172,7 +172,7 @@ func (v *removal) finish() {
 
 // dropFirings ends the removed jobs' firings that stand alone and are still to be sent. Some may have to come from disk first.
 func (v *removal) dropFirings() (done bool) {
-	rest := max(len(v.recurring)-sweepSlice, 0)
+	rest := max(len(v.recurring)-v.Limits.SweepSlice, 0)
 	waiting := slices.DeleteFunc(v.recurring[rest:], func(jobID string) bool {
 		if !v.sweeper.pager.has(record.FiringsKey(jobID)) {
 			return false

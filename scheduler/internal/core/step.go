@@ -8,17 +8,13 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
 
-const (
-	// sliceSize is how many entries a long task handles in one step.
-	sliceSize = 4096
-	// longestSleep bounds how long a step of the wall clock goes unseen.
-	longestSleep = time.Second
-)
+// longestSleep bounds how long a step of the wall clock goes unseen.
+const longestSleep = time.Second
 
 // DefaultLookahead suits any tenant. Tests use less.
 const DefaultLookahead = 2 * time.Minute
 
-// Config is what stays the same through a term. Every field is required.
+// Config is what stays the same through a term. Every field but Limits is required.
 type Config struct {
 	Tenant    string
 	MaxBytes  int64
@@ -28,7 +24,8 @@ type Config struct {
 	CacheBytes   int
 	JobsPerCache int64
 	Compaction   CompactionLimits
-	ExactBackoff bool // Retries are not spread out.
+	Limits       Limits // Zero means [DefaultLimits].
+	ExactBackoff bool   // Retries are not spread out.
 	// Lookahead is how long before they are due the jobs on disk come into memory. Their payloads follow, an eighth as far ahead at least.
 	Lookahead time.Duration
 	// IdleTrim is how often to trim a journal that is not written to. Zero means as often as any other.

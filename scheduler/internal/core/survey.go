@@ -36,7 +36,7 @@ func sharedOptions(profile []byte) []byte {
 func (v *viewer) survey(r *Survey) error {
 	x, span, ids, schedules := v.jobs, r.Span, r.IDs, r.Schedules
 	kind := index.KindsFor(span.State)[0]
-	wanted := scan{Range: rangeOf(span, kind, r.From)}
+	wanted := scan{Range: v.rangeOf(span, kind, r.From)}
 	wanted.Wanted = func(row *record.Row) bool {
 		return (!schedules || row.State.Fires() && len(sharedOptions(row.Profile)) > 0) && span.Selects(row) && ids.TakesRow(row)
 	}
@@ -47,7 +47,7 @@ func (v *viewer) survey(r *Survey) error {
 	r.Dues, r.Scheduled = r.Dues[:0], r.Scheduled[:0]
 	before, visits := index.Earlier(page.Before, index.SpanEnd(span)), 0
 	x.Ascend(kind, span.Tag, r.From, func(at index.Slot) bool {
-		if visits++; !at.Before(before) || visits > sliceSize {
+		if visits++; !at.Before(before) || visits > v.Limits.Slice {
 			before = index.Earlier(before, at)
 			return false
 		}

@@ -9,9 +9,6 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// sweepSlice is how many entries a sweep visits in one step.
-const sweepSlice = 2048
-
 // visitor is a change to many entries.
 type visitor interface {
 	visit(index.Handle)
@@ -103,7 +100,7 @@ func (s *sweeper) selects(w *sweep, h index.Handle) bool {
 
 func (s *sweeper) advance() {
 	// A removal that is one command has nothing more to write. Others leave the journal time for requests.
-	for left := sweepSlice; left > 0 && s.active() && (s.journalled || s.log.mayAccept() && len(s.log.queue) <= 2); {
+	for left := s.Limits.SweepSlice; left > 0 && s.active() && (s.journalled || s.log.mayAccept() && len(s.log.queue) <= 2); {
 		if len(s.kinds) == 0 {
 			s.finish()
 			return
@@ -112,7 +109,7 @@ func (s *sweeper) advance() {
 		if kind == index.Dead {
 			span.State = payload.StateDead
 		}
-		page, ok := s.pager.page(&s.scan, scan{Range: rangeOf(span, kind, s.from)})
+		page, ok := s.pager.page(&s.scan, scan{Range: s.rangeOf(span, kind, s.from)})
 		if !ok {
 			return
 		}
@@ -122,7 +119,7 @@ func (s *sweeper) advance() {
 		before := index.Earlier(page.Before, end)
 		s.slots = s.slots[:0]
 		s.jobs.Ascend(kind, span.Tag, s.from, func(at index.Slot) bool {
-			if len(s.slots) == sweepSlice || !at.Before(before) {
+			if len(s.slots) == s.Limits.SweepSlice || !at.Before(before) {
 				before = index.Earlier(before, at)
 				return false
 			}

@@ -113,7 +113,7 @@ func (v *viewer) list(r *List) error {
 		r.Complete = true
 		return nil
 	}
-	page, ok := v.pager.page(&r.scan, r.toScan(kind))
+	page, ok := v.pager.page(&r.scan, v.toScan(r, kind))
 	if !ok {
 		return errAwaitsDisk
 	}
@@ -126,7 +126,7 @@ func (v *viewer) list(r *List) error {
 	}
 	before, visits := index.Earlier(page.Before, end), 0
 	x.Ascend(kind, r.Span.Tag, r.From, func(at index.Slot) bool {
-		if visits++; !at.Before(before) || visits > 4*sliceSize {
+		if visits++; !at.Before(before) || visits > 4*v.Limits.Slice {
 			before = index.Earlier(before, at)
 			return false
 		}
@@ -150,9 +150,9 @@ func (v *viewer) list(r *List) error {
 	return nil
 }
 
-func (l *List) toScan(kind index.Kind) scan {
+func (v *viewer) toScan(l *List, kind index.Kind) scan {
 	span, ids := l.Span, l.IDs
-	s := scan{Range: rangeOf(span, kind, l.From)}
+	s := scan{Range: v.rangeOf(span, kind, l.From)}
 	if !l.Counting {
 		s.Limit = l.Limit + 1
 	}
@@ -165,8 +165,8 @@ func (l *List) toScan(kind index.Kind) scan {
 }
 
 // rangeOf asks for a slice of the rows that a span selects.
-func rangeOf(span record.Span, kind index.Kind, from index.Slot) store.Range {
-	r := store.Range{Kind: kind, Tag: span.Tag, From: from, Before: index.SpanEnd(span), Limit: sweepSlice, Wanted: span.Selects}
+func (s *step) rangeOf(span record.Span, kind index.Kind, from index.Slot) store.Range {
+	r := store.Range{Kind: kind, Tag: span.Tag, From: from, Before: index.SpanEnd(span), Limit: s.Limits.SweepSlice, Wanted: span.Selects}
 	if span.State == payload.StateHeld || span.State == payload.StateRunning || kind == index.Kept {
 		r.From = index.LastSlot // These never leave memory.
 	}
