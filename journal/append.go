@@ -51,6 +51,7 @@ func (j *Journal) Append(ctx context.Context, seq uint64, body []byte) error {
 		switch {
 		case err == nil:
 			head.noteUnsealed(seq)
+			j.noteFormat(j.frame)
 			j.withSpace(func(s *space) { s.stored += int64(len(j.frame)) + storedOverhead })
 			j.measureDisk()
 			j.wakeReserve()

@@ -8,7 +8,7 @@ import (
 
 // Version is the format that this build writes, and the newest that it reads.
 // It covers the frame and the commands inside.
-const Version = 2
+const Version = 3
 
 // A frame is: magic, version, checksum, sequence, writer, body. The checksum
 // covers all that follows it.
@@ -53,6 +53,27 @@ func (e *VersionError) Error() string {
 
 // Unreadable names the commit, which no retry will read.
 func (e *VersionError) Unreadable() uint64 { return e.Commit }
+
+// Format is the version of the newest commits that have been read or written here, and zero before any.
+// A build whose own is lower cannot read the journal.
+func (j *Journal) Format() int { return int(j.format.Load()) }
+
+// noteFormat takes a frame that is sound.
+func (j *Journal) noteFormat(frame []byte) {
+	version := int32(frame[versionAt])
+	for known := j.format.Load(); known < version && !j.format.CompareAndSwap(known, version); {
+		known = j.format.Load()
+	}
+}
+
+// open is [openFrame] for a commit of this journal.
+func (j *Journal) open(seq uint64, frame []byte) ([]byte, error) {
+	body, err := openFrame(j.cfg.Name, seq, frame)
+	if err == nil {
+		j.noteFormat(frame)
+	}
+	return body, err
+}
 
 // appendSeal frames the name of the part in which the journal goes on with commit seq.
 func appendSeal(frame []byte, seq, writer uint64, next string) []byte {

@@ -102,6 +102,7 @@ type Journal struct {
 	rollAgainAt int64 // After a roll has failed, the head must reach this size.
 	restoring   bool
 
+	format  atomic.Int32 // See [Journal.Format].
 	maxBody atomic.Int64 // Asking the connection could wait behind a write.
 
 	replicas int

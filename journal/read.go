@@ -34,7 +34,7 @@ func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq
 	defer replies.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	j.askForBatch(replies, from, through)
 	for seq := from; seq <= through; {
-		bodies := takeBatch(ctx, j.cfg.Name, messages, seq, through)
+		bodies := j.takeBatch(ctx, messages, seq, through)
 		if len(bodies) == 0 {
 			// Any replica answers a direct get, and may lag or be the damaged one.
 			body, err := j.readChecked(ctx, seq)
@@ -64,7 +64,7 @@ func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) 
 }
 
 // takeBatch returns the sound commits that follow on from seq without a gap.
-func takeBatch(ctx context.Context, journal string, messages <-chan *nats.Msg, seq, through uint64) (bodies [][]byte) {
+func (j *Journal) takeBatch(ctx context.Context, messages <-chan *nats.Msg, seq, through uint64) (bodies [][]byte) {
 	// A lost request is likelier than a slow one, and the leader is there to fall back on.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
@@ -80,7 +80,7 @@ func takeBatch(ctx context.Context, journal string, messages <-chan *nats.Msg, s
 		if stored, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64); stored != seq || seq > through {
 			continue
 		}
-		if body, err := openFrame(journal, seq, msg.Data); err == nil {
+		if body, err := j.open(seq, msg.Data); err == nil {
 			bodies = append(bodies, body)
 			seq++
 		}
@@ -95,7 +95,7 @@ func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read commit %d: %w", seq, err)
 	}
-	return openFrame(j.cfg.Name, seq, frame)
+	return j.open(seq, frame)
 }
 
 // readFromLeader looks for a new head before it takes a commit for missing.

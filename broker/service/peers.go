@@ -23,6 +23,7 @@ const (
 type member struct {
 	Instance string               `json:"instance"`
 	State    State                `json:"state"`
+	Format   int                  `json:"format"` // It writes this version of the journal.
 	Leads    []string             `json:"leads"`
 	Follows  []string             `json:"follows"`  // It has caught up with these tenants.
 	Journals map[string]journalID `json:"journals"` // The key is a tenant's name.
@@ -40,25 +41,35 @@ func (m member) isAlive() bool { return time.Since(m.heard) < aliveFor }
 func (m member) mayLead() bool { return m.isRunning() && m.isAlive() }
 
 // peers knows of the other instances. It only advises: leases decide who
-// leads, so a message that is lost or late costs balance or time and nothing else.
+// leads, so a message that is lost or late never costs a job.
 type peers struct {
 	nc       *nats.Conn
 	describe func() member
 	soon     chan struct{}
+	older    olderInstances
+	// allHeardBy is when every instance that was running before this one will have announced itself.
+	allHeardBy time.Time
 
 	mu       sync.Mutex
-	latest   string // This is our own last announcement.
+	self     member // This is our own last announcement.
 	others   map[string]member
 	gaveAway map[string]time.Time // This holds when each hand-over that is under way began.
 }
 
 func joinPeers(nc *nats.Conn, instance string, describe func() member, heard func(member)) (*peers, error) {
 	p := &peers{nc: nc, describe: describe, soon: make(chan struct{}, 1), others: map[string]member{}, gaveAway: map[string]time.Time{}}
+	p.older.byName = map[string]olderInstance{}
 	_, err := nc.Subscribe(peerSubject, func(msg *nats.Msg) {
 		m, ok := p.read(msg.Data)
-		if m.heard = time.Now(); !ok || m.Instance == instance {
+		if !ok {
 			return
 		}
+		m.heard = time.Now()
+		if m.Instance == instance {
+			p.older.hearSelf(m.heard)
+			return
+		}
+		p.older.hear(m)
 		heard(m)
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -79,12 +90,15 @@ func joinPeers(nc *nats.Conn, instance string, describe func() member, heard fun
 // read decodes only an announcement that is new, since one that names many tenants is long.
 func (p *peers) read(announcement []byte) (m member, ok bool) {
 	p.mu.Lock()
-	own := p.latest == string(announcement)
+	self := p.self
 	p.mu.Unlock()
+	if self.Instance != "" && self.announcement == string(announcement) {
+		return self, true
+	}
 	if same := p.living(func(m member) bool { return m.announcement == string(announcement) }); len(same) > 0 {
 		return same[0], true
 	}
-	if own || json.Unmarshal(announcement, &m) != nil {
+	if json.Unmarshal(announcement, &m) != nil {
 		return m, false
 	}
 	m.announcement, m.leads, m.follows = string(announcement), setOf(m.Leads), setOf(m.Follows)
@@ -110,8 +124,9 @@ func (p *peers) announceSoon() {
 func (p *peers) announce() int {
 	self := p.describe()
 	body, _ := json.Marshal(self) // Strings always encode.
+	self.announcement = string(body)
 	p.mu.Lock()
-	p.latest = string(body)
+	p.self = self
 	p.mu.Unlock()
 	_ = p.nc.Publish(peerSubject, body) // The next announcement makes up for a failure.
 	return len(self.Journals)

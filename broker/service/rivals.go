@@ -57,8 +57,9 @@ func othersListen(nc *nats.Conn) bool {
 // awaitIntroductions gives the instances that serve some tenants time to say so.
 func (p *peers) awaitIntroductions(ctx context.Context, tenants []Tenant) {
 	p.announce()
+	p.allHeardBy = time.Now().Add(2 * announceEvery)
 	unheard := func(t Tenant) bool { return len(p.serving(t.Name)) == 0 }
-	for began := time.Now(); slices.ContainsFunc(tenants, unheard) && time.Since(began) < 2*announceEvery && sleep.For(ctx, 5*time.Millisecond); {
+	for slices.ContainsFunc(tenants, unheard) && time.Now().Before(p.allHeardBy) && sleep.For(ctx, 5*time.Millisecond) {
 	}
 }
 

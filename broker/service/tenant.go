@@ -110,7 +110,8 @@ func (t *tenant) run(ctx context.Context) error {
 		if lease == nil {
 			return err
 		}
-		if err == nil {
+		// An older instance may have started during the campaign.
+		if err == nil && t.heldBackBy() == "" {
 			err = t.lead(ctx, lease)
 		}
 		t.lease.Store(nil)
@@ -157,6 +158,7 @@ func (t *tenant) followUntilElected(ctx context.Context) (*lock.Lease, error) {
 			started()
 		})
 	})
+	t.awaitOlderInstances(waiting)
 	// A key that could be guessed could be overwritten through a reply subject.
 	lease, err := t.service.group.Campaign(waiting, t.Name, t.commits.Secret(), lock.CampaignOptions{
 		Reclaim: t.service.cfg.Reclaim,
@@ -217,9 +219,12 @@ func (t *tenant) grace() time.Duration {
 
 // describe is what this instance tells the others.
 func (s *Service) describe() member {
-	m := member{Instance: s.cfg.Instance, State: s.State(), Journals: map[string]journalID{}}
+	m := member{Instance: s.cfg.Instance, State: s.State(), Format: journal.Version, Journals: map[string]journalID{}}
 	for _, t := range s.opened() {
 		m.Journals[t.Name] = t.journalID
+		if m.isRunning() && t.heldBackBy() != "" {
+			m.State = stateHoldingBack
+		}
 		if lease := t.lease.Load(); lease != nil && lease.Context().Err() == nil {
 			m.Leads = append(m.Leads, t.Name)
 		} else if t.following() {

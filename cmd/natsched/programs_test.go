@@ -18,7 +18,12 @@ import (
 // spawn runs natsched as a process, whose interrupt is SIGTERM.
 func spawn(t *testing.T, args ...string) *call {
 	t.Helper()
-	cmd := exec.Command(os.Args[0], args...)
+	return spawnProgram(t, os.Args[0], args...)
+}
+
+func spawnProgram(t *testing.T, program string, args ...string) *call {
+	t.Helper()
+	cmd := exec.Command(program, args...)
 	c := &call{t: t, args: args, done: make(chan struct{}), interrupt: func() { _ = cmd.Process.Signal(syscall.SIGTERM) }}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asProgram+"=1"), &c.stdout, &c.stderr
 	if err := cmd.Start(); err != nil {
