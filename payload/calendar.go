@@ -35,6 +35,7 @@ type Calendar struct {
 	Dates    []string `json:"dates,omitempty"`    // such as 2027-12-24
 	Windows  []string `json:"windows,omitempty"`  // each day, such as 22:00-07:00; the end is open
 	Holidays string   `json:"holidays,omitempty"` // a country or region, such as US or DE-BY
+	Quiet    bool     `json:"quiet,omitempty"`    // days off bar all sending, as windows do, and do not only choose due times
 	Set      string   `json:"set,omitempty"`      // the set that declares it, if one does
 	Jobs     int      `json:"jobs,omitempty"`     // in a reply, how many jobs use it
 }
@@ -104,6 +105,7 @@ func (c *Calendar) Parse() (off TimeOff, err error) {
 	*c = Calendar{
 		Name:     c.Name,
 		Set:      c.Set,
+		Quiet:    c.Quiet,
 		Weekdays: formatList(off.Weekdays, func(d time.Weekday) string { return strings.ToUpper(d.String()[:3]) }),
 		Dates:    formatList(off.Dates, func(t time.Time) string { return t.Format(time.DateOnly) }),
 		Windows:  formatList(off.Windows, Window.String),

@@ -158,7 +158,7 @@ func TestWhatANewerBuildWroteAsksForAnUpgrade(t *testing.T) {
 	}
 	setting, start := record.Writer(nil).Begin(record.OpSettings)
 	for name, commands := range map[string]record.Writer{
-		"option": job(0, "colour", "red"), "keyword": job(0, "misfire", "twice"), "cron syntax": job(0, "cron", "every day"), "flag": job(1 << 14),
+		"option": job(0, "colour", "red"), "keyword": job(0, "misfire", "twice"), "cron syntax": job(0, "cron", "every day"), "flag": job(1 << 15),
 		"command": {99, 0, 0, 0, 0}, "setting": append(setting, `{"colour":"red"}`...).Finish(start),
 	} {
 		first := goldenCommits()[0]

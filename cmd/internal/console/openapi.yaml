@@ -817,6 +817,7 @@ components:
         dates: {type: array, items: {type: string}}
         windows: {type: array, items: {type: string}, description: Hours off on each day.}
         holidays: {type: string, description: The country or region whose public holidays are off.}
+        quiet: {type: boolean, description: "Days off bar all sending, as windows do. Otherwise they only choose due times."}
         set: {type: string, description: "The set that declares it, if one does."}
         jobs: {type: integer, readOnly: true, description: How many jobs use it.}
     Set:

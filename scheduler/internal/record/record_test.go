@@ -9,10 +9,12 @@ import (
 
 func TestStateSurvivesEncoding(t *testing.T) {
 	for name, want := range map[string]State{
-		"plain":        {Serial: 1, Due: -5, Flags: FlagPaused},
-		"progress":     {Serial: 2, Due: 7, Flags: FlagProgress, Progress: Progress{Digest: 1 << 63, Runs: 3, Failures: 2, LastError: "no"}},
-		"a later flag": {Serial: 3, Flags: FlagAlone | FlagKept | FlagProgress, Progress: Progress{JobID: "a", RetryAt: 9}},
-		"sent times":   {Serial: 4, Flags: FlagProgress, Progress: Progress{Generation: 2, Sent: SentTimes{{1, 2}, {8, 9}}}},
+		"plain":          {Serial: 1, Due: -5, Flags: FlagPaused},
+		"progress":       {Serial: 2, Due: 7, Flags: FlagProgress, Progress: Progress{Digest: 1 << 63, Runs: 3, Failures: 2, LastError: "no"}},
+		"a later flag":   {Serial: 3, Flags: FlagAlone | FlagKept | FlagProgress, Progress: Progress{JobID: "a", RetryAt: 9}},
+		"a wait alone":   {Serial: 5, Due: 7, Wait: 300},
+		"optional parts": {Serial: 6, Wait: 1, Flags: FlagProgress | FlagPaused, Progress: Progress{Tick: 5, ShiftedTo: 2, ShiftOwed: -3, PausedUntil: 4, ByHand: true}},
+		"sent times":     {Serial: 4, Flags: FlagProgress, Progress: Progress{Generation: 2, Sent: SentTimes{{1, 2}, {8, 9}}}},
 	} {
 		var got State
 		encoded := Writer(nil).State(&want)

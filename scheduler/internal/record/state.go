@@ -34,6 +34,7 @@ const (
 	FlagWasHeld         // Its firing was due while its target had no subscriber.
 	flagTick            // A tick follows the rest. The encoder sets this.
 	FlagRunPaused       // It was paused during a manual run, which therefore waits too.
+	flagOptional        // A set of optional parts follows. The encoder sets this.
 
 	StoredFlags = FlagPaused | FlagToStream | FlagAlone | FlagDead | FlagReplay | FlagProgress | FlagGivenUp | FlagKept | FlagRejected | FlagWasHeld | FlagRunPaused
 )
@@ -50,9 +51,14 @@ type State struct {
 	// which is new on replace, so that the end of an old firing cannot touch the new job.
 	Serial uint64
 	Due    int64
-	Flags  Flags
+	// Wait is how long after its due time the firing is first to go out: its jitter, or the time off that it waits out.
+	Wait  int64
+	Flags Flags
 	Progress
 }
+
+// Next is the time by which jobs are ordered, listed and selected. A retry or a snooze leaves it as it is.
+func (s *State) Next() int64 { return s.Due + s.Wait }
 
 // Is reports whether the state has any of the flags.
 func (s *State) Is(f Flags) bool { return s.Flags&f != 0 }
@@ -121,11 +127,18 @@ type Progress struct {
 
 	Revised   uint64 // This is a serial that was taken for the last change which kept the job's own.
 	Unshifted int64  // The schedule gave this due time to a firing that has been shifted.
+	ShiftedTo int64  // The shifts put that firing here, before the calendar had its say.
+	// ShiftOwed is how far the next firing is to move, since a shift came while this one was under way.
+	ShiftOwed int64
+
+	PausedUntil int64 // The pause ends by itself then.
+	ByHand      bool  // A run, a retry or a replay has asked for the next attempt, so time off does not bar it.
 }
 
 // ForgetFailures clears what the attempts at one firing have left.
 func (s *State) ForgetFailures() {
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^(FlagGivenUp|FlagWasHeld)
+	s.ByHand = false
 }
 
 // State appends only those parts that are not zero.
@@ -137,6 +150,10 @@ func (w Writer) State(s *State) Writer {
 	}
 	if p.Tick != 0 {
 		f |= flagTick
+	}
+	present := s.presentParts()
+	if present != 0 {
+		f |= flagOptional
 	}
 	if f>>8 != 0 || p.Generation != 0 || p.Sent != (SentTimes{}) {
 		f |= flagMore
@@ -159,6 +176,9 @@ func (w Writer) State(s *State) Writer {
 	}
 	if f&flagTick != 0 {
 		w = w.Int(p.Tick)
+	}
+	if present != 0 {
+		w = w.optionalParts(s, present)
 	}
 	return w
 }
@@ -184,6 +204,10 @@ func (r *Reader) State(s *State) {
 	}
 	if s.Is(flagTick) {
 		s.Flags, s.Tick = s.Flags&^flagTick, r.Int()
+	}
+	if s.Is(flagOptional) {
+		s.Flags &^= flagOptional
+		r.optionalParts(s)
 	}
 }
 
