@@ -23,7 +23,7 @@ require (
 	github.com/nats-io/nuid v1.0.1
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/client_model v0.6.3
-	github.com/rickar/cal/v2 v2.1.33
+	github.com/rickar/cal/v2 v2.1.36
 	github.com/shirou/gopsutil/v4 v4.26.10
 	github.com/sosodev/duration v1.4.0
 	github.com/spf13/cobra v1.10.2

@@ -13,7 +13,7 @@ import (
 // SetCalendar makes a calendar, or replaces the one with its name. From its answer on, no firing starts
 // that is due in the new time off. The due times of a large tenant's jobs follow in the background.
 func (s *Scheduler) SetCalendar(ctx context.Context, declared payload.Calendar) *Pending[payload.Calendar] {
-	compiled, err := calendar.New(declared)
+	compiled, err := calendar.Declare(declared)
 	r := &core.SetCalendar{Calendar: compiled}
 	return ask(ctx, s, r, err, at(&r.Reply))
 }
@@ -45,7 +45,7 @@ func (s *Scheduler) Preview(ctx context.Context, q payload.PreviewQuery) (_ payl
 
 // CalendarCheck gives a function that refuses a job which a calendar leaves no firing. It needs no scheduler, and leaves other faults to one.
 func CalendarCheck(declared payload.Calendar) (func(payload.Spec, time.Time) error, error) {
-	compiled, err := calendar.New(declared)
+	compiled, err := calendar.Declare(declared)
 	return func(spec payload.Spec, now time.Time) error {
 		preview, err := timing.Preview(payload.PreviewQuery{Spec: spec, Count: 1}, "", timing.Calendars{spec.Calendar: compiled}, now)
 		if err == nil && len(preview.Next) == 0 {

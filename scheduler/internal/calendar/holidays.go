@@ -1,97 +1,61 @@
 package calendar
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/rickar/cal/v2"
-	"github.com/rickar/cal/v2/ar"
-	"github.com/rickar/cal/v2/at"
-	"github.com/rickar/cal/v2/au"
-	"github.com/rickar/cal/v2/be"
-	"github.com/rickar/cal/v2/bg"
-	"github.com/rickar/cal/v2/bj"
-	"github.com/rickar/cal/v2/br"
-	"github.com/rickar/cal/v2/ca"
-	"github.com/rickar/cal/v2/ch"
-	"github.com/rickar/cal/v2/cy"
-	"github.com/rickar/cal/v2/cz"
-	"github.com/rickar/cal/v2/de"
-	"github.com/rickar/cal/v2/dk"
-	"github.com/rickar/cal/v2/ecb"
-	"github.com/rickar/cal/v2/ee"
-	"github.com/rickar/cal/v2/es"
-	"github.com/rickar/cal/v2/fi"
-	"github.com/rickar/cal/v2/fr"
-	"github.com/rickar/cal/v2/gb"
-	"github.com/rickar/cal/v2/gr"
-	"github.com/rickar/cal/v2/hr"
-	"github.com/rickar/cal/v2/hu"
-	"github.com/rickar/cal/v2/ie"
-	"github.com/rickar/cal/v2/is"
-	"github.com/rickar/cal/v2/it"
-	"github.com/rickar/cal/v2/jp"
-	"github.com/rickar/cal/v2/ke"
-	"github.com/rickar/cal/v2/lt"
-	"github.com/rickar/cal/v2/lu"
-	"github.com/rickar/cal/v2/lv"
-	"github.com/rickar/cal/v2/mt"
-	"github.com/rickar/cal/v2/mw"
-	"github.com/rickar/cal/v2/mx"
-	"github.com/rickar/cal/v2/nc"
-	"github.com/rickar/cal/v2/nl"
-	"github.com/rickar/cal/v2/no"
-	"github.com/rickar/cal/v2/nz"
-	"github.com/rickar/cal/v2/pl"
-	"github.com/rickar/cal/v2/pt"
-	"github.com/rickar/cal/v2/ro"
-	"github.com/rickar/cal/v2/rs"
-	"github.com/rickar/cal/v2/ru"
-	"github.com/rickar/cal/v2/se"
-	"github.com/rickar/cal/v2/si"
-	"github.com/rickar/cal/v2/sk"
-	"github.com/rickar/cal/v2/th"
-	"github.com/rickar/cal/v2/ua"
-	"github.com/rickar/cal/v2/us"
-	"github.com/rickar/cal/v2/za"
 
 	"github.com/natsched/natsched/payload"
 )
 
-// regions are named as in ISO 3166. ECB is the euro's payment system.
-var regions = map[string][]*cal.Holiday{
-	"AR": ar.Holidays, "AT": at.Holidays, "BE": be.Holidays, "BG": bg.Holidays, "BJ": bj.Holidays, "BR": br.Holidays,
-	"CA": ca.Holidays, "CY": cy.Holidays, "CZ": cz.Holidays, "DK": dk.Holidays, "ECB": ecb.Holidays, "EE": ee.Holidays,
-	"ES": es.Holidays, "FI": fi.Holidays, "FR": fr.Holidays, "GB": gb.Holidays, "GR": gr.Holidays, "HR": hr.Holidays,
-	"HU": hu.Holidays, "IE": ie.Holidays, "IS": is.Holidays, "IT": it.Holidays, "JP": jp.Holidays, "KE": ke.Holidays,
-	"LT": lt.Holidays, "LU": lu.Holidays, "LV": lv.Holidays, "MT": mt.Holidays, "MW": mw.Holidays, "MX": mx.Holidays,
-	"NC": nc.Holidays, "NL": nl.Holidays, "NO": no.Holidays, "NZ": nz.Holidays, "PL": pl.Holidays, "PT": pt.Holidays,
-	"RO": ro.Holidays, "RS": rs.Holidays, "RU": ru.Holidays, "SE": se.Holidays, "SI": si.Holidays, "SK": sk.Holidays,
-	"TH": th.Holidays, "UA": ua.Holidays, "US": us.Holidays, "ZA": za.Holidays,
-	"AU-ACT": au.HolidaysACT, "AU-NSW": au.HolidaysNSW, "AU-NT": au.HolidaysNT, "AU-QLD": au.HolidaysQLD, "AU-SA": au.HolidaysSA,
-	"AU-TAS": au.HolidaysTAS, "AU-VIC": au.HolidaysVIC, "AU-WA": au.HolidaysWA,
-	"CH": ch.Holidays, "CH-AG": ch.HolidaysAG, "CH-AI": ch.HolidaysAI, "CH-AR": ch.HolidaysAR, "CH-BE": ch.HolidaysBE,
-	"CH-BL": ch.HolidaysBL, "CH-BS": ch.HolidaysBS, "CH-FR": ch.HolidaysFR, "CH-GE": ch.HolidaysGE, "CH-GL": ch.HolidaysGL,
-	"CH-GR": ch.HolidaysGR, "CH-JU": ch.HolidaysJU, "CH-LU": ch.HolidaysLU, "CH-NE": ch.HolidaysNE, "CH-NW": ch.HolidaysNW,
-	"CH-OW": ch.HolidaysOW, "CH-SG": ch.HolidaysSG, "CH-SH": ch.HolidaysSH, "CH-SO": ch.HolidaysSO, "CH-SZ": ch.HolidaysSZ,
-	"CH-TG": ch.HolidaysTG, "CH-TI": ch.HolidaysTI, "CH-UR": ch.HolidaysUR, "CH-VD": ch.HolidaysVD, "CH-VS": ch.HolidaysVS,
-	"CH-ZG": ch.HolidaysZG, "CH-ZH": ch.HolidaysZH,
-	"DE": de.Holidays, "DE-BB": de.HolidaysBB, "DE-BE": de.HolidaysBE, "DE-BW": de.HolidaysBW, "DE-BY": de.HolidaysBY,
-	"DE-HB": de.HolidaysHB, "DE-HE": de.HolidaysHE, "DE-HH": de.HolidaysHH, "DE-MV": de.HolidaysMV, "DE-NI": de.HolidaysNI,
-	"DE-NW": de.HolidaysNW, "DE-RP": de.HolidaysRP, "DE-SH": de.HolidaysSH, "DE-SL": de.HolidaysSL, "DE-SN": de.HolidaysSN,
-	"DE-ST": de.HolidaysST, "DE-TH": de.HolidaysTH,
+// Regions gives the codes that a new calendar may have as its holidays, in order.
+func Regions() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(regions)), func(code string) bool { return withdrawn[code] != "" })
+}
+
+// Declare is [New] for a calendar that is not stored yet. It also refuses a region whose holidays would be wrong.
+func Declare(declared payload.Calendar) (*Calendar, error) {
+	c, err := New(declared)
+	if err != nil {
+		return nil, err
+	}
+	if region := c.Declared.Holidays; withdrawn[region] != "" {
+		return nil, payload.Invalid("holidays", "of %s cannot be worked out, since %s: give the official list as dates (set-calendar --file)", region, withdrawn[region])
+	}
+	return c, nil
+}
+
+// HolidayWarning says why the calendar's public holidays cannot be relied on at a time. It is empty if they can.
+func (c *Calendar) HolidayWarning(at time.Time) string {
+	region, name := c.Declared.Holidays, c.Declared.Name
+	if why := withdrawn[region]; why != "" {
+		return fmt.Sprintf("calendar %s has only some holidays of %s right, since %s: give it the official list as dates (set-calendar --file)", name, region, why)
+	}
+	if last := lastYear(region); region != "" && at.Year() > last {
+		return fmt.Sprintf("calendar %s knows the holidays of %s only through %d: give it later ones as dates", name, region, last)
+	}
+	return ""
+}
+
+func lastYear(region string) int {
+	if year, ends := lastYears[region]; ends {
+		return year
+	}
+	return payload.LastCalendarYear
 }
 
 // holidaysOf gives a region's public holidays, and the days on which they are observed, as midnights in UTC.
 func holidaysOf(region string) (dates []time.Time, _ error) {
-	holidays, known := regions[region]
+	listed, known := regions[region]
 	if !known && region != "" {
-		return nil, payload.Invalid("holidays", "%s is not known: list the dates, or use one of %s",
-			payload.Quote(region), strings.Join(slices.Sorted(maps.Keys(regions)), " "))
+		return nil, payload.Invalid("holidays", "%s is not known: list the dates (set-calendar --file), or use one of %s",
+			payload.Quote(region), strings.Join(Regions(), " "))
 	}
-	for _, holiday := range holidays {
+	for _, holiday := range corrections[region].applyTo(listed) {
 		for year := payload.LastCalendarYear; year > 1970; year-- {
 			actual, observed := holiday.Calc(year)
 			for _, t := range [...]time.Time{actual, observed} {
@@ -102,4 +66,14 @@ func holidaysOf(region string) (dates []time.Time, _ error) {
 		}
 	}
 	return dates, nil
+}
+
+type holidays = []*cal.Holiday
+
+// correction is how a region's holidays differ from the library's list.
+type correction struct{ drop, add holidays }
+
+func (c correction) applyTo(listed holidays) holidays {
+	kept := slices.DeleteFunc(slices.Clone(listed), func(h *cal.Holiday) bool { return slices.Contains(c.drop, h) })
+	return append(kept, c.add...)
 }

@@ -23,7 +23,7 @@ func (p *plan) planCalendars(ctx context.Context, members map[string]member) (le
 		if c := stored.Compiled[declared.Name]; c != nil {
 			old = c.Declared
 		}
-		compiled, err := calendar.New(declared)
+		compiled, err := calendar.Declare(declared)
 		if err = cmp.Or(err, p.checkOwner(payload.KindCalendar, old.Name, old.Set)); err != nil {
 			return nil, payload.InList(payload.ListCalendars, i, err)
 		}
