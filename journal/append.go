@@ -107,7 +107,7 @@ func (j *Journal) publish(ctx context.Context, b *bucket, seq uint64, frame []by
 
 // confirm tells our own earlier try from another writer's commit.
 func (j *Journal) confirm(ctx context.Context, seq uint64, refusedAt time.Time) error {
-	stored, err := j.readFromLeader(ctx, seq)
+	stored, err := j.readFrame(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) && j.isGone(ctx, seq, refusedAt) || err == nil && !bytes.Equal(stored, j.frame) {
 		return ErrFenced
 	}

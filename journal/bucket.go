@@ -117,13 +117,15 @@ func (j *Journal) readSeal(ctx context.Context, b *bucket, last uint64) (*bucket
 	if last <= b.unsealed.Load() {
 		return nil, nil
 	}
-	msg, err := jsapi.ReadFromLeader(ctx, j.js, b.stream(), jsapi.Query{Sequence: last})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
+	frame, err := j.readMessage(ctx, b, last)
+	if errors.Is(err, errNoReplicaHasIt) {
+		return nil, fmt.Errorf("read the end of %s: %w", b.stream(), jsapi.ErrNoLeader)
+	} else if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil // A seal is never trimmed.
 	} else if err != nil {
 		return nil, fmt.Errorf("read the end of %s: %w", b.stream(), err)
 	}
-	next := parsePart(j.cfg.Name, j.Secret(), openSeal(last, msg.Data))
+	next := parsePart(j.cfg.Name, j.Secret(), openSeal(last, frame))
 	if next == nil {
 		b.noteUnsealed(last)
 	} else {

@@ -77,7 +77,7 @@ func (j *Journal) isGone(ctx context.Context, seq uint64, missedAt time.Time) bo
 // readSurely returns [jetstream.ErrMsgNotFound] only for a commit that is really not there.
 func (j *Journal) readSurely(ctx context.Context, seq uint64) ([]byte, error) {
 	for began := time.Now(); ; {
-		frame, err := j.readFromLeader(ctx, seq)
+		frame, err := j.readFrame(ctx, seq)
 		if !errors.Is(err, jetstream.ErrMsgNotFound) || j.isGone(ctx, seq, began) {
 			return frame, err
 		}

@@ -36,7 +36,7 @@ func (j *Journal) Scan(ctx context.Context, from, through uint64, visit func(seq
 	for seq := from; seq <= through; {
 		bodies := j.takeBatch(ctx, messages, seq, through)
 		if len(bodies) == 0 {
-			// Any replica answers a direct get, and may lag or be the damaged one.
+			// The replica that answered may lag, or be the damaged one.
 			body, err := j.readChecked(ctx, seq)
 			if err != nil {
 				return err
@@ -65,7 +65,7 @@ func (j *Journal) askForBatch(replies *nats.Subscription, from, through uint64) 
 
 // takeBatch returns the sound commits that follow on from seq without a gap.
 func (j *Journal) takeBatch(ctx context.Context, messages <-chan *nats.Msg, seq, through uint64) (bodies [][]byte) {
-	// A lost request is likelier than a slow one, and the leader is there to fall back on.
+	// A lost request is likelier than a slow one, and the commit is then asked for by itself.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for {
@@ -98,19 +98,19 @@ func (j *Journal) readChecked(ctx context.Context, seq uint64) ([]byte, error) {
 	return j.open(seq, frame)
 }
 
-// readFromLeader looks for a new head before it takes a commit for missing.
-func (j *Journal) readFromLeader(ctx context.Context, seq uint64) ([]byte, error) {
+// readFrame looks for a new head before it takes a commit for missing.
+func (j *Journal) readFrame(ctx context.Context, seq uint64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	for {
 		c := j.chain.Load()
 		b := c.holding(seq)
-		msg, err := jsapi.ReadFromLeader(ctx, j.js, b.stream(), jsapi.Query{Sequence: seq})
-		if isAbsent(err) && b != j.base || err == nil && isSeal(msg.Data) {
+		frame, err := j.readMessage(ctx, b, seq)
+		if isAbsent(err) && b != j.base || err == nil && isSeal(frame) {
 			err = jetstream.ErrMsgNotFound
 		}
 		if !errors.Is(err, jetstream.ErrMsgNotFound) || b != c.head() || seq <= b.unsealed.Load() {
-			return msg.Data, err
+			return frame, err
 		}
 		if _, endErr := j.findEnd(ctx); endErr != nil {
 			return nil, endErr

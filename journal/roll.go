@@ -25,13 +25,20 @@ const (
 
 var errFewStreams = errors.New("the account limits its streams")
 
-// shouldRoll is false with replicas, since the other servers carry on while one recovers.
+// shouldRoll is false on a cluster. With replicas the other servers carry on while one recovers, and with one
+// the parts would be placed on any server, and the journal would need them all.
 // It is false with a byte limit too, which the server can enforce only on one stream.
 func (j *Journal) shouldRoll(head *bucket, seq uint64) (should bool) {
 	j.withSpace(func(s *space) {
 		should = s.limit == 0 && s.stored-s.sealed >= max(j.rollAgainAt, cmp.Or(j.cfg.RollBytes, defaultRollBytes))
 	})
-	return should && head.info.Load().Config.Replicas <= 1 && seq > head.first+1
+	return should && !onCluster(head.info.Load()) && seq > head.first+1
+}
+
+// onCluster allows for a lone leaf node, which gives its own name as its cluster's.
+func onCluster(info *jetstream.StreamInfo) bool {
+	named := info.Cluster != nil && info.Cluster.Name != "" && info.Cluster.Name != info.Cluster.Leader
+	return named || info.Config.Replicas > 1
 }
 
 // roll tries to begin a part with commit seq. The seal takes that commit's place in the head, on

@@ -87,8 +87,8 @@ func (c *connections) close() {
 func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) error {
 	var major, minor int
 	version := nc.ConnectedServerVersion()
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 12) {
-		return fmt.Errorf("the NATS server is version %s, and natsched needs 2.12 or later: upgrade it", version)
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 11) {
+		return fmt.Errorf("the NATS server is version %s, and natsched needs 2.11 or later: upgrade it", version)
 	}
 	const minPayload = 64 << 10
 	if nc.MaxPayload() < minPayload {
@@ -106,6 +106,14 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	}
 	if errors.Is(nc.LastError(), nats.ErrPermissionViolation) {
 		return jsapi.LacksRight(nc)
+	}
+	return nil
+}
+
+// checkJetStream covers a JetStream on another server than ours, as on a leaf node's hub. It gives no version, but 2.11 brought API levels.
+func checkJetStream(account *jetstream.AccountInfo) error {
+	if account.API.Level < 1 {
+		return errors.New("the NATS server that has JetStream is older than 2.11, which natsched needs: upgrade it, and on a leaf node its hub")
 	}
 	return nil
 }

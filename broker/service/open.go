@@ -96,6 +96,9 @@ func (s *Service) openLeases(ctx context.Context, js jetstream.JetStream) error 
 	if err != nil {
 		return fmt.Errorf("reach JetStream: %w", jsapi.NameDomain(js, err))
 	}
+	if err := checkJetStream(account); err != nil {
+		return err
+	}
 	s.domain = account.Domain
 	if s.limits, err = jsapi.ReadLimits(ctx, js, s.cfg.Replicas); err != nil {
 		return err

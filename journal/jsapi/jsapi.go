@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -46,10 +47,9 @@ func KeySubject(js jetstream.JetStream, subject string) string {
 	return subject
 }
 
-// Query names a stored message by exactly one of its fields.
+// Query names a stored message.
 type Query struct {
-	Sequence    uint64 `json:"seq,omitempty"`
-	LastSubject string `json:"last_by_subj,omitempty"`
+	LastSubject string `json:"last_by_subj"`
 }
 
 // Message is a stored message.
@@ -62,8 +62,10 @@ type Message struct {
 // ReadFromLeader returns [jetstream.ErrMsgNotFound] if the stream's leader has
 // no such message. The jetstream package would ask any replica, and one that is
 // cut off can give the same old answer for a long time.
+//
+// The reply is a third larger than the message, so this is only for small ones.
 func ReadFromLeader(ctx context.Context, js jetstream.JetStream, stream string, query Query) (Message, error) {
-	request, _ := json.Marshal(query) // A number and a string always encode.
+	request, _ := json.Marshal(query) // A string always encodes.
 	msg, err := js.Conn().RequestWithContext(ctx, Subject(js, "STREAM.MSG.GET."+stream), request)
 	if err != nil {
 		return Message{}, err
@@ -85,6 +87,9 @@ func ReadFromLeader(ctx context.Context, js jetstream.JetStream, stream string, 
 	return *reply.Message, nil
 }
 
+// UnknownLoss stands for the bytes that a stream may have lost, where the server cannot be asked.
+const UnknownLoss = math.MaxUint64
+
 // ReadLoss returns a stream's state with Lost never nil. That is what the server has dropped
 // as damaged since it started. After a crash it knows the bytes, and often not the sequences.
 func ReadLoss(ctx context.Context, js jetstream.JetStream, stream string) (jetstream.StreamState, error) {
@@ -92,6 +97,12 @@ func ReadLoss(ctx context.Context, js jetstream.JetStream, stream string) (jetst
 		Error *jetstream.APIError   `json:"error"`
 		State jetstream.StreamState `json:"state"`
 	}{State: jetstream.StreamState{Lost: &jetstream.LostStreamData{}}}
+	if long, err := hasLongDetails(ctx, js, stream); long || err != nil {
+		if long {
+			reply.State.Lost.Bytes = UnknownLoss
+		}
+		return reply.State, err
+	}
 	// The server leaves the report out unless it is asked for details.
 	msg, err := js.Conn().RequestWithContext(ctx, Subject(js, "STREAM.INFO."+stream), []byte(`{"deleted_details":true}`))
 	if err == nil {

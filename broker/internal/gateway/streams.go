@@ -123,7 +123,7 @@ func (s *Streams) read(ctx context.Context, old *streamMap) (*streamMap, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second+time.Duration(len(names))*time.Millisecond)
 	defer cancel()
-	for info := range s.js.ListStreams(ctx).Info() {
+	for _, info := range describeStreams(ctx, s.js, names) {
 		// A stream republishes a batch's headers too, and the next stream refuses them.
 		m.atomic[info.Config.Name] = info.Config.AllowAtomicPublish && info.Config.Replicas <= 1 && info.Config.RePublish == nil && info.Config.Duplicates > 0
 		m.storesRepeats[info.Config.Name] = info.Config.Duplicates == 0
