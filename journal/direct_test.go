@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -11,34 +10,47 @@ import (
 	. "github.com/natsched/natsched/broker/expect"
 )
 
-func TestJournalsOnACluster(t *testing.T) {
-	c := startCluster(t)
-	t.Run("a replica that lags or is frozen is passed over", func(t *testing.T) {
-		j := c.open()
-		appendAll(t, j, "a")
-		var asked atomic.Int64
-		// This joins the replicas' queue group. Every other time it stays silent.
-		unsound := Must(c.js.Conn().QueueSubscribe("$JS.API.DIRECT.GET."+testStream, "_sys_", func(request *nats.Msg) {
-			if asked.Add(1)%2 == 1 {
-				Check(request.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"404"}}}))
+func TestOnlyASoundCopyIsTakenFromAReplica(t *testing.T) {
+	j := openAt(t, startServer(t))
+	appendAll(t, j, "a")
+	// The stream leaves direct gets to the test, which answers as its replicas would.
+	cfg := j.base.info.Load().Config
+	cfg.AllowDirect = false
+	replicated := *Must(j.js.UpdateStream(t.Context(), cfg)).CachedInfo()
+	replicated.Config.Replicas = 3
+	holding := func(frame []byte) *nats.Msg {
+		return &nats.Msg{Header: nats.Header{jetstream.SequenceHeader: {"1"}}, Data: frame}
+	}
+	var frozen *nats.Msg
+	lagging, damaged, sound := &nats.Msg{Header: nats.Header{"Status": {"404"}}}, holding(j.frame[:frameHeader]), holding(j.frame)
+
+	// The last of the replicas answers every further request.
+	read := func(seq uint64, replicas ...*nats.Msg) ([]byte, error) {
+		answering := Must(j.nc.Subscribe("$JS.API.DIRECT.GET."+testStream, func(request *nats.Msg) {
+			if answer := replicas[0]; answer != frozen {
+				_ = request.RespondMsg(&nats.Msg{Header: answer.Header, Data: answer.Data}) // The read may be over.
 			}
+			replicas = replicas[min(1, len(replicas)-1):]
 		}))
-		defer unsound.Unsubscribe() //nolint:errcheck // The connection is about to close.
-		Eventually(t, "it has been asked in both ways", func() bool {
-			frame, err := j.readMessage(t.Context(), j.base, 1)
-			Check(err)
-			Equal(t, "the commit", string(frame[frameHeader:]), "a")
-			return asked.Load() >= 2
-		})
-		if _, err := j.readMessage(t.Context(), j.base, 2); !errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, errNoReplicaHasIt) {
-			t.Errorf("a commit past the end gave %v", err)
-		}
-	})
-	t.Run("one replica does not roll", func(t *testing.T) {
-		c.cfg = rolling
-		c.cfg.Name, c.cfg.Replicas = "single", 1
-		j := c.open()
-		fill(t, j, 1, 10)
-		Equal(t, "the streams", j.Streams(), []string{"KV_" + Bucket("single")})
-	})
+		defer func() { Check(answering.Unsubscribe()) }()
+		j.base.info.Store(&replicated)
+		return j.readMessage(t.Context(), j.base, seq)
+	}
+	Equal(t, "the frame", Must(read(1, frozen, lagging, damaged, sound)), j.frame)
+	Equal(t, "the frame that all have damaged", Must(read(1, damaged)), damaged.Data)
+	if _, err := read(1, lagging); !errors.Is(err, errNoReplicaHasIt) {
+		t.Errorf("a commit that only the leader has gave %v", err)
+	}
+	if _, err := read(2, lagging); !errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, errNoReplicaHasIt) {
+		t.Errorf("a commit past the end gave %v", err)
+	}
+}
+
+func TestAJournalOnOneNodeOfAClusterStaysThere(t *testing.T) {
+	c := startCluster(t)
+	c.cfg = rolling
+	c.cfg.Replicas = 1
+	j := c.open()
+	fill(t, j, 1, 10)
+	Equal(t, "the streams", j.Streams(), []string{testStream})
 }
