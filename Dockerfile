@@ -16,17 +16,19 @@ COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/natsched ./cmd/natsched \
-    && mkdir /out/data
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/natsched ./cmd/natsched
+RUN mkdir -p /out/data /out/root/tmp && chmod 1777 /out/root/tmp
 
 FROM scratch
 # For HTTPS callbacks. Time zones are built into the binary.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# An import from a pipe is kept in /tmp while it is checked.
+COPY --from=build /out/root/ /
 COPY --from=build /out/natsched /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
-# The default store is then /data/natsched, so jobs stay on the volume under any command.
-ENV XDG_DATA_HOME=/data
+# Under any command the store is then /data/natsched, and with --server the index is in /data/cache.
+ENV XDG_DATA_HOME=/data XDG_CACHE_HOME=/data/cache
 VOLUME /data
 EXPOSE 4222
 ENTRYPOINT ["/usr/local/bin/natsched"]

@@ -43,8 +43,8 @@ func DefaultStore() (string, error) {
 }
 
 // LockStore takes dir, creating it for its owner only if it is missing. It
-// fails at once with [ErrStoreLocked] if dir is held. Keep the Store until
-// [Store.Unlock]; the lock also ends with the process, however that ends.
+// fails at once with [ErrStoreLocked] if dir is held, and refuses another user's store.
+// Keep the Store until [Store.Unlock]; the lock also ends with the process, however that ends.
 func LockStore(dir string) (*Store, error) {
 	if dir == "" {
 		return nil, errors.New("a store directory is required")
@@ -52,6 +52,9 @@ func LockStore(dir string) (*Store, error) {
 	resolved, err := makeDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("create store %s: %w", dir, err)
+	}
+	if err := checkOwner(resolved); err != nil {
+		return nil, err
 	}
 	s := &Store{dir: resolved, lock: flock.New(filepath.Join(resolved, lockFile))}
 	locked, err := s.lock.TryLock()

@@ -23,9 +23,13 @@ func spawn(t *testing.T, args ...string) *call {
 
 func spawnProgram(t *testing.T, program string, args ...string) *call {
 	t.Helper()
-	cmd := exec.Command(program, args...)
-	c := &call{t: t, args: args, done: make(chan struct{}), interrupt: func() { _ = cmd.Process.Signal(syscall.SIGTERM) }}
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asProgram+"=1"), &c.stdout, &c.stderr
+	return spawnCommand(t, exec.Command(program, args...))
+}
+
+func spawnCommand(t *testing.T, cmd *exec.Cmd) *call {
+	t.Helper()
+	c := &call{t: t, args: cmd.Args[1:], done: make(chan struct{}), interrupt: func() { _ = cmd.Process.Signal(syscall.SIGTERM) }}
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), asProgram+"=1"), &c.stdout, &c.stderr
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
