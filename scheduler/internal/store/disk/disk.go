@@ -39,6 +39,7 @@ const (
 // on one machine may share its directory, since each locks a part of its own.
 type Disk struct {
 	dir string
+	fs  vfs.FS // Pebble's own files go through this.
 	log *slog.Logger
 
 	mu      sync.RWMutex // Opening and closing exclude all else.
@@ -46,11 +47,11 @@ type Disk struct {
 	db      *pebble.DB
 	options *pebble.Options
 	looked  bool
-	damage  atomic.Pointer[error] // Pebble has met it in the background.
+	damage  atomic.Pointer[error] // Once this is set, only Clear makes the Disk usable again.
 }
 
 // New returns the Disk in a directory, which need not exist.
-func New(dir string, log *slog.Logger) *Disk { return &Disk{dir: dir, log: log} }
+func New(dir string, log *slog.Logger) *Disk { return &Disk{dir: dir, fs: vfs.Default, log: log} }
 
 func (d *Disk) path() string { return strings.TrimSuffix(d.lock.Path(), ".lock") }
 
@@ -93,14 +94,22 @@ func (d *Disk) open(create bool) (err error) {
 	}
 	d.options = d.newOptions()
 	d.db, err = pebble.Open(d.path(), d.options)
-	return err
+	return cmp.Or(d.damaged(), err)
+}
+
+// damaged is nil unless Pebble has found that its files cannot be trusted.
+func (d *Disk) damaged() error {
+	if damage := d.damage.Load(); damage != nil {
+		return store.Damage(*damage)
+	}
+	return nil
 }
 
 func (d *Disk) newOptions() *pebble.Options {
 	o := &pebble.Options{
 		CacheSize: cacheBytes, DisableWAL: true, DisableTableStats: true, FormatMajorVersion: pebble.FormatFlushableIngestExcises, MaxOpenFiles: 4096,
 		// Every checkpoint overlaps every other, so merging waits for several of them.
-		L0CompactionThreshold: 8, L0StopWritesThreshold: 1000, LBaseMaxBytes: 512 << 20, Logger: logger{d.log},
+		L0CompactionThreshold: 8, L0StopWritesThreshold: 1000, LBaseMaxBytes: 512 << 20, Logger: logger{d}, FS: d.fs,
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.damage.Store(&info.Details) },
 			BackgroundError: func(err error) { d.log.Debug("the index on disk cannot be merged just now", "error", err) },
@@ -123,17 +132,15 @@ func (d *Disk) read(options *pebble.IterOptions, use func(*pebble.Iterator)) err
 		d.mu.RLock()
 	}
 	defer d.mu.RUnlock()
-	if damage := d.damage.Load(); damage != nil {
-		return *damage
-	} else if d.db == nil {
-		return nil
+	if err := d.damaged(); err != nil || d.db == nil {
+		return err
 	}
 	it, err := d.db.NewIter(options)
 	if err != nil {
 		return err
 	}
 	use(it)
-	return it.Close()
+	return cmp.Or(it.Close(), d.damaged())
 }
 
 // Get implements [store.Engine].
@@ -170,8 +177,8 @@ func (d *Disk) Write(ctx context.Context, pairs iter.Seq2[[]byte, []byte]) error
 		if usage, err := vfs.Default.GetDiskUsage(d.dir); err == nil && usage.AvailBytes < min(leastFree, usage.TotalBytes/4) {
 			return fmt.Errorf("the disk under %s has only %d MiB free", d.dir, usage.AvailBytes>>20)
 		}
-		if damage := d.damage.Load(); damage != nil {
-			return store.Damage(*damage)
+		if err := d.damaged(); err != nil {
+			return err
 		}
 		// Pebble leaves layers alone that hardly overlap, so only a merge that is under way is worth waiting for.
 		if m := d.db.Metrics(); m.Levels[0].Sublevels <= mostLayers || m.Compact.NumInProgress == 0 {
@@ -187,7 +194,8 @@ func (d *Disk) Write(ctx context.Context, pairs iter.Seq2[[]byte, []byte]) error
 	if err != nil {
 		return err
 	}
-	return d.db.Ingest(ctx, files)
+	err = d.db.Ingest(ctx, files)
+	return cmp.Or(d.damaged(), err)
 }
 
 // writeFiles keeps apart the keys that differ in their first byte, so that Pebble can merge each kind alone.
@@ -255,10 +263,11 @@ func (d *Disk) Close() (err error) {
 	return err
 }
 
-type logger struct{ log *slog.Logger }
+type logger struct{ *Disk }
 
 func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
 func (l logger) Errorf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
 
-// Fatalf must not return. The journal is safe, and the next start builds the index again if it has to.
-func (l logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+// Fatalf returns, since a panic on one of Pebble's goroutines would end every tenant. Pebble then fails the
+// operation as it would for any error. Nothing more is believed of these files, and the index is built again.
+func (l logger) Fatalf(format string, args ...any) { l.damage.Store(new(fmt.Errorf(format, args...))) }
