@@ -81,6 +81,10 @@ func TestBadConfig(t *testing.T) {
 		_, err := New(Config{Secret: key})
 		wantSafeError(t, err, "base64")
 	}
+	for _, key := range []string{"whsec_YQ==", "YQ==", "whsec_" + strings.Repeat("abcd", 7) + "abc="} {
+		_, err := New(Config{Secret: key})
+		wantSafeError(t, err, "shorter than 24 bytes")
+	}
 }
 
 func TestCheckHeader(t *testing.T) {

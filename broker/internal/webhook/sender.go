@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -80,8 +79,8 @@ func New(cfg Config) (*Sender, error) {
 	s := &Sender{allowed: allowed, pooled: newTransport(), singleUse: newTransport()}
 	s.singleUse.DisableKeepAlives = true
 	if cfg.Secret != "" {
-		if s.signer, err = standardwebhooks.NewWebhook(strings.TrimSpace(cfg.Secret)); err != nil {
-			return nil, errors.New(`the callback secret is not "whsec_" and a base64 key: make a key with "openssl rand -base64 32"`)
+		if s.signer, err = newSigner(cfg.Secret); err != nil {
+			return nil, err
 		}
 	}
 	return s, nil
