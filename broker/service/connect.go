@@ -25,6 +25,7 @@ type connections struct {
 	ended     func(error)
 	pingEvery time.Duration
 	all       []*connection
+	refusals  *jsapi.Refusals // Siblings share this.
 }
 
 // connection remembers its server, since asking could wait behind a write to one that has died.
@@ -34,7 +35,7 @@ type connection struct {
 }
 
 func (c *connections) sibling(pingEvery time.Duration) *connections {
-	return &connections{like: c.like, domain: c.domain, log: c.log, pingEvery: pingEvery}
+	return &connections{like: c.like, domain: c.domain, log: c.log, pingEvery: pingEvery, refusals: c.refusals}
 }
 
 func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, error) {
@@ -65,9 +66,18 @@ func (c *connections) open(purpose string) (*nats.Conn, jetstream.JetStream, err
 		c.ended(fmt.Errorf("NATS has closed the %s connection for good: %w", purpose, cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))
 	}
 	opts.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
-		c.log.Warn("NATS reported an error", "connection", purpose, "error", err)
+		if !jsapi.IsLoginRefused(err) {
+			c.log.Warn("NATS reported an error", "connection", purpose, "error", err)
+		} else if !c.refusals.IsRepeat(err) {
+			c.log.Warn("NATS refuses the login, so nothing is served until the credentials are renewed; still trying", "error", err)
+		}
 	}
 	nc, err := opts.Connect()
+	// The same settings have just worked for the program's own connection.
+	if jsapi.IsAtConnectionLimit(err) || jsapi.WasHungUpOn(err) {
+		return nil, nil, fmt.Errorf("NATS takes no further connection, and an instance needs two and three more for each tenant: "+
+			"raise max_connections of the server or the account (%w)", err)
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("connect to NATS: %w", err)
 	}

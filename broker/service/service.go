@@ -80,7 +80,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Service, error) {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Service{cfg: cfg, done: make(chan struct{}), state: StateStarted, stop: stop, schedulers: map[string]*Scheduler{}}
 	s.starting = make(chan struct{}, startsAtOnce)
-	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, pingEvery: pingEvery, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
+	s.conns = &connections{like: nc, domain: cfg.JSDomain, log: cfg.Logger, warns: true, refusals: new(jsapi.Refusals), pingEvery: pingEvery, ended: func(cause error) { s.shutDown(cause, time.Time{}) }}
 	for _, tenant := range cfg.Tenants {
 		t, err := s.newTenant(tenant)
 		if err != nil {

@@ -43,6 +43,8 @@ func bindConnection(cmd *cobra.Command, s *dial.Settings) {
 			fromVariable(cmd, flag.name, flag.variable)
 		}
 	}
+	cmd.Flags().BoolVar(&s.TLSFirst, "tlsfirst", false, "make the TLS handshake first, for a server with handshake_first")
+	must(cmd.Flags().SetAnnotation("tlsfirst", noteConnection, []string{}))
 }
 
 // connect opens the connection of any verb but serve.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/natsched/natsched/broker/embedded"
 	"github.com/natsched/natsched/cmd/internal/dial"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 const connectionName = "natsched"
@@ -127,6 +128,9 @@ func presentsCertificate(o nats.Options) bool {
 
 func logAsyncErrors(log *slog.Logger) nats.Option {
 	return nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-		log.Warn("NATS reported an error", "error", err)
+		// The service reports a refused login, which its own connections meet too.
+		if !jsapi.IsLoginRefused(err) {
+			log.Warn("NATS reported an error", "error", err)
+		}
 	})
 }

@@ -30,6 +30,7 @@ type Settings struct {
 	User, Password, Token  string
 	Creds, NKey            string // files
 	TLSCert, TLSKey, TLSCA string // files
+	TLSFirst               bool   // The TLS handshake comes before the server's greeting.
 	InboxPrefix            string
 
 	// JSDomain names a JetStream domain. Connect fills it in from a context, and JSAPIPrefix too.
@@ -70,6 +71,9 @@ func (s Settings) Options() ([]nats.Option, error) {
 	if s.TLSCA != "" {
 		options = append(options, nats.RootCAs(s.TLSCA))
 	}
+	if s.TLSFirst {
+		options = append(options, nats.TLSHandshakeFirst())
+	}
 	if s.InboxPrefix != "" {
 		options = append(options, nats.CustomInboxPrefix(s.InboxPrefix))
 	}
@@ -106,6 +110,7 @@ func (s *Settings) Connect(extra ...nats.Option) (*nats.Conn, error) {
 			o.Servers = []string{nats.DefaultURL}
 		}
 		tried = Redact(o.Servers...)
+		o.AsyncErrorCB = withoutRepeats(o.AsyncErrorCB)
 		return nil
 	})
 
@@ -123,6 +128,18 @@ func (s *Settings) Connect(extra ...nats.Option) (*nats.Conn, error) {
 		return nil, explain(err, tried)
 	}
 	return nc, nil
+}
+
+func withoutRepeats(report nats.ErrHandler) nats.ErrHandler {
+	if report == nil {
+		return nil
+	}
+	refusals := new(jsapi.Refusals)
+	return func(nc *nats.Conn, sub *nats.Subscription, err error) {
+		if !refusals.IsRepeat(err) {
+			report(nc, sub, err)
+		}
+	}
 }
 
 // JetStream reaches the JetStream that the settings name.
@@ -143,7 +160,11 @@ func explain(err error, tried string) error {
 	case errors.Is(err, nats.ErrNoServers):
 		return fmt.Errorf("%w at %s", ErrUnreachable, tried)
 	case errors.Is(err, nats.ErrAuthorization):
-		return fmt.Errorf("the NATS server at %s refused the login: check --user and --password, --token, --creds or --nkey", tried)
+		return fmt.Errorf("the NATS server at %s refused the login: check --user and --password, --token, --creds or --nkey, and that they have not expired", tried)
+	case jsapi.IsAtConnectionLimit(err):
+		return fmt.Errorf("the NATS server at %s takes no more connections: raise max_connections of the server or the account", tried)
+	case jsapi.WasHungUpOn(err):
+		return fmt.Errorf("the NATS server at %s closed the connection (%w): give --tlsfirst if it has handshake_first, or see whether it has reached max_connections", tried, err)
 	}
 	return fmt.Errorf("connect to NATS at %s: %w", tried, err)
 }
