@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Firings of tenant {{ $labels.tenant }} are {{ $value | humanizeDuration }} late"
-          description: Look for slow subscribers, retries or slow commits. Jitter counts as lateness too.
+          description: Look for slow subscribers, retries or slow commits.
 
       - alert: NatschedSlowCommits
         expr: histogram_quantile(0.99, sum by (tenant, le) (rate(natsched_commit_seconds_bucket[5m]))) > 0.5

@@ -38,6 +38,7 @@ type Calendar struct {
 	Quiet    bool     `json:"quiet,omitempty"`    // days off bar all sending, as windows do, and do not only choose due times
 	Set      string   `json:"set,omitempty"`      // the set that declares it, if one does
 	Jobs     int      `json:"jobs,omitempty"`     // in a reply, how many jobs use it
+	Warning  string   `json:"warning,omitempty"`  // in a reply, that it leaves some jobs no firing, or that its holidays cannot be relied on
 }
 
 // Calendars lists a tenant's calendars by name.

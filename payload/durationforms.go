@@ -1,13 +1,12 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
-
-	iso8601 "github.com/sosodev/duration"
 )
 
 var (
@@ -16,8 +15,10 @@ var (
 
 	// The days are .NET's "1.", or Python's and PostgreSQL's "1 day".
 	clockDuration = regexp.MustCompile(`(?i)^(?:(\d+)(?:\.|\s+days?,?\s+))?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$`)
-	shortClock    = regexp.MustCompile(`^\d+:\d\d$`)
-	conjunction   = regexp.MustCompile(`(?i)([a-z])(?:,?\s+and\s+|,\s*)(\d)`)
+	// ISO 8601 has each unit at most once, and in this order.
+	isoDuration = regexp.MustCompile(strings.ReplaceAll(`^P(?:#Y)?(?:#M)?(?:#W)?(?:#D)?(?:T(?:#H)?(?:#M)?(?:#S)?)?$`, "#", `(\d+\.?\d*|\.\d+)`))
+	shortClock  = regexp.MustCompile(`^\d+:\d\d$`)
+	conjunction = regexp.MustCompile(`(?i)([a-z])(?:,?\s+and\s+|,\s*)(\d)`)
 )
 
 // asUnits rewrites an ISO 8601 duration, a clock's reading or a phrase as numbers with units.
@@ -47,10 +48,19 @@ func isoAsUnits(text string) (string, error) {
 	return fmt.Sprintf("%sw%sd%sh%sm%ss", number(d.Weeks), number(d.Days), number(d.Hours), number(d.Minutes), number(d.Seconds)), nil
 }
 
-func parseISODuration(text string) (*iso8601.Duration, error) {
-	d, err := iso8601.Parse(strings.ReplaceAll(strings.ToUpper(text), ",", "."))
-	if err != nil || !strings.ContainsAny(text, "0123456789") {
-		return nil, errNotDuration
+// isoParts are the numbers of an ISO 8601 duration.
+type isoParts struct{ Years, Months, Weeks, Days, Hours, Minutes, Seconds float64 }
+
+func parseISODuration(text string) (d isoParts, _ error) {
+	numbers := isoDuration.FindStringSubmatch(strings.ReplaceAll(strings.ToUpper(text), ",", "."))
+	if numbers == nil || !strings.ContainsAny(text, "0123456789") {
+		return d, errNotDuration
+	}
+	for i, part := range [...]*float64{&d.Years, &d.Months, &d.Weeks, &d.Days, &d.Hours, &d.Minutes, &d.Seconds} {
+		var err error
+		if *part, err = strconv.ParseFloat(cmp.Or(numbers[i+1], "0"), 64); err != nil {
+			return d, errTooLong
+		}
 	}
 	return d, nil
 }

@@ -28,6 +28,7 @@ type Event struct {
 	Count   int64     `json:"count,omitempty"`  // jobs, in place of an id; or firings skipped
 	Target  string    `json:"target,omitempty"` // with credentials hidden
 	Due     Time      `json:"due,omitzero"`     // of the firing, or of the job's next
+	Next    Time      `json:"next,omitzero"`    // when that was to go out, if jitter or time off made it later; lateness counts from it
 	Run     int64     `json:"run,omitempty"`
 	Attempt int       `json:"attempt,omitempty"`
 	// Confirmed says whether a fired firing had been confirmed by the time it was recorded.
@@ -39,6 +40,6 @@ type Event struct {
 // Encode writes the event as JSON, reusing buffer.
 func (e *Event) Encode(buffer []byte) []byte {
 	return jsonObject(buffer[:0]).text("kind", string(e.Kind)).time("time", e.Time).text("id", e.ID).
-		number("count", e.Count).text("target", e.Target).time("due", e.Due).number("run", e.Run).
+		number("count", e.Count).text("target", e.Target).time("due", e.Due).time("next", e.Next).number("run", e.Run).
 		number("attempt", int64(e.Attempt)).flag("confirmed", e.Confirmed).text("code", string(e.Code)).text("error", e.Error).end()
 }

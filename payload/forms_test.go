@@ -44,7 +44,10 @@ func TestDurationsAsOtherSystemsWriteThem(t *testing.T) {
 	} {
 		Equal(t, text, payload.FormatDuration(Must(payload.ParseDuration(text))), want)
 	}
-	for text, want := range map[string]string{"P1M": "Sched-Every", "05:00": "all three parts", "PT": "not a duration", "-PT5S": "negative"} {
+	for text, want := range map[string]string{
+		"P1M": "Sched-Every", "05:00": "all three parts", "PT": "not a duration", "-PT5S": "negative",
+		"PT1H1H": "not a duration", "P1D2D": "not a duration", "PT5T5S": "not a duration", "PT1S1H": "not a duration", "PT1H5": "not a duration", "PP1D": "not a duration", "P1H": "not a duration", "PT1.2.3S": "not a duration",
+	} {
 		_, err := payload.ParseDuration(text)
 		mentions(t, text, err, want)
 	}

@@ -30,7 +30,7 @@ func ParseInterval(text string) (Interval, error) {
 		count, _ := strconv.Atoi(cmp.Or(parts[1], "1")) // The pattern allows only a few digits.
 		unit := intervalUnits[strings.TrimSuffix(parts[2], "s")]
 		i = Interval{count * unit.Days, count * unit.Months}
-	} else if d, err := parseISODuration(text); err == nil && !d.Negative && d.Hours+d.Minutes+d.Seconds == 0 && !strings.ContainsAny(text, ".,") {
+	} else if d, err := parseISODuration(text); err == nil && d.Hours+d.Minutes+d.Seconds == 0 && !strings.ContainsAny(text, ".,") {
 		i = Interval{int(min(7*d.Weeks+d.Days, 1e6)), int(min(12*d.Years+d.Months, 1e6))}
 	}
 	return i, i.check()

@@ -45,18 +45,21 @@ type Job struct {
 // Standing is what the scheduler knows of a job beyond its declaration.
 type Standing struct {
 	State          State  `json:"state"`
-	Next           Time   `json:"next,omitzero"`             // due time of the oldest unfinished firing
+	Next           Time   `json:"next,omitzero"`             // when the oldest unfinished firing first goes out; absent if its calendar leaves the job none
+	Due            Time   `json:"due,omitzero"`              // that firing's due time, without jitter or the time off that it waits out
+	PausedUntil    Time   `json:"paused_until,omitzero"`     // when its pause ends by itself
 	Runs           int64  `json:"runs"`                      // firings finished
 	Revision       int64  `json:"revision,omitempty"`        // differs after every replacement, update and shift
 	Firing         string `json:"firing,omitempty"`          // the firing's id, if it stands alone
 	Failures       int    `json:"failures,omitempty"`        // failed attempts at this firing
 	LastError      string `json:"last_error,omitempty"`      // why the last attempt failed
-	RetryAt        Time   `json:"retry_at,omitzero"`         // when the next attempt is due
+	RetryAt        Time   `json:"retry_at,omitzero"`         // when the next attempt goes out, if there is to be one
 	DeadFirings    int64  `json:"dead_firings,omitempty"`    // all that ever died, kept or not
 	Rejected       bool   `json:"rejected,omitempty"`        // a dead record of a submission that could not become a job
 	PayloadOmitted bool   `json:"payload_omitted,omitempty"` // too large for a JSON reply: use OpPayload
 
 	Schedule *Preview `json:"schedule,omitempty"` // only from the dry run of an update: when the job would fire
+	Dropped  int64    `json:"dropped,omitempty"`  // only from an update or its dry run: the firings that were due, and that the new timing drops
 }
 
 // MarshalJSON writes one flat object.
@@ -77,13 +80,16 @@ type Exported struct {
 
 // Position is the part of a job's progress that only export and import show.
 type Position struct {
-	BurstStep int   `json:"burst_step,omitempty"` // firings that count against the repeat
-	Missed    int64 `json:"missed,omitempty"`     // passed over since the last firing
-	FirstTry  Time  `json:"first_try,omitzero"`   // when a failing firing was first sent
-	Resume    Time  `json:"resume,omitzero"`      // the scheduled due time, during a manual run
-	RunPaused bool  `json:"run_paused,omitempty"` // the job was paused during that run
-	Unshifted Time  `json:"unshifted,omitzero"`   // the due time that the schedule gave a firing which has been shifted
-	Tick      Time  `json:"tick,omitzero"`        // the due time before a calendar moved or dropped it
+	BurstStep int   `json:"burst_step,omitempty"`    // firings that count against the repeat
+	Missed    int64 `json:"missed,omitempty"`        // passed over since the last firing
+	FirstTry  Time  `json:"first_try,omitzero"`      // when a failing firing was first sent
+	Resume    Time  `json:"resume,omitzero"`         // the scheduled due time, during a manual run
+	RunPaused bool  `json:"run_paused,omitempty"`    // the job was paused during that run
+	Unshifted Time  `json:"unshifted,omitzero"`      // the due time that the schedule gave a firing which has been shifted
+	ShiftedTo Time  `json:"shifted_to,omitzero"`     // where the shifts put it, before a calendar moved it
+	ShiftOwed int64 `json:"shift_owed_ms,omitempty"` // how far the firing after this one is to be shifted
+	ByHand    bool  `json:"by_hand,omitempty"`       // the next attempt was asked for, and passes time off
+	Tick      Time  `json:"tick,omitzero"`           // the due time before a calendar moved or dropped it
 	Replayed  bool  `json:"replayed,omitempty"`
 	ToStream  bool  `json:"to_stream,omitempty"` // the target was seen to be a stream's
 }
@@ -132,6 +138,12 @@ func (e *Exported) Validate() error {
 		return Invalid(FieldPayload, "is missing, as it is from a list of jobs: import what export gives")
 	case min(e.Runs, e.DeadFirings, e.Missed, int64(e.Failures), int64(e.BurstStep)) < 0:
 		return Errorf(CodeInvalidRequest, "a count in the job's progress is negative: give zero or more")
+	case !e.Due.IsZero() && (e.Next.IsZero() || e.Next.Before(e.Due.Time)):
+		return Invalid("due", `needs a "next" that is no earlier: to move the job, give "next" alone`)
+	case !e.PausedUntil.IsZero() && e.State != StatePaused:
+		return Invalid("paused_until", `is given, and the state is not "paused": leave it out`)
+	case max(e.ShiftOwed, -e.ShiftOwed) > MaxAhead.Milliseconds():
+		return Invalid("shift_owed_ms", "%v", errTooLong)
 	case e.State == StateDead && e.Firing == "":
 		return Invalid(FieldState, `is "dead" and there is no firing id: add "firing"`)
 	case e.Firing != "" && (e.Next.IsZero() || e.ID == "" || CheckID(e.Firing) != nil):

@@ -106,7 +106,8 @@ const OutlookTicks = 6
 type Preview struct {
 	Next        []Time  `json:"next"`
 	Dialect     Dialect `json:"dialect,omitempty"`
-	Description string  `json:"description"` // the schedule in a plain sentence
+	Description string  `json:"description"`       // the schedule in a plain sentence
+	Warning     string  `json:"warning,omitempty"` // that the calendar does not know the holidays of these times
 }
 
 // HistoryQuery asks for finished firings, in the order in which they finished.

@@ -7,7 +7,7 @@ import (
 )
 
 // Selection picks jobs by exactly one of ID, Firing, At, From with To, and All, or by Tag alone.
-// Times compare with a job's next due time, and both ends are included.
+// Times compare with a job's next time, which includes jitter, and both ends are included.
 type Selection struct {
 	ID     string `json:"id,omitempty"`
 	Firing string `json:"firing,omitempty"` // one firing that stands alone, such as a dead one
@@ -138,10 +138,32 @@ type Changed struct {
 	InFlight int `json:"in_flight,omitempty"` // So many firings of the jobs just paused or shifted had been sent already.
 }
 
+// Pause asks to pause a selection.
+type Pause struct {
+	Selection
+	// Until has the pause end by itself then. A job that is already paused with no end
+	// stays so, unless the selection names it or the state "paused".
+	Until Time `json:"until,omitzero"`
+}
+
+// CheckEnd refuses the end of a pause or a standby that is not to come. Zero means that there is none.
+func CheckEnd(until Time, now time.Time) error {
+	switch {
+	case until.IsZero():
+	case !until.After(now):
+		return Invalid(FieldUntil, "%s has gone by: give a time to come, or leave it out", until)
+	case until.After(now.Add(MaxAhead)):
+		return Invalid(FieldUntil, "%s is over 100 years ahead: give an earlier time, or leave it out", until)
+	}
+	return nil
+}
+
 // Hold asks for standby or start. With a target it concerns only the targets that match, and else the whole tenant.
 type Hold struct {
 	// Target is a subject, wildcards allowed, or a URL. One with no path stands for all on its host.
 	Target string `json:"target,omitempty"`
+	// Until, on standby, has it end by itself then.
+	Until Time `json:"until,omitzero"`
 }
 
 // Validate checks and tidies the target.

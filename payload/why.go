@@ -29,6 +29,7 @@ const (
 	ReasonTurn       Reason = "turn"
 	ReasonRetry      Reason = "retry"
 	ReasonSnoozed    Reason = "snoozed"
+	ReasonQuiet      Reason = "quiet" // Its calendar bars sending, or leaves it no firing.
 	ReasonRunning    Reason = "running"
 	ReasonDone       Reason = "done"
 	ReasonRemoved    Reason = "removed"

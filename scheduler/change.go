@@ -41,6 +41,11 @@ func (s *Scheduler) Pause(ctx context.Context, sel payload.Selection) *Pending[p
 	return s.restate(ctx, payload.OpPause, sel)
 }
 
+// PauseUntil is [Scheduler.Pause] that may end by itself.
+func (s *Scheduler) PauseUntil(ctx context.Context, pause payload.Pause) *Pending[payload.Changed] {
+	return s.restateUntil(ctx, payload.OpPause, pause.Selection, pause.Until)
+}
+
 // Resume lets paused jobs fire. What they missed is left to their misfire policy.
 func (s *Scheduler) Resume(ctx context.Context, sel payload.Selection) *Pending[payload.Changed] {
 	return s.restate(ctx, payload.OpResume, sel)
@@ -52,6 +57,10 @@ func (s *Scheduler) Retry(ctx context.Context, sel payload.Selection) *Pending[p
 }
 
 func (s *Scheduler) restate(ctx context.Context, op payload.Op, sel payload.Selection) *Pending[payload.Changed] {
+	return s.restateUntil(ctx, op, sel, payload.Time{})
+}
+
+func (s *Scheduler) restateUntil(ctx context.Context, op payload.Op, sel payload.Selection, until payload.Time) *Pending[payload.Changed] {
 	err := sel.Validate()
 	switch {
 	case err != nil:
@@ -62,7 +71,7 @@ func (s *Scheduler) restate(ctx context.Context, op payload.Op, sel payload.Sele
 	case op == payload.OpRetry:
 		sel.State = payload.StateDead
 	}
-	r := &core.Restate{Op: op, Selection: sel}
+	r := &core.Restate{Op: op, Selection: sel, Until: until}
 	return ask(ctx, s, r, err, at(&r.Reply))
 }
 
@@ -87,7 +96,10 @@ func (s *Scheduler) Apply(ctx context.Context, set payload.Set) (payload.Applied
 // jobs and fire none, on any instance and after a restart.
 func (s *Scheduler) SetStandby(ctx context.Context, standby bool, hold payload.Hold) *Pending[payload.Stats] {
 	err := hold.Validate()
-	r := &core.SetStandby{Standby: standby, Target: hold.Target}
+	if !standby && !hold.Until.IsZero() {
+		err = payload.Invalid(payload.FieldUntil, "is for standby, and start takes effect at once: leave it out")
+	}
+	r := &core.SetStandby{Standby: standby, Target: hold.Target, Until: hold.Until}
 	return ask(ctx, s, r, err, func() payload.Stats { return s.withFault(r.Reply) })
 }
 

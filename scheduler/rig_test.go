@@ -230,9 +230,12 @@ func (r *rig) addMany(prefix string, n int, spec payload.Spec) {
 	}
 }
 
-// standing leaves out the revision, which is no small number.
+// standing leaves out the revision, which is no small number, and a due time that is the same as the next.
 func standing(job payload.Job) payload.Standing {
 	job.Revision = 0
+	if job.Due == job.Next {
+		job.Due = payload.Time{}
+	}
 	return job.Standing
 }
 

@@ -53,20 +53,19 @@ func (c *Client) Start(ctx context.Context) (payload.Stats, error) {
 // StandbyTarget holds the jobs of the targets that match, those added later included, until
 // [Client.StartTarget]. The target is a subject, which may have wildcards, or a URL.
 func (c *Client) StandbyTarget(ctx context.Context, target string) (payload.Stats, error) {
-	return c.hold(ctx, payload.OpStandby, target)
+	return c.hold(ctx, payload.OpStandby, payload.Hold{Target: target})
 }
 
 // StartTarget ends a [Client.StandbyTarget].
 func (c *Client) StartTarget(ctx context.Context, target string) (payload.Stats, error) {
-	return c.hold(ctx, payload.OpStart, target)
+	return c.hold(ctx, payload.OpStart, payload.Hold{Target: target})
 }
 
-func (c *Client) hold(ctx context.Context, op payload.Op, target string) (payload.Stats, error) {
+func (c *Client) hold(ctx context.Context, op payload.Op, hold payload.Hold) (payload.Stats, error) {
 	// An unset variable must not stand for the whole tenant.
-	if strings.TrimSpace(target) == "" {
+	if strings.TrimSpace(hold.Target) == "" {
 		return payload.Stats{}, payload.Invalid(payload.FieldTarget, "is empty: give a subject or a URL")
 	}
-	hold := payload.Hold{Target: target}
 	if err := hold.Validate(); err != nil {
 		return payload.Stats{}, err
 	}

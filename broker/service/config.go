@@ -76,7 +76,7 @@ type Tenant struct {
 // Observer measures a Service. It is called on the hot path, so it must be quick.
 type Observer interface {
 	// Events gets every event, and must not keep the slice. A fired event's Time
-	// less its Due is its lateness.
+	// less its Next, or else its Due, is its lateness.
 	Events(tenant string, events []payload.Event)
 	// Commit is told of each write to a journal.
 	Commit(tenant string, took time.Duration, bytes int)

@@ -80,11 +80,24 @@ func pauseCommand() *cobra.Command {
 		Use:   "pause [ID...]",
 		Short: "Keep jobs from firing",
 		Example: `  natsched pause daily
-  natsched pause --all --target 'reports.>'`,
+  natsched pause --all --target 'reports.>' --until 'monday 06:00'`,
 	}
 	flags := bindSelection(cmd)
 	bindState(cmd, &flags.state)
-	return withChange(cmd, flags, change{(*client.Client).PauseDetailed, "Paused", "job", noSuchJob})
+	untilText := cmd.Flags().String("until", "", "end the pause at this `time`, such as +2h; a job that is paused with no end stays so, unless you name it")
+	return withSession(cmd, func(ctx context.Context, s *session, ids []string) error {
+		until, err := readEnd(cmd, *untilText, flags.zone.location)
+		if err != nil {
+			return err
+		}
+		pause := change{(*client.Client).PauseDetailed, "Paused", "job", noSuchJob}
+		if !until.IsZero() {
+			pause.act = func(c *client.Client, ctx context.Context, selection payload.Selection) (payload.Changed, error) {
+				return c.PauseUntil(ctx, selection, until)
+			}
+		}
+		return s.change(ctx, flags, ids, pause)
+	})
 }
 
 func resumeCommand() *cobra.Command {
@@ -148,7 +161,7 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "run ID",
 		Short:             "Fire a job now",
-		Long:              "Fire a job now, paused or not. A one-shot job is then done; a recurring job keeps its schedule.",
+		Long:              "Fire a job now, paused or not, and in time off too. A one-shot job is then done; a recurring job\nkeeps its schedule. A firing that waits for a retry or a snooze is tried now.",
 		Example:           "  natsched run daily",
 		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,

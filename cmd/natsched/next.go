@@ -24,7 +24,7 @@ func nextCommand() *cobra.Command {
 		Args:              takes(0, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldTarget, payload.FieldMisfire, payload.FieldGrace, payload.FieldJitter,
+	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldTarget, payload.FieldMisfire, payload.FieldGrace,
 		payload.FieldAck, payload.FieldAttempts, payload.FieldBackoff, payload.FieldMethod, payload.FieldIfExists,
 		payload.FieldKey, payload.FieldPriority, payload.FieldTags)
 	count := cmd.Flags().IntP("count", "n", 5, "`number` of times to show, up to 1000")
@@ -84,6 +84,9 @@ func (p *printer) preview(preview payload.Preview, zone *time.Location) error {
 		fmt.Fprintln(out, "Dialect:", preview.Dialect)
 	}
 	table := p.table()
+	if preview.Warning != "" {
+		p.remark("Warning: %s.", preview.Warning)
+	}
 	for _, tick := range preview.Next {
 		table.Row(strings.Fields(show.Day(tick.Time, zone))...)
 	}

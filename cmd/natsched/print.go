@@ -85,7 +85,11 @@ func (p *printer) job(job payload.Job, zone *time.Location) error {
 		table.Field(flagName(field), text)
 	}
 	table.Field("state", string(job.State))
-	table.Field("next", show.Day(job.Next.Time, zone))
+	table.Field("paused until", show.Day(job.PausedUntil.Time, zone))
+	table.Field("next", cmp.Or(show.Day(job.Next.Time, zone), "none: its calendar leaves it no firing"))
+	if !job.Due.Equal(job.Next.Time) {
+		table.Field("due", show.Day(job.Due.Time, zone))
+	}
 	table.Field("runs", strconv.FormatInt(job.Runs, 10))
 	table.Field("revision", unlessZero(job.Revision))
 	table.Field("firing", job.Firing)

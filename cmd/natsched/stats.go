@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -59,10 +60,30 @@ func standbyCommand() *cobra.Command {
 'natsched start'. With a target, only the jobs that match wait, those added later
 included. It is a subject, wildcards allowed, a callback's URL, or its host.`,
 		Example: `  natsched standby --tenant shop
-  natsched standby 'mail.>'
+  natsched standby 'mail.>' --until +2h
   natsched standby https://example.com`,
 	}
-	return withHold(cmd, (*client.Client).Standby, (*client.Client).StandbyTarget)
+	untilText := cmd.Flags().String("until", "", "end the standby at this `time`, such as +2h or 'tomorrow 6am'")
+	var zone zoneFlag
+	cmd.Flags().Var(&zone, "zone", "IANA time zone of a time given without an offset")
+	var until time.Time
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		until, err = readEnd(cmd, *untilText, zone.location)
+		return err
+	}
+	onTenant := func(c *client.Client, ctx context.Context) (payload.Stats, error) {
+		if until.IsZero() {
+			return c.Standby(ctx)
+		}
+		return c.StandbyUntil(ctx, until)
+	}
+	onTarget := func(c *client.Client, ctx context.Context, target string) (payload.Stats, error) {
+		if until.IsZero() {
+			return c.StandbyTarget(ctx, target)
+		}
+		return c.StandbyTargetUntil(ctx, target, until)
+	}
+	return withHold(cmd, onTenant, onTarget)
 }
 
 func startCommand() *cobra.Command {
@@ -116,7 +137,11 @@ func (p *printer) stats(stats payload.Stats) error {
 	table := p.table()
 	table.Field("tenant", stats.Tenant)
 	table.Field("state", string(stats.State))
+	table.Field("until", show.Time(stats.StandbyUntil.Time, nil))
 	for _, target := range stats.HeldTargets {
+		if i := slices.IndexFunc(stats.HeldUntil, func(held payload.HeldUntil) bool { return held.Target == target }); i >= 0 {
+			target += ", until " + show.Time(stats.HeldUntil[i].Until.Time, nil)
+		}
 		table.Field("in standby", target)
 	}
 	table.Field("leader", stats.Leader)

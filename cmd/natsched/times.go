@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -47,6 +48,15 @@ func readTime(cmd *cobra.Command, flag, text string, zone *time.Location, now ti
 		return payload.Time{}, fmt.Errorf("--%s %s %w", flag, payload.Quote(text), err)
 	}
 	return payload.TimeOf(t), nil
+}
+
+// readEnd reads the --until of a pause or a standby. An unset variable must not stop jobs for good.
+func readEnd(cmd *cobra.Command, text string, zone *time.Location) (time.Time, error) {
+	if cmd.Flags().Changed("until") && strings.TrimSpace(text) == "" {
+		return time.Time{}, errors.New("--until is empty: give a time, or leave it out")
+	}
+	until, err := readTime(cmd, "until", text, zone, time.Now())
+	return until.Time, err
 }
 
 // filterFlags narrow jobs or firings by due time, target and tag.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -24,6 +25,7 @@ payload of - is read from standard input.`,
 	}
 	fields := bindJobFlags(cmd, payload.FieldID, payload.FieldIfExists, payload.FieldPaused)
 	revision := cmd.Flags().Int64("revision", 0, "change nothing unless the job still has this `number`, which get shows")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only show the job as it would be")
 	headers := cmd.Flags().StringArrayP("header", "H", nil, "`header` to deliver, as 'Name: value' (repeatable); these replace all the old ones")
 	cleared := cmd.Flags().StringSlice("clear", nil, "`fields` to put back to their defaults, such as until,headers")
 	clearable := append(slices.Clone(fields.fields), payload.FieldHeaders, payload.FieldPayload)
@@ -37,7 +39,7 @@ payload of - is read from standard input.`,
 		if cmd.Flags().Changed("revision") && *revision < 1 {
 			return fmt.Errorf("--revision %d is not a job's: give the number that get shows", *revision)
 		}
-		update := payload.Update{ID: args[0], Revision: *revision}
+		update := payload.Update{ID: args[0], Revision: *revision, DryRun: *dryRun}
 		keepsZone := !cmd.Flags().Changed("zone")
 		if keepsZone && (cmd.Flags().Changed("at") || cmd.Flags().Changed("until")) {
 			old, err := s.client.Get(ctx, update.ID)
@@ -76,6 +78,12 @@ payload of - is read from standard input.`,
 		job, err := s.client.Update(ctx, update)
 		if err != nil {
 			return err
+		}
+		switch firings := show.Count(int(job.Dropped), "firing"); {
+		case job.Dropped > 0 && *dryRun:
+			s.remark("The new timing would drop what is due and not done: %s.", firings)
+		case job.Dropped > 0:
+			s.remark("The new timing dropped what was due and not done: %s.", firings)
 		}
 		return s.job(job, nil)
 	})

@@ -71,7 +71,7 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 	case payload.OpRemove:
 		return mutation(ctx, body, asJSON, h.remove)
 	case payload.OpPause:
-		return mutation(ctx, body, asJSON, s.Pause)
+		return mutation(ctx, body, asJSON, s.PauseUntil)
 	case payload.OpResume:
 		return mutation(ctx, body, asJSON, s.Resume)
 	case payload.OpShift:

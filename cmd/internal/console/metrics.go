@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"sync"
@@ -64,7 +65,7 @@ func NewMetrics() *Metrics {
 	m.confirmed = factory.NewCounterVec(prometheus.CounterOpts{Name: "natsched_firings_confirmed_total", Help: "Firings delivered that a receiver confirmed."}, labels)
 	m.unconfirmed = factory.NewCounterVec(prometheus.CounterOpts{Name: "natsched_firings_unconfirmed_total", Help: "Firings delivered that went out to silence."}, labels)
 	m.lateness = factory.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "natsched_lateness_seconds", Help: "Time from when a firing was due to when it was delivered.",
+		Name: "natsched_lateness_seconds", Help: "Time from when a firing was to go out, after its jitter and any time off, to when it was delivered.",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 3600},
 	}, labels)
 	m.commits = factory.NewHistogramVec(prometheus.HistogramOpts{
@@ -106,7 +107,7 @@ func (m *Metrics) Events(tenant string, events []payload.Event) {
 			}
 		}
 		if event.Kind == payload.EventFired {
-			t.lateness.Observe(max(event.Time.Sub(event.Due.Time), 0).Seconds())
+			t.lateness.Observe(max(event.Time.Sub(cmp.Or(event.Next, event.Due).Time), 0).Seconds())
 			if event.Confirmed {
 				t.confirmed.Inc()
 			} else {

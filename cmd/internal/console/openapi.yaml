@@ -255,8 +255,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
       operationId: pause
-      summary: Pause a selection
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      summary: Pause a selection, for good or until a time
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pause"}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
         default: {$ref: "#/components/responses/Refusal"}
@@ -587,9 +587,14 @@ components:
       additionalProperties: {nullable: true}
     Standing:
       type: object
+      description: >-
+        next is when the oldest unfinished firing first goes out, with its jitter and any time off that it waits out, and due is its
+        time without those. Both are absent if a calendar leaves the job no firing. retry_at is when the next attempt goes out, if one will.
       properties:
         state: {$ref: "#/components/schemas/State"}
         next: {$ref: "#/components/schemas/Time"}
+        due: {$ref: "#/components/schemas/Time"}
+        paused_until: {$ref: "#/components/schemas/Time"}
         runs: {type: integer}
         revision: {type: integer, description: "Differs after every replacement, update and shift."}
         firing: {type: string, description: "The id of a firing that stands alone, such as a dead one."}
@@ -599,6 +604,7 @@ components:
         dead_firings: {type: integer}
         rejected: {type: boolean, description: "A dead record of a submission that could not become a job."}
         schedule: {$ref: "#/components/schemas/Preview"}
+        dropped: {type: integer, description: "From an update or its dry run, the firings that were due and that the new timing drops."}
         payload_omitted: {type: boolean, description: Too large for JSON; use the payload operation.}
     Job:
       description: In a list it has no headers or payload. A callback's credentials are hidden.
@@ -618,6 +624,9 @@ components:
         resume: {$ref: "#/components/schemas/Time"}
         unshifted: {$ref: "#/components/schemas/Time"}
         tick: {$ref: "#/components/schemas/Time"}
+        shifted_to: {$ref: "#/components/schemas/Time"}
+        shift_owed_ms: {type: integer}
+        by_hand: {type: boolean}
         run_paused: {type: boolean}
         replayed: {type: boolean}
         to_stream: {type: boolean}
@@ -636,6 +645,13 @@ components:
             dry_run: {type: boolean, description: Only count.}
             interrupt: {type: boolean, description: Also cancel the handlers and callbacks that are running.}
             revision: {type: integer, description: "With an id: refuse with conflict if the job has changed since."}
+    Pause:
+      description: With until, the pause ends by itself. A job that is paused with no end stays so, unless the selection names it or the state paused.
+      allOf:
+        - {$ref: "#/components/schemas/Selection"}
+        - type: object
+          properties:
+            until: {$ref: "#/components/schemas/Time"}
     Shift:
       allOf:
         - {$ref: "#/components/schemas/Selection"}
@@ -649,7 +665,7 @@ components:
       required: [id, reason, summary, story]
       properties:
         id: {type: string}
-        reason: {type: string, enum: [time, paused, standby, subscriber, key, rate, window, turn, retry, snoozed, running, done, removed, dead, rejected]}
+        reason: {type: string, enum: [time, paused, standby, subscriber, key, rate, window, turn, retry, snoozed, quiet, running, done, removed, dead, rejected]}
         summary: {type: string, description: The reason in a sentence.}
         until: {$ref: "#/components/schemas/Time"}
         story: {type: array, items: {$ref: "#/components/schemas/Happening"}, description: "The latest 100, oldest first."}
@@ -669,8 +685,9 @@ components:
         confirmed: {type: boolean}
     Hold:
       type: object
-      description: Without a target it concerns the whole tenant. An empty target is refused.
+      description: Without a target it concerns the whole tenant. An empty target is refused. With until, a standby ends by itself.
       properties:
+        until: {$ref: "#/components/schemas/Time"}
         target: {type: string, minLength: 1, description: "A subject, with or without wildcards, a callback's URL, or a host such as https://example.com."}
     RunnerTarget: {type: string, description: "A subject, with or without wildcards, or a callback's host such as https://example.com."}
     Selection:
@@ -807,6 +824,7 @@ components:
         next: {type: array, items: {$ref: "#/components/schemas/Time"}}
         dialect: {$ref: "#/components/schemas/Dialect"}
         description: {type: string, description: The schedule in a plain sentence.}
+        warning: {type: string, description: That the calendar does not know the holidays of these times.}
     Calendar:
       type: object
       required: [name]
@@ -820,6 +838,7 @@ components:
         quiet: {type: boolean, description: "Days off bar all sending, as windows do. Otherwise they only choose due times."}
         set: {type: string, description: "The set that declares it, if one does."}
         jobs: {type: integer, readOnly: true, description: How many jobs use it.}
+        warning: {type: string, readOnly: true, description: "That it leaves some jobs no firing, or that its holidays cannot be relied on."}
     Set:
       type: object
       required: [set]
@@ -993,6 +1012,16 @@ components:
         bytes: {type: integer}
         journal_bytes: {type: integer}
         held_targets: {type: array, items: {type: string}, description: The targets that are in standby on their own.}
+        standby_until: {$ref: "#/components/schemas/Time"}
+        held_until:
+          type: array
+          description: Those of them whose standby ends by itself.
+          items:
+            type: object
+            required: [target, until]
+            properties:
+              target: {type: string}
+              until: {$ref: "#/components/schemas/Time"}
         full: {type: boolean}
         fault: {type: string, description: Why the journal cannot be read or written just now.}
         lateness_p50_ms: {type: number}
@@ -1009,6 +1038,7 @@ components:
         count: {type: integer}
         target: {type: string}
         due: {$ref: "#/components/schemas/Time"}
+        next: {$ref: "#/components/schemas/Time"}
         run: {type: integer}
         attempt: {type: integer}
         code: {type: string}

@@ -56,14 +56,15 @@ func (c slowCalendar) dayOff(face time.Time) bool {
 
 func (c slowCalendar) isOpen(t int64) bool { return !c.inWindow(c.face(t)) && !c.dayOff(c.face(t)) }
 
-// moved is the face of the clock to which a tick goes. Ticks and windows lie on half hours.
-func (c slowCalendar) moved(t int64, step int) time.Time {
+// moved is the face of the clock to which a tick goes. Ticks and windows lie on whole minutes.
+func (c slowCalendar) moved(t int64, step int, lead int64) time.Time {
 	face := c.face(t)
-	if c.inWindow(face) && step < 0 {
-		face = face.Add(-time.Second)
-	}
+	wasInWindow := c.inWindow(face)
 	for c.inWindow(face) {
-		face = face.Add(time.Duration(step) * 30 * time.Minute)
+		face = face.Add(time.Duration(step) * time.Minute)
+	}
+	for lead -= minute; wasInWindow && step < 0 && lead > 0 && !c.inWindow(face.Add(-time.Minute)); lead -= minute {
+		face = face.Add(-time.Minute)
 	}
 	for c.dayOff(face) {
 		face = face.AddDate(0, 0, step)
@@ -88,10 +89,10 @@ func TestFiringsAreThoseOfABruteForceSearch(t *testing.T) {
 	nearClockChanges(t, func(t *testing.T, random *rand.Rand, zone *time.Location, change time.Time) {
 		declared := randomCalendar(random, change)
 		slow := slowCalendar{Must(declared.Parse()), zone}
-		p := Policy{Must(New(declared)), &Clock{Zone: zone}, []payload.OffDay{"skip", "next", "previous"}[random.IntN(3)]}
+		p := Policy{Must(New(declared)), &Clock{Zone: zone}, []payload.OffDay{"skip", "next", "previous"}[random.IntN(3)], Margin + []int64{0, 0, 25, 70, 600}[random.IntN(5)]*minute}
 		period := []int64{1, 2, 5, 14, 48, 61}[random.IntN(6)] * 30 * minute
 		start, end := change.AddDate(0, 0, -5).UnixMilli()+random.Int64N(48)*30*minute, change.AddDate(0, 0, 5).UnixMilli()
-		about := fmt.Sprintf("%+v %s every %d min from %d", declared, p.OffDay, period/minute, start)
+		about := fmt.Sprintf("%+v %s by %d min, every %d min from %d", declared, p.OffDay, p.Lead/minute, period/minute, start)
 
 		var want, got []int64
 		for tick := start; tick < end+12*dayLength; tick += period {
@@ -100,7 +101,7 @@ func TestFiringsAreThoseOfABruteForceSearch(t *testing.T) {
 				continue
 			} else if !slow.isOpen(tick) {
 				due = p.Move(tick)
-				face := slow.moved(tick, map[payload.OffDay]int{"next": 1, "previous": -1}[p.OffDay])
+				face := slow.moved(tick, map[payload.OffDay]int{"next": 1, "previous": -1}[p.OffDay], p.Lead)
 				isShown := slow.face(time.Date(face.Year(), face.Month(), face.Day(), face.Hour(), face.Minute(), face.Second(), 0, zone).UnixMilli()).Equal(face)
 				if !slow.isOpen(due) || (due > tick) != (p.OffDay == payload.OffDayNext) || isShown && !slow.face(due).Equal(face) {
 					t.Fatalf("%s: %v moves to %v, want %v", about, slow.face(tick), slow.face(due), face)

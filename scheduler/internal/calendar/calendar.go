@@ -121,3 +121,27 @@ func (c *Calendar) isOpen(reading int64) bool {
 	_, _, inWindow := c.windowAt(reading)
 	return !inWindow && !c.isDayOff(dayOf(reading))
 }
+
+// stretchEnd is the end of the window that holds a reading, or else the next start of a window or of a day.
+func (c *Calendar) stretchEnd(reading int64) (end int64, inWindow bool) {
+	midnight := dayOf(reading) * dayLength
+	for _, w := range c.windows {
+		if reading < midnight+w.from {
+			return midnight + w.from, false
+		}
+		if reading < midnight+w.to {
+			return midnight + w.to, true
+		}
+	}
+	return midnight + dayLength, false
+}
+
+// gapBefore is how long before a window's start the last window ended.
+func (c *Calendar) gapBefore(start int64) int64 {
+	gap := int64(dayLength)
+	for _, w := range c.windows {
+		since := start - w.to
+		gap = min(gap, since-dayOf(since)*dayLength)
+	}
+	return gap
+}

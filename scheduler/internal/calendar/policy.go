@@ -9,14 +9,19 @@ import (
 // mostDropped bounds the search for an open tick. Each step passes a whole stretch of time off.
 const mostDropped = 500
 
+// Margin is how long before a window a firing is to have gone out, so that a little lateness does not keep it until the window's end.
+const Margin = 5 * 60 * second
+
 // Policy is a calendar as one job uses it.
 //
-// A tick is moved out of a window first: to its end, or to the last second before it. If that
+// A tick is moved out of a window first: to its end, or to some time before it. If that
 // is on a day off, it goes to the same time of day on the next or the previous open day.
 type Policy struct {
 	*Calendar
 	*Clock
 	OffDay payload.OffDay
+	// Lead is how long before a window a tick goes that moves back. It stops at the end of the window before.
+	Lead int64
 }
 
 // IsOpen reports whether an instant is outside the time off.
@@ -42,7 +47,7 @@ func (p Policy) move(t, reading int64) int64 {
 		case !p.backwards() && first <= t, p.backwards() && target == shifted && first < last && last < t:
 			t = last
 		case p.backwards() && target == shifted && p.readingAt(first) != target:
-			t = first - second // Clocks skip the last second before the window.
+			t = first - min(p.Lead, Margin) // Clocks skip that time.
 		default:
 			t = first
 		}
@@ -56,7 +61,7 @@ func (p Policy) outOfWindow(reading int64) int64 {
 	case !found:
 		return reading
 	case p.backwards():
-		return from - second
+		return from - min(p.Lead, p.gapBefore(from))
 	default:
 		return to
 	}
@@ -88,10 +93,13 @@ func (p Policy) Next(ticks Ticks, from, after int64) (tick, due int64) {
 	if p.OffDay == payload.OffDaySkip || from == Never {
 		return from, p.firstOpen(ticks, from)
 	}
-	if reading := p.readingAt(from); from > after && p.isOpen(reading) && (!p.backwards() || !p.isDayOff(dayOf(reading)+1)) {
-		return from, from // No later tick can be moved before this one.
+	if p.backwards() {
+		return p.firstMovedBack(ticks, from, after)
 	}
-	return p.firstMoved(ticks, from, after)
+	if from > after && p.IsOpen(from) {
+		return from, from
+	}
+	return p.firstMovedOn(ticks, from, after)
 }
 
 func (p Policy) firstOpen(ticks Ticks, t int64) int64 {
@@ -120,8 +128,8 @@ func (p Policy) skipTo(t, reading, later int64) int64 {
 	return max(to, t+1)
 }
 
-// firstMoved takes one tick from each day that lands on the same open day, since moving does not keep ticks in order.
-func (p Policy) firstMoved(ticks Ticks, t, after int64) (tick, due int64) {
+// firstMovedOn takes one tick from each day that lands on the same open day, since moving does not keep ticks in order.
+func (p Policy) firstMovedOn(ticks Ticks, t, after int64) (tick, due int64) {
 	tick, due = Never, Never
 	for dueDay := int64(Never); t != Never; {
 		reading := p.readingAt(t)
@@ -133,9 +141,9 @@ func (p Policy) firstMoved(ticks Ticks, t, after int64) (tick, due int64) {
 		resume := (day + 1) * dayLength
 		if moved := p.move(t, reading); moved > after {
 			tick, due, dueDay = min(tick, t), min(due, moved), lands
-			if !p.backwards() && day == lands && moved-t > shifted-reading {
+			if day == lands && moved-t > shifted-reading {
 				resume = shifted // Clocks go back before the window ends, and may show open time again.
-			} else if p.backwards() && !p.isDayOff(day+1) || !p.backwards() && day == lands {
+			} else if day == lands {
 				break
 			}
 		} else if day == lands && t > after {
@@ -152,13 +160,36 @@ func (p Policy) firstMoved(ticks Ticks, t, after int64) (tick, due int64) {
 func (p Policy) firstShiftedTo(reading, done int64) int64 {
 	switch from, to, found := p.windowAt(reading); {
 	case !found:
-		if from, _, endsHere := p.windowAt(reading - 1); endsHere && !p.backwards() && reading != done {
+		if from, _, endsHere := p.windowAt(reading - 1); endsHere && reading != done {
 			return from
 		}
 		return reading
-	case p.backwards() || to == done:
+	case to == done:
 		return to
 	default:
 		return from
 	}
+}
+
+// firstMovedBack takes one tick from each stretch of the day, since only within a stretch does moving keep ticks in order.
+func (p Policy) firstMovedBack(ticks Ticks, t, after int64) (tick, due int64) {
+	tick, due = Never, Never
+	for dueDay := int64(Never); t != Never; {
+		reading := p.readingAt(t)
+		// No tick from here on moves to before this.
+		earliest := min(p.outOfWindow(reading), reading-min(p.Lead, dayLength))
+		if p.landingDay(earliest) > dueDay {
+			break
+		}
+		resume, inWindow := p.stretchEnd(reading)
+		if moved := p.move(t, reading); moved > after {
+			tick, due = min(tick, t), min(due, moved)
+			dueDay = dayOf(p.readingAt(due))
+		} else if !inWindow {
+			hadTheirTurn := max(p.readingAt(after)-p.readingAt(moved), 0)
+			resume = min(resume, reading+hadTheirTurn+1)
+		}
+		t = ticks(p.skipTo(t, reading, resume) - 1)
+	}
+	return tick, due
 }

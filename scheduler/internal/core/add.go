@@ -33,7 +33,7 @@ func (a *adder) addTogether(r *AddTogether) (err error) {
 	if r.DryRun {
 		for i := range r.Drafts {
 			v, err := a.judge(&r.Drafts[i])
-			r.Reply[i] = Result{v.Added, err}
+			r.Reply[i] = Result{Added: v.Added, Err: err}
 		}
 	} else {
 		err = a.add(r.Drafts, r.Reply, nil)
@@ -76,10 +76,11 @@ func (a *adder) add(drafts []draft.Draft, results []Result, further record.Write
 	all := addition{commands: a.log.commands()}
 	for i := range drafts {
 		v, err := a.judge(&drafts[i])
-		if results[i] = (Result{v.Added, err}); err != nil {
+		if results[i] = (Result{Added: v.Added, Err: err}); err != nil {
 			return err
 		}
 		a.gather(&all, &drafts[i], &v)
+		results[i].Next, results[i].due = v.Next, v.state.Due
 	}
 	size := len(all.commands)
 	if limit := a.MaxCommit - record.PreambleSize; size+len(further) > limit {
@@ -102,7 +103,7 @@ func (a *adder) add(drafts []draft.Draft, results []Result, further record.Write
 		if d := &drafts[i]; Stores(results[i].Status) {
 			a.bodies.stored(&d.Job, results[i].Next.UnixMilli())
 			if !d.Job.State.Is(record.FlagAlone) {
-				a.log.emit(payload.Event{Kind: payload.EventScheduled, ID: d.ID, Target: d.Shown, Due: results[i].Next})
+				a.log.emit(timeEvent(payload.EventScheduled, d.ID, d.Shown, results[i].due, results[i].Next.UnixMilli()))
 			}
 		}
 	}
@@ -124,6 +125,9 @@ func (a *adder) gather(all *addition, d *draft.Draft, v *verdict) {
 		} else {
 			job.State.Revised = a.log.newSerial()
 		}
+		// Its jitter follows from its serial, so only now is it known when the job goes out.
+		d.Rules.With(a.jobs.Calendars).Plan(&job.State, a.now)
+		v.Next = payload.UnixMilli(job.State.Next())
 		if v.old == 0 {
 			w = w.Job(record.OpCreate, &job)
 		} else {

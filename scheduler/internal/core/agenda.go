@@ -1,14 +1,17 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // agenda brings jobs to their lanes when their time comes. A cursor moves along the
-// jobs by due time, and each that it passes is placed: in its lane, under an alarm
-// or behind a commit. It watches the index, to place again a job that changes.
+// jobs by next time, and each that it passes is placed: in its lane, under an alarm
+// or behind a commit. One with a key is passed at its due time already, which gives
+// it its turn in the key. The agenda watches the index, to place again a job that changes.
 type agenda struct {
 	*step
 	jobs     *index.Index
@@ -22,7 +25,7 @@ type agenda struct {
 	cursor      index.Slot     // Jobs before it have been placed.
 	changed     []index.Handle // These have changed since then.
 	uncommitted []index.Handle // These wait for a commit.
-	alarms      index.Order    // These are for jitter, backoff and the end of a grace.
+	alarms      index.Order    // These are for jitter, backoff, time off and the end of a grace.
 	alarmAt     map[index.Handle]int64
 	slots       []index.Slot
 }
@@ -88,8 +91,23 @@ func (a *agenda) Removing(h index.Handle) {
 	}
 }
 
+// firstSlot is where the cursor first meets an entry.
+func (a *agenda) firstSlot(h index.Handle) index.Slot {
+	if side, at, ok := a.jobs.SideOf(h); ok && side == index.KeyTurns {
+		return at
+	}
+	return a.jobs.SlotOf(h)
+}
+
+func (a *agenda) isReached(h index.Handle) bool { return a.firstSlot(h).Before(a.cursor) }
+
+// frontier is as far as the cursor may go before more is read from disk.
+func (a *agenda) frontier() index.Slot {
+	return index.Earlier(a.jobs.Frontier, a.jobs.Side(index.KeyTurns).Frontier)
+}
+
 func (a *agenda) placeLater(h index.Handle) {
-	if e := a.jobs.At(h); !e.Is(record.FlagDead|record.FlagKept) && a.jobs.SlotOf(h).Before(a.cursor) {
+	if e := a.jobs.At(h); !e.Is(record.FlagDead|record.FlagKept) && a.isReached(h) {
 		e.Place, a.changed = index.PlacePending, append(a.changed, h)
 	}
 }
@@ -115,23 +133,35 @@ func (a *agenda) promote() {
 		}
 		a.placeAgain(alarm.Handle)
 	}
-	a.slots = a.jobs.Orders[index.Jobs].Slice(a.slots[:0], a.cursor, index.Earlier(index.Slot{Time: a.now + 1}, a.jobs.Frontier), 2*a.Limits.Slice)
+	a.slots = a.comeDue(a.slots[:0], 2*a.Limits.Slice)
 	// The cursor moves first, since a skip may move a job to a time that this slice spans.
 	if len(a.slots) > 0 {
 		a.cursor = a.slots[len(a.slots)-1].Successor()
 	}
 	for _, at := range a.slots {
-		if a.jobs.Live(at.Handle) && a.jobs.SlotOf(at.Handle) == at && a.jobs.At(at.Handle).Place == index.PlaceNone {
+		if a.jobs.Live(at.Handle) && a.firstSlot(at.Handle) == at && a.jobs.At(at.Handle).Place == index.PlaceNone {
 			a.place(at.Handle)
 		}
 	}
 	a.busy = a.busy || len(a.slots) == 2*a.Limits.Slice || len(a.changed) > 0
 }
 
+// comeDue appends the slots that the cursor passes next, in both of the orders that it moves along.
+func (a *agenda) comeDue(slots []index.Slot, limit int) []index.Slot {
+	before := index.Earlier(index.Slot{Time: a.now + 1}, a.frontier())
+	slots = a.jobs.Orders[index.Jobs].Slice(slots, a.cursor, before, limit)
+	if turns := a.jobs.Side(index.KeyTurns); turns.Len() > 0 {
+		slots = turns.Slice(slots, a.cursor, before, len(slots)+limit)
+		slices.SortFunc(slots, index.Slot.Compare)
+	}
+	return slots[:min(len(slots), limit)]
+}
+
+// placeChanged takes them all at once, since they are in no order, and a job that was left
+// for the next step would be passed by later ones. The backlog of commits bounds their number.
 func (a *agenda) placeChanged() {
-	n := min(len(a.changed), 2*a.Limits.Slice)
-	batch := a.changed[:n]
-	a.changed = a.changed[n:]
+	batch := a.changed
+	a.changed = a.changed[len(batch):]
 	for _, h := range batch {
 		if e := a.jobs.At(h); e.Place == index.PlacePending {
 			e.Place = index.PlaceNone
@@ -142,7 +172,7 @@ func (a *agenda) placeChanged() {
 
 func (a *agenda) placeAgain(h index.Handle) {
 	// A shift may have moved it ahead of the cursor while it was being sent.
-	if a.unplace(h); a.jobs.SlotOf(h).Before(a.cursor) {
+	if a.unplace(h); a.isReached(h) {
 		a.place(h)
 	}
 }
@@ -157,8 +187,11 @@ func (a *agenda) place(h index.Handle) {
 		return
 	}
 	p := a.jobs.ProfileOf(e)
+	if a.firing() && a.replan(h, &s) {
+		return
+	}
 	tooLate := p.Rules.TooLateAt(&s)
-	if start := p.Rules.StartsAt(&s); start > a.now {
+	if start := a.startsAt(h, &s); start > a.now {
 		if a.setAlarm(h, min(start, tooLate)); tooLate > a.now {
 			return
 		}
@@ -171,10 +204,6 @@ func (a *agenda) place(h index.Handle) {
 		a.log.hurry()
 		return
 	}
-	if s.Due <= a.now && a.firing() && p.Rules.InTimeOff(&s) {
-		a.recorder.leaveTimeOff(h)
-		return
-	}
 	if tooLate <= a.now && a.firing() {
 		a.recorder.skip(h)
 		return
@@ -185,6 +214,48 @@ func (a *agenda) place(h index.Handle) {
 	e.Place = index.PlaceLane
 	if a.lanes.Add(p.Target, p.Key, a.item(h)); !a.bodies.isNextToGo(h) {
 		a.bodies.drop(h)
+	}
+}
+
+// replan moves a job that time off has caught up with, and reports whether it has. That places the job again.
+func (a *agenda) replan(h index.Handle, s *record.State) bool {
+	switch rules := a.jobs.RulesOf(h); {
+	case s.Due <= a.now && rules.InTimeOff(s):
+		a.recorder.leaveTimeOff(h)
+	case rules.Plan(s, a.now):
+		a.log.setState(h, s)
+	default:
+		return false
+	}
+	return true
+}
+
+// startsAt is when an entry is to be in its lane. A firing goes there to die too, which time off does not bar.
+func (a *agenda) startsAt(h index.Handle, s *record.State) int64 {
+	start := a.jobs.RulesOf(h).StartsAt(s, a.now)
+	if start <= a.now || s.Failures == 0 {
+		return start
+	}
+	if a.recorder.dies(h, s) {
+		return a.now
+	}
+	if overtaken := a.jobs.RulesOf(h).OvertakenAt(s); overtaken > a.now {
+		return min(start, overtaken)
+	}
+	return start
+}
+
+// mustWait reports whether an entry in its lane is to be placed again and not sent: time off
+// has begun, its calendar has changed, or the clock has stepped back.
+func (a *agenda) mustWait(h index.Handle, s *record.State) bool {
+	return a.startsAt(h, s) > a.now || a.jobs.RulesOf(h).InTimeOff(s)
+}
+
+// calendarChanged is told of an entry whose state has stayed the same, although its retry may have another time.
+func (a *agenda) calendarChanged(h index.Handle) {
+	if _, waits := a.alarmAt[h]; waits && a.jobs.At(h).Place == index.PlaceNone {
+		a.clearAlarm(h)
+		a.placeLater(h)
 	}
 }
 
@@ -213,8 +284,10 @@ func (a *agenda) nextWake() int64 {
 	if !a.firing() {
 		return wake
 	}
-	if next, ok := a.jobs.Orders[index.Jobs].FirstFrom(a.cursor); ok && next.Before(a.jobs.Frontier) {
-		wake = next.Time
+	for _, order := range [...]index.Order{a.jobs.Orders[index.Jobs], a.jobs.Side(index.KeyTurns).Order} {
+		if next, ok := order.FirstFrom(a.cursor); ok && next.Before(a.frontier()) {
+			wake = min(wake, next.Time)
+		}
 	}
 	if alarm, ok := a.alarms.Min(); ok {
 		wake = min(wake, alarm.Time)

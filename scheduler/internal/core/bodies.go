@@ -71,7 +71,7 @@ func (c *bodyCache) horizon() int64 { return max(c.ahead(2*aheadLeast), c.aheadF
 // offer keeps a body that is at hand anyway, if it will be needed soon. Only reading makes use of the larger budget of a large tenant.
 func (c *bodyCache) offer(h index.Handle, body []byte) {
 	e := c.jobs.At(h)
-	wanted := e.Due <= c.horizon()
+	wanted := e.Next <= c.horizon()
 	switch {
 	case c.size >= c.CacheBytes || c.Standby || c.jobs.Settings.Standby || e.Is(record.FlagDead|record.FlagPaused|record.FlagKept):
 		return

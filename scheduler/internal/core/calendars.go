@@ -2,7 +2,9 @@ package core
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/calendar"
@@ -34,7 +36,7 @@ type Calendars struct {
 }
 
 // calendars keeps a tenant's calendars. After a change it goes through the jobs a slice at a time, beside
-// requests and firing, and moves their due times. The settings say that a pass is owed, so a new leader
+// requests and firing, and moves their times. The settings say that a pass is owed, so a new leader
 // starts it again. A job that comes due before its turn is caught by the agenda.
 type calendars struct {
 	*step
@@ -42,10 +44,13 @@ type calendars struct {
 	log     *committer
 	pager   *pager
 	flights *flights
+	agenda  *agenda
 
-	scan  *scan
-	from  index.Slot
-	slots []index.Slot
+	scan        *scan
+	from        index.Slot
+	slots       []index.Slot
+	warned      bool  // This pass has met a job that is left no firing.
+	holidaysDue int64 // The holidays are next checked then.
 }
 
 func (c *calendars) show(name string) payload.Calendar {
@@ -85,7 +90,59 @@ func (c *calendars) set(wanted *calendar.Calendar) (payload.Calendar, error) {
 		c.setRefitting(true)
 	}
 	c.log.write(c.log.commands().Calendar(name, wanted.Encoded))
-	return c.show(name), nil
+	shown := c.show(name)
+	shown.Warning = c.strandedBy(name)
+	return shown, nil
+}
+
+// strandedBy names some jobs that a calendar leaves no firing. It looks only at those that are due first, and leaves the rest to the log.
+func (c *calendars) strandedBy(name string) (warning string) {
+	const mostNamed = 5
+	if c.jobs.CalendarUsers[name] == 0 {
+		return ""
+	}
+	var ids []string
+	c.slots = c.jobs.Orders[index.Jobs].Slice(c.slots[:0], index.FirstSlot, index.LastSlot, c.Limits.visits())
+	for _, at := range c.slots {
+		rules := c.jobs.RulesOf(at.Handle)
+		if rules.Spec.Calendar != name || !rules.IsStranded(c.jobs.StateOf(at.Handle), c.now) {
+			continue
+		}
+		if len(ids) == mostNamed {
+			ids = append(ids, "and more")
+			break
+		}
+		ids = append(ids, payload.Quote(c.jobs.JobID(at.Handle)))
+	}
+	if len(ids) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("calendar %s leaves these jobs no firing: %s; change it, or their schedule or off_day", payload.Quote(name), strings.Join(ids, ", "))
+}
+
+// checkHolidays warns once a day of each calendar whose holidays cannot be relied on for the coming year.
+func (c *calendars) checkHolidays() {
+	const day = 24 * 3600 * 1000
+	if c.now < c.holidaysDue {
+		return
+	}
+	c.holidaysDue = c.now + day
+	for _, name := range c.jobs.CalendarNames() {
+		if warning := c.jobs.Calendars[name].HolidayWarning(c.Wall.AddDate(1, 0, 0)); warning != "" {
+			c.warn(warning, "")
+		}
+	}
+}
+
+// owePlanning adds to the first commit of a term. Jobs from a build that did not store their waits get them by a pass, and are placed
+// by their due times until then. So a removal by time that was stored then still takes the same jobs.
+func owePlanning(w record.Writer, jobs *index.Index) record.Writer {
+	settings := jobs.Settings
+	if settings.Planned {
+		return w
+	}
+	settings.Planned, settings.Refitting = true, jobs.Count[index.Jobs] > 0
+	return w.Settings(settings)
 }
 
 func (c *calendars) remove(name string) (payload.Calendar, error) {
@@ -103,7 +160,8 @@ func (c *calendars) remove(name string) (payload.Calendar, error) {
 func (c *calendars) refitting() bool { return c.jobs.Settings.Refitting }
 
 func (c *calendars) setRefitting(owed bool) {
-	if c.from, c.scan = index.FirstSlot, nil; owed != c.refitting() {
+	c.from, c.scan, c.warned = index.FirstSlot, nil, false
+	if owed != c.refitting() {
 		settings := c.jobs.Settings
 		settings.Refitting = owed
 		c.log.write(c.log.commands().Settings(settings))
@@ -112,10 +170,11 @@ func (c *calendars) setRefitting(owed bool) {
 
 // advance gives way to other writes. It may meet a job that it has moved forward again, which does no harm.
 func (c *calendars) advance() {
+	c.checkHolidays()
 	if !c.refitting() || len(c.log.queue) > 2 || !c.log.mayAccept() || c.Room.Short() {
 		return
 	}
-	rest := store.Range{Kind: index.Jobs, From: c.from, Before: index.LastSlot, Limit: c.Limits.RefitSlice, Wanted: mayUseCalendar}
+	rest := store.Range{Kind: index.Jobs, From: c.from, Before: index.LastSlot, Limit: c.Limits.RefitSlice, Wanted: mayMove}
 	page, ok := c.pager.page(&c.scan, scan{Range: rest})
 	if !ok {
 		return
@@ -128,10 +187,8 @@ func (c *calendars) advance() {
 	}
 	for _, at := range c.slots {
 		// A firing under way is seen to when it ends.
-		if rules := c.jobs.RulesOf(at.Handle); rules.Spec.Calendar != "" && c.flights.of(at.Handle) == nil {
-			if s := c.jobs.StateOf(at.Handle); rules.Refit(&s, c.now) {
-				c.log.setState(at.Handle, &s)
-			}
+		if s := c.jobs.StateOf(at.Handle); c.flights.current(at.Handle, &s) == nil {
+			c.refit(at.Handle)
 		}
 	}
 	if !c.from.Before(index.LastSlot) {
@@ -139,7 +196,21 @@ func (c *calendars) advance() {
 	}
 }
 
-// mayUseCalendar spares memory the rows that cannot have the option.
-func mayUseCalendar(row *record.Row) bool {
-	return bytes.Contains(row.Profile, []byte(payload.FieldCalendar))
+func (c *calendars) refit(h index.Handle) {
+	s, rules := c.jobs.StateOf(h), c.jobs.RulesOf(h)
+	hasCalendar := rules.Spec.Calendar != ""
+	if hasCalendar && rules.Refit(&s, c.now) || rules.Plan(&s, c.now) {
+		c.log.setState(h, &s)
+	} else if hasCalendar {
+		c.agenda.calendarChanged(h)
+	}
+	if !c.warned && rules.InTimeOff(&s) {
+		c.warned = true
+		c.warn("calendar "+rules.Spec.Calendar+" leaves this job no firing, and perhaps others: they are listed with no next time", c.jobs.JobID(h))
+	}
+}
+
+// mayMove spares memory the rows that can have neither option.
+func mayMove(row *record.Row) bool {
+	return bytes.Contains(row.Profile, []byte(payload.FieldCalendar)) || bytes.Contains(row.Profile, []byte(payload.FieldJitter))
 }

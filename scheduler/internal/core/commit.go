@@ -76,7 +76,9 @@ func (c *committer) write(commands record.Writer) (end record.Location) {
 	return record.Location{Commit: commit.Seq, Offset: uint32(len(commit.Body))}
 }
 
+// setState also works out when the firing next goes out, so that no change leaves that behind.
 func (c *committer) setState(h index.Handle, s *record.State) {
+	c.jobs.RulesOf(h).Plan(s, c.now)
 	c.write(c.commands().StateChange(c.jobs.Key(h), s))
 }
 

@@ -37,6 +37,7 @@ type Core struct {
 	late         *lateReplies
 	runners      *runners
 	calendars    *calendars
+	pauses       *pauses
 	delivery     *delivery
 	heir         *heir
 	adder        *adder
@@ -62,7 +63,7 @@ func TakeOver(jobs *index.Index, term uint64, env *Env) Takeover {
 	serial := max(jobs.Latest.Serial, uint64(env.Steady.UnixNano()))
 	body := make([]byte, record.PreambleSize)
 	record.Preamble{Term: term, Floor: jobs.Ledger.Floor, Time: env.Wall.UnixMilli(), Serial: serial}.PutIn(body)
-	return Takeover{jobs.Applied + 1, body}
+	return Takeover{jobs.Applied + 1, owePlanning(body, jobs)}
 }
 
 // New begins a term whose first commit is in the journal. The index is the Core's until [Core.Close].
@@ -91,7 +92,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget, reviveFrom: index.FirstSlot}
 	c.runners = &runners{step: s, jobs: jobs, log: c.log, lanes: lanes, flights: c.flights, kept: c.kept}
 	c.runners.applyRules()
-	c.calendars = &calendars{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, from: index.FirstSlot}
+	c.calendars = &calendars{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, agenda: c.agenda, from: index.FirstSlot}
 	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, pager: c.pager, recorder: recorder, runners: c.runners}
 	c.delivery = &delivery{
 		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
@@ -104,6 +105,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}
 	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, &c.late.receipts, c.intake, c.heir}
+	c.pauses = &pauses{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, runners: c.runners, selector: c.selector}
 	jobs.Watcher = c.agenda
 	c.selector.resumeShift()
 	return c, nil
@@ -231,6 +233,11 @@ func (c *Core) work() time.Duration {
 		c.kept.tend()
 	}
 	wait := longestSleep
+	if !c.checkpointer.holdsBack() && c.log.mayRecord() {
+		if wake := c.pauses.tend(); wake < c.now+wait.Milliseconds() {
+			wait = time.UnixMilli(max(wake, 0)).Sub(c.Wall)
+		}
+	}
 	if c.agenda.firing() {
 		c.agenda.promote()
 		wait = min(wait, c.delivery.dispatch(c.maySend))
@@ -259,13 +266,13 @@ func (c *Core) work() time.Duration {
 
 // isNeededSoon keeps an entry in memory.
 func (c *Core) isNeededSoon(h index.Handle) bool {
-	e, at := c.jobs.At(h), c.jobs.SlotOf(h)
+	e, at := c.jobs.At(h), c.agenda.firstSlot(h)
 	if e.Place != index.PlaceNone || e.Is(record.FlagCached) || c.flights.of(h) != nil || c.sweeper.pins(h) ||
 		h == c.compactor.oversized {
 		return true
 	}
 	soon := c.agenda.firing() && at.Time <= c.ahead(frontierMost)
-	if !soon && c.agenda.cursor.Before(at) && c.bodies.aheadFrom.Before(at) && at != c.jobs.NextActive() {
+	if !soon && c.agenda.cursor.Before(at) && c.bodies.aheadFrom.Before(at) && c.jobs.SlotOf(h) != c.jobs.NextActive() {
 		return false
 	}
 	s := c.jobs.StateOf(h)
@@ -281,13 +288,13 @@ func (c *Core) maySend() bool {
 }
 
 func (c *Core) releaseIdleWaiters() {
-	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() || c.heir.active() ||
+	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() || c.heir.active() || c.pauses.nextEnd() <= c.now ||
 		c.calendars.refitting() && !c.Room.Short() {
 		return
 	}
 	counts := c.flights.lanes.Counts()
 	if c.agenda.firing() && (c.agenda.placing() || c.flights.lanes.Waits() || c.bodies.loading() || counts.Firings > counts.Held ||
-		min(c.agenda.nextWake(), c.jobs.Frontier.Time) <= c.now) {
+		min(c.agenda.nextWake(), c.agenda.frontier().Time) <= c.now) {
 		return
 	}
 	for _, r := range c.idleWaiters {

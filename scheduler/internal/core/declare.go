@@ -60,7 +60,7 @@ func (a *adder) judge(d *draft.Draft) (v verdict, err error) {
 	if err == nil && !v.state.Is(record.FlagAlone) {
 		err = a.fitCalendar(v.old, d.Rules, &v.state, afresh)
 	}
-	v.Next = payload.UnixMilli(v.state.Due)
+	v.Next = payload.UnixMilli(v.state.Next())
 	return v, err
 }
 
@@ -72,7 +72,7 @@ func (a *adder) fitCalendar(old index.Handle, r *timing.Rules, s *record.State, 
 		return err
 	case afresh:
 		return r.Begin(s, a.now)
-	case a.flights.of(old) == nil:
+	case a.flights.current(old, s) == nil:
 		r.Refit(s, a.now)
 	}
 	return nil
@@ -81,7 +81,7 @@ func (a *adder) fitCalendar(old index.Handle, r *timing.Rules, s *record.State, 
 func (a *adder) asAdded(h index.Handle, id string, status payload.Status) payload.Added {
 	added := payload.Added{ID: id, Status: status}
 	if h != 0 {
-		added.Next, added.Dialect = payload.UnixMilli(a.jobs.At(h).Due), a.jobs.RulesOf(h).Dialect()
+		added.Next, added.Dialect = payload.UnixMilli(a.jobs.At(h).Next), a.jobs.RulesOf(h).Dialect()
 	}
 	return added
 }
@@ -111,8 +111,11 @@ func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 		s.RetryAt = min(s.RetryAt, a.now)
 	}
 	a.followStream(&s, d.Target, d.Rules)
+	if d.Rules.Spec.Jitter != a.jobs.RulesOf(h).Spec.Jitter {
+		s.Wait = 0 // It is drawn again.
+	}
 	if s.Digest = d.Job.State.Digest; d.Job.State.Is(record.FlagPaused) && !s.Is(record.FlagPaused) {
-		s.Pause()
+		s.Pause(0)
 	}
 	return s
 }
@@ -130,11 +133,16 @@ func (a *adder) followStream(s *record.State, target string, rules *timing.Rules
 // replace gives a draft what outlasts the job whose place it takes: its pause, and the due times that it has sent.
 func (a *adder) replace(v *verdict, d *draft.Draft) error {
 	old, s := a.jobs.StateOf(v.old), &v.state
-	s.Flags |= old.Flags & record.FlagPaused
+	if old.Is(record.FlagPaused) && !s.Is(record.FlagPaused) {
+		s.Flags, s.PausedUntil = s.Flags|record.FlagPaused, old.PausedUntil
+	}
 	v.retimes = a.jobs.RulesOf(v.old).Recurs()
 	if r := d.Rules; (v.retimes || old.Sent.Latest() != 0) && !d.Restores {
 		if s.Sent = old.Sent; v.retimes {
 			v.passed, s.Sent = a.overdue(v.old, &old), a.sentBy(v.old, &old)
+		}
+		if err := a.refuseIfSent(v.old, r, s.Sent, record.StartOf(d.Job.Body).At()); err != nil {
+			return err
 		}
 		if v.passed = max(v.passed, a.passOverSent(r, s)); r.Bounded(s.Due) == record.Never {
 			return payload.Invalid(payload.FieldUntil, "leaves no due time that job %s has not passed already: give a later one, or remove the job first", payload.Quote(d.ID))
@@ -142,6 +150,15 @@ func (a *adder) replace(v *verdict, d *draft.Draft) error {
 	}
 	s.Serial, s.Generation = a.incarnationAfter(v.old, &old, s.Due)
 	return nil
+}
+
+// refuseIfSent keeps a job that has recurred from becoming a one-shot job at a time that it has sent. Zero is no time.
+func (a *adder) refuseIfSent(h index.Handle, r *timing.Rules, sent record.SentTimes, at int64) error {
+	if old := a.jobs.StateOf(h); at == 0 || r.Recurs() || !a.jobs.RulesOf(h).MayHaveSent(&old, sent, at) {
+		return nil
+	}
+	return payload.Invalid(payload.FieldAt, "%s is a due time that job %s has reached already, and is not sent twice: give a later one, or remove the job",
+		payload.UnixMilli(at), payload.Quote(a.jobs.JobID(h)))
 }
 
 // passOverSent keeps a new timing from sending a due time twice, and counts the firings of a period that it passes over.

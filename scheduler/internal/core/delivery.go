@@ -64,8 +64,7 @@ func (d *delivery) drain(q *dispatch.Queue) {
 		rules, s := d.jobs.RulesOf(h), d.jobs.StateOf(h)
 		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Retry: s.Failures > 0, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
 		switch dies := d.recorder.dies(h, &s); {
-		case rules.TooLateAt(&s) <= d.now || rules.StartsAt(&s) > d.now || rules.InTimeOff(&s):
-			// It has waited too long, the clock has stepped back, or its calendar has changed.
+		case rules.TooLateAt(&s) <= d.now || d.agenda.mustWait(h, &s):
 			d.agenda.placeAgain(h)
 		case (!dies || d.lanes.AwaitsWorkers(ln, d.Steady)) && !d.lanes.Admit(q, need, d.Steady):
 			if ln.Held() {
@@ -119,7 +118,7 @@ func (d *delivery) start(h index.Handle, s *record.State, body []byte, ln *dispa
 		ln.HeldTill = d.now // An earlier leader found the target absent, so the jobs behind this one were held too.
 	}
 	f := &Firing{
-		Identity: d.jobs.IdentityOf(h, s), JobID: d.jobs.JobID(h), Target: p.Target, Method: p.Rules.Spec.Method, Attempt: s.Failures + 1, Sent: d.now,
+		Identity: d.jobs.IdentityOf(h, s), JobID: d.jobs.JobID(h), Target: p.Target, Method: p.Rules.Spec.Method, Attempt: s.Failures + 1, Next: s.Next(), Sent: d.now,
 		Confirm: p.Rules.Spec.Ack, ToStream: s.Is(record.FlagToStream), Probe: ln.Held(), Replay: s.Is(record.FlagReplay),
 		Attended: ln.Attended, Unattended: ln.Unattended,
 		tenant: d.Tenant, body: body, latestBody: body, location: e.Record, profile: p, handle: h,
@@ -186,9 +185,9 @@ func (d *delivery) land(f *Firing, o *Outcome) {
 	case o.Verdict == Unsent:
 		end = dispatch.Unsent
 	case o.Verdict == Delivered && f.OwnID == "" && o.Confirmed:
-		d.lateness.add(d.now - f.Due)
+		d.lateness.add(d.now - f.Next)
 	case o.Verdict == Delivered && f.OwnID == "":
-		d.lateness.add(f.Sent - f.Due)
+		d.lateness.add(f.Sent - f.Next)
 	}
 	if o.Confirmed && d.now-f.Sent < f.Confirm.Milliseconds()/2 {
 		end = dispatch.Prompt
@@ -225,8 +224,9 @@ func (d *delivery) finishCurrent(o *Outcome, s *record.State) {
 	if s.Due != f.Due && o.Verdict != NoSubscriber && o.Verdict != Unsent {
 		// It was shifted too late, and keeps the id under which it has arrived.
 		if s.Due = f.Due; s.Unshifted == s.Due {
-			s.Unshifted = 0
+			s.Unshifted, s.ShiftedTo = 0, 0
 		}
+		s.Wait = f.Next - f.Due
 		d.log.setState(h, s)
 	}
 	switch o.Verdict {
@@ -304,7 +304,7 @@ func (d *delivery) confirmLate(o *Outcome) bool {
 		again.recall()
 	}
 	f := &Firing{
-		Identity: r.Identity, JobID: r.jobID, Target: r.profile.Target, Attempt: r.attempt, Sent: r.sent, Replay: r.replay,
+		Identity: r.Identity, JobID: r.jobID, Target: r.profile.Target, Attempt: r.attempt, Next: s.Next(), Sent: r.sent, Replay: r.replay,
 		missed: r.missed, location: d.jobs.At(h).Record, profile: r.profile,
 	}
 	d.recordDelivery(d.recorder.advance(d.log.commands(), h, &s, s.FirstTry), &Outcome{Firing: f, Confirmed: true}, false)

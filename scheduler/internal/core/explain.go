@@ -26,7 +26,7 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 	say := func(reason payload.Reason, until int64, format string, args ...any) {
 		r.Reply = payload.Why{Reason: reason, Until: record.OptionalTime(until), Summary: fmt.Sprintf(format, args...)}
 	}
-	start, hold := p.Rules.StartsAt(&s), slices.IndexFunc(v.jobs.Settings.Holds, func(hold string) bool { return payload.Holds(hold, p.Target) })
+	start, hold := p.Rules.StartsAt(&s, v.now), slices.IndexFunc(v.jobs.Settings.Holds, func(hold string) bool { return payload.Holds(hold, p.Target) })
 	ln := v.flights.lanes.Lane(p.Target)
 	held := ln != nil && ln.Held() && (f != nil || v.jobs.At(h).Place == index.PlaceLane)
 	switch {
@@ -37,26 +37,25 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 	case v.flights.stateOf(h) == payload.StateRunning || f != nil && !f.Probe:
 		say(payload.ReasonRunning, 0, "Attempt %d was sent to %s at %s, and has not ended.", f.Attempt, p.Shown, payload.UnixMilli(f.Sent))
 	case !s.Fires():
-		say(payload.ReasonPaused, 0, "It is paused, and fires only once it is resumed. It is due at %s.", payload.UnixMilli(s.Due))
+		say(payload.ReasonPaused, s.PausedUntil, "It is paused %s. It is due at %s.", untilWords(s.PausedUntil, "resumed"), payload.UnixMilli(s.Next()))
 	case !a.firing():
-		say(payload.ReasonStandby, 0, "The scheduler is in standby, and fires nothing until it is started. The job is due at %s.", payload.UnixMilli(s.Due))
+		until := v.jobs.Settings.StandbyUntil
+		say(payload.ReasonStandby, until, "The scheduler is in standby, and fires nothing %s. The job is due at %s.", untilWords(until, "started"), payload.UnixMilli(s.Next()))
 	case hold >= 0:
-		say(payload.ReasonStandby, 0, "%s is in standby, and gets nothing until it is started. The job is due at %s.", payload.RedactTarget(v.jobs.Settings.Holds[hold]), payload.UnixMilli(s.Due))
-	case start > v.now && s.Failures > 0:
-		say(payload.ReasonRetry, start, "Attempt %d failed, and it is tried again at %s. The error was: %s", s.Failures, payload.UnixMilli(start), s.LastError)
-	case start > v.now && s.RetryAt != 0:
-		say(payload.ReasonSnoozed, start, "Its receiver has snoozed it until %s.", payload.UnixMilli(start))
-	case start > v.now:
-		say(payload.ReasonTime, start, "It waits for its time, which is %s.", payload.UnixMilli(start))
+		target := v.jobs.Settings.Holds[hold]
+		until := v.jobs.Settings.HoldsUntil[target]
+		say(payload.ReasonStandby, until, "%s is in standby, and gets nothing %s. The job is due at %s.", payload.RedactTarget(target), untilWords(until, "started"), payload.UnixMilli(s.Next()))
+	case start > v.now || v.isStranded(h):
+		r.Reply = v.explainTime(h, &s, start)
 	case held && ln.Attended:
-		say(payload.ReasonWindow, 0, "It has been due since %s, and waits for a free place with its workers.", payload.UnixMilli(s.Due))
+		say(payload.ReasonWindow, 0, "It has been due since %s, and waits for a free place with its workers.", payload.UnixMilli(s.Next()))
 	case held:
-		say(payload.ReasonSubscriber, 0, "It has been due since %s, and no subscriber or worker is there for %s.", payload.UnixMilli(s.Due), p.Shown)
+		say(payload.ReasonSubscriber, 0, "It has been due since %s, and no subscriber or worker is there for %s.", payload.UnixMilli(s.Next()), p.Shown)
 	case v.jobs.At(h).Place == index.PlaceLane:
 		wait := v.flights.lanes.WaitOf(p.Target, p.Key, int8(p.Rules.Spec.Priority))
-		say(wait.Reason, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Due), strings.Replace(waitWords[wait.Reason], "WHAT", wait.What, 1))
+		say(wait.Reason, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Next()), strings.Replace(waitWords[wait.Reason], "WHAT", wait.What, 1))
 	default:
-		say(payload.ReasonTurn, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Due), waitWords[payload.ReasonTurn])
+		say(payload.ReasonTurn, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Next()), waitWords[payload.ReasonTurn])
 	}
 	if !s.Is(record.FlagAlone) {
 		r.Reply.Schedule = v.outlook(p.Rules, s)

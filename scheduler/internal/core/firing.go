@@ -19,6 +19,7 @@ type Firing struct {
 	Target  string
 	Method  string // This is for a callback, and may be empty.
 	Attempt int
+	Next    int64 // It was first to go out then, so it is late from then.
 	Sent    int64
 
 	Confirm   time.Duration // This is how long to await a reply, or zero if none is asked for.
@@ -114,7 +115,7 @@ func (f *Firing) line(outcome payload.Outcome) record.Finished {
 }
 
 func (f *Firing) event(kind payload.EventKind) payload.Event {
-	return payload.Event{Kind: kind, ID: f.JobID, Target: f.profile.Shown, Due: payload.UnixMilli(f.Due), Run: f.Run, Attempt: f.Attempt}
+	return payload.Event{Kind: kind, ID: f.JobID, Target: f.profile.Shown, Due: payload.UnixMilli(f.Due), Next: nextIfLater(f.Due, f.Next), Run: f.Run, Attempt: f.Attempt}
 }
 
 // Verdict is how an attempt ended.

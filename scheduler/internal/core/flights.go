@@ -121,7 +121,7 @@ func (fs *flights) selects(span record.Span, h index.Handle) bool {
 	if span.HasStoredState() {
 		return fs.jobs.InSpan(span, e)
 	}
-	return !e.Is(record.FlagKept) && span.Covers(e.Due, fs.jobs.ProfileOf(e).Target, fs.jobs.ProfileOf(e).Tags) && fs.stateOf(h) == span.State
+	return !e.Is(record.FlagKept) && span.Covers(e.Next, fs.jobs.ProfileOf(e).Target, fs.jobs.ProfileOf(e).Tags) && fs.stateOf(h) == span.State
 }
 
 // Delivery describes a firing that is under way.

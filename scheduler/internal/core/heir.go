@@ -43,7 +43,7 @@ type interruption struct {
 }
 
 func (i *interruption) covers(f *Firing) bool {
-	return cmp.Or(i.jobID, f.JobID) == f.JobID && i.span.Covers(f.Due, f.Target, f.profile.Tags)
+	return cmp.Or(i.jobID, f.JobID) == f.JobID && i.span.Covers(f.Next, f.Target, f.profile.Tags)
 }
 
 // remember keeps an interruption for the workers that have yet to say what they have.
@@ -129,7 +129,7 @@ func (r *heir) adopt(in *Inherited, h index.Handle, current bool) {
 func (r *heir) outdated(in *Inherited, h index.Handle) *Firing {
 	labels := record.Labels{Key: in.Key, Tags: strings.Join(in.Tags, ",")}
 	f := &Firing{
-		Identity: record.Identity{OwnID: in.Firing, Due: in.Due.UnixMilli()}, JobID: in.Job, Target: in.Subject, Attempt: in.Attempt, Sent: r.now,
+		Identity: record.Identity{OwnID: in.Firing, Due: in.Due.UnixMilli()}, JobID: in.Job, Target: in.Subject, Attempt: in.Attempt, Next: in.Due.UnixMilli(), Sent: r.now,
 		overtaken: true, handle: h, profile: &index.Profile{Target: in.Subject, Shown: in.Subject, Labels: labels},
 	}
 	r.delivery.flights.add(f)

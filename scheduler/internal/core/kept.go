@@ -67,7 +67,8 @@ func (k *keptFirings) revive() {
 		if s := k.jobs.StateOf(at.Handle); registered && !k.pager.has([]byte(s.JobID)) {
 			k.reviveFrom = index.Earlier(k.reviveFrom, at)
 		} else if registered {
-			s.Flags, s.RetryAt = s.Flags&^record.FlagKept|k.jobs.PauseOf(s.JobID), 0
+			s.Flags, s.RetryAt = s.Flags&^record.FlagKept, 0
+			k.jobs.SharePause(&s)
 			k.log.setState(at.Handle, &s)
 		}
 	}

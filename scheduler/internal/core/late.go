@@ -115,9 +115,11 @@ func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
 	}
 	s := &job.State
 	s.Serial, s.Due, s.Runs, s.Missed, s.Failures = r.Serial, r.Due, r.Run-1, r.missed, r.attempt-1
+	s.Wait = r.next - r.Due
 	w := l.log.commands().Amend(record.Amendment{Line: r.line, Reopened: true, WasConfirmed: r.confirmed})
 	if rules.Recurs() || r.OwnID != "" {
-		job.Key, s.Serial, s.Flags, s.JobID = record.FiringKey(firing), l.log.newSerial(), record.FlagAlone|l.jobs.PauseOf(r.jobID), r.jobID
+		job.Key, s.Serial, s.Flags, s.JobID = record.FiringKey(firing), l.log.newSerial(), record.FlagAlone, r.jobID
+		l.jobs.SharePause(s)
 	} else if l.jobs.Find(job.Key) != 0 || l.receipts.hasLater(r) {
 		l.log.write(w)
 		return

@@ -23,6 +23,7 @@ type pager struct {
 	wanted   [][]byte
 	asked    map[string]bool // These keys are wanted, or being looked up.
 	frontier *scan
+	keyTurns *scan
 }
 
 // has reports whether the index knows a key, and otherwise has it looked up.
@@ -98,7 +99,7 @@ func (p *pager) onlyOnDisk(page store.Page, before index.Slot) iter.Seq[*record.
 	return func(yield func(*record.Row) bool) {
 		for i := range page.Rows {
 			row := &page.Rows[i]
-			if (index.Slot{Time: row.State.Due, Serial: row.State.Serial}).Before(before) && !p.jobs.Shadows(row.Key) && !yield(row) {
+			if (index.Slot{Time: row.State.Next(), Serial: row.State.Serial}).Before(before) && !p.jobs.Shadows(row.Key) && !yield(row) {
 				return
 			}
 		}
@@ -112,6 +113,9 @@ func (p *pager) knowsNextDue() bool {
 
 // advanceFrontier keeps in memory the jobs that are due soon, and at least the first.
 func (p *pager) advanceFrontier(firing bool) {
+	if firing && p.jobs.Side(index.KeyTurns).Frontier.Time <= p.ahead(frontierLeast) {
+		p.loadSide(index.KeyTurns, &p.keyTurns, p.ahead(frontierMost))
+	}
 	for x := p.jobs; x.Frontier != index.LastSlot; {
 		next := scan{Range: store.Range{Kind: index.Jobs, From: x.Frontier, Before: index.LastSlot, Limit: min(16, p.Limits.Slice), Wanted: fires}}
 		if firing && x.Frontier.Time <= p.ahead(frontierLeast) {
@@ -128,12 +132,25 @@ func (p *pager) advanceFrontier(firing bool) {
 	}
 }
 
-// nextWake is when the frontier has to be moved on, unless that is under way.
-func (p *pager) nextWake() int64 {
-	if p.frontier != nil || p.jobs.Frontier == index.LastSlot {
-		return record.Never
+// loadSide brings in a slice of a side order, up to a time.
+func (p *pager) loadSide(kind index.Kind, held **scan, through int64) {
+	side := p.jobs.Side(kind)
+	next := store.Range{Kind: kind, From: side.Frontier, Before: index.Slot{Time: through + 1}, Limit: p.Limits.Slice}
+	if page, ok := p.page(held, scan{Range: next}); ok {
+		p.load(page.Rows)
+		side.Frontier, p.busy = page.Before, true
 	}
-	return p.jobs.Frontier.Time - (p.ahead(frontierLeast) - p.now)
+}
+
+// nextWake is when a frontier has to be moved on, unless that is under way.
+func (p *pager) nextWake() int64 {
+	wakeFor := func(frontier index.Slot, reading *scan) int64 {
+		if reading != nil || frontier == index.LastSlot {
+			return record.Never
+		}
+		return max(frontier.Time, 0) - (p.ahead(frontierLeast) - p.now)
+	}
+	return min(wakeFor(p.jobs.Frontier, p.frontier), wakeFor(p.jobs.Side(index.KeyTurns).Frontier, p.keyTurns))
 }
 
 func fires(row *record.Row) bool { return row.State.Fires() }

@@ -25,16 +25,16 @@ const MostReplyDelay = mostReplyTime + receiptPageTime
 // receipt is what is needed to judge a reply that comes after its firing was recorded as delivered.
 type receipt struct {
 	record.Identity
-	token             uint64
-	jobID             string
-	profile           *index.Profile
-	missed, sent      int64
-	attempt           int
-	job, line         record.Location
-	confirmed, replay bool
-	removed           bool // The job has been removed or replaced, so a failure opens nothing.
-	timedOut          bool // It is of an attempt that was recorded as failed, so only a confirmation counts.
-	failed            bool // A failure has come.
+	token              uint64
+	jobID              string
+	profile            *index.Profile
+	missed, next, sent int64
+	attempt            int
+	job, line          record.Location
+	confirmed, replay  bool
+	removed            bool // The job has been removed or replaced, so a failure opens nothing.
+	timedOut           bool // It is of an attempt that was recorded as failed, so only a confirmation counts.
+	failed             bool // A failure has come.
 }
 
 // receipts belong to one term, as the subjects that replies come to do.
@@ -152,12 +152,12 @@ func (rs *receipts) removeSpan(s record.Span) {
 }
 
 func (r *receipt) removeIn(s record.Span) {
-	r.removed = r.removed || s.Covers(r.Due, r.profile.Target, r.profile.Tags)
+	r.removed = r.removed || s.Covers(r.next, r.profile.Target, r.profile.Tags)
 }
 
 func (f *Firing) receipt(o *Outcome) receipt {
 	return receipt{
-		Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.profile, missed: f.missed, sent: f.Sent, attempt: f.Attempt,
+		Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.profile, missed: f.missed, next: f.Next, sent: f.Sent, attempt: f.Attempt,
 		job: f.location, confirmed: o.Confirmed, replay: f.Replay,
 	}
 }

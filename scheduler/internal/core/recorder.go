@@ -27,17 +27,18 @@ func (r *recorder) advance(w record.Writer, h index.Handle, s *record.State, sen
 		return r.log.dropping(w, h)
 	}
 	moved := *s
-	if moved.ForgetFailures(); moved.Resume == 0 {
+	if moved.Resume == 0 {
 		moved.Missed, moved.RunningAt = 0, max(sent, s.Due)
 		moved.Sent.Add(s.Scheduled().Due)
-		moved.Unshifted = 0
 	}
-	next.MoveTo(&moved)
-	moved.Runs, moved.Resume = s.Runs+1, 0
+	moved.Runs++
+	rules.MoveOn(&moved, next, r.now)
 	if moved.Due <= r.now {
 		moved.Flags |= s.Flags & record.FlagWasHeld // The firings that it has yet to catch up on were held too.
 	}
-	rules.Rewind(&moved, r.now)
+	if rules.Rewind(&moved, r.now) {
+		rules.Plan(&moved, r.now)
+	}
 	return w.StateChange(r.jobs.Key(h), &moved)
 }
 
@@ -63,6 +64,7 @@ func (r *recorder) failed(h index.Handle, s *record.State, o *Outcome) {
 
 func (r *recorder) countFailure(rules *timing.Rules, s *record.State, sent int64, o *Outcome) {
 	s.Failures++
+	s.ByHand = false
 	s.FirstTry, s.LastError, s.RetryAt = cmp.Or(s.FirstTry, sent), record.ShortError(o.Error), r.retryTime(rules, s, o)
 	if s.Flags &^= record.FlagGivenUp; o.Verdict == Dead || int64(s.Failures) >= rules.Attempts {
 		s.Flags, s.RetryAt = s.Flags|record.FlagGivenUp, r.now
@@ -93,6 +95,7 @@ func (r *recorder) after(wait time.Duration) int64 {
 // snooze puts a firing off, and counts no attempt.
 func (r *recorder) snooze(s *record.State, o *Outcome) {
 	s.RetryAt, s.Flags = r.after(o.RetryAfter), s.Flags&^record.FlagGivenUp
+	s.ByHand = false
 }
 
 // isGivenUp reports whether a firing has had its last attempt, or must make way for the job's next.
@@ -121,7 +124,8 @@ func (r *recorder) bury(h index.Handle, s *record.State, body []byte, sent int64
 		event.Error = "the next firing came due; last error: " + s.LastError
 	}
 	if s.Is(record.FlagAlone) {
-		s.Flags, s.RetryAt = s.Flags&^(record.FlagPaused|record.FlagGivenUp)|record.FlagDead, 0
+		s.Unpause()
+		s.Flags, s.RetryAt = s.Flags&^record.FlagGivenUp|record.FlagDead, 0
 		r.log.setState(h, s)
 	} else {
 		dead := record.Job{Key: record.FiringKey(line.ID(r.Tenant)), Profile: []byte(p.Encoded), Body: body}
@@ -162,9 +166,8 @@ func (r *recorder) skipping(h index.Handle, s record.State, next timing.Successo
 	if next.Due == record.Never {
 		return r.log.dropping(r.log.commands(), h)
 	}
-	s.ForgetFailures()
-	next.MoveTo(&s)
-	s.Missed, s.RunningAt, s.Unshifted = s.Missed+next.Passed, r.now, 0
+	r.jobs.RulesOf(h).MoveOn(&s, next, r.now)
+	s.Missed, s.RunningAt = s.Missed+next.Passed, r.now
 	return r.log.commands().StateChange(r.jobs.Key(h), &s)
 }
 

@@ -64,7 +64,7 @@ func (c *Core) serve(request Request) bool {
 	case *Explain:
 		c.viewer.explain(r, c.agenda)
 	case *SetStandby:
-		err = c.runners.setStandby(r.Standby, r.Target)
+		err = c.pauses.setStandby(r)
 		r.Reply = c.viewer.stats()
 	case *Register:
 		r.Reply, err = c.runners.register(&r.Registration)
@@ -86,6 +86,7 @@ func (c *Core) serve(request Request) bool {
 		r.Reply, err = c.viewer.stats(), c.viewer.awaitNextDue()
 	case *Position:
 		err = c.viewer.position(r, c.agenda)
+		r.NextWake = min(r.NextWake, c.pauses.nextEnd())
 	case *Find:
 		err = c.viewer.find(r)
 	case *List:
@@ -124,6 +125,8 @@ func (c *Core) serve(request Request) bool {
 type Result struct {
 	payload.Added
 	Err error
+
+	due int64
 }
 
 // AddEach adds jobs, each on its own.
@@ -195,6 +198,7 @@ type Restate struct {
 	Call
 	Op payload.Op
 	payload.Selection
+	Until payload.Time // A pause ends by itself then.
 	Reply payload.Changed
 }
 
@@ -216,7 +220,8 @@ type Explain struct {
 type SetStandby struct {
 	Call
 	Standby bool
-	Target  string // Empty means the whole tenant.
+	Target  string       // Empty means the whole tenant.
+	Until   payload.Time // A standby ends by itself then.
 	Reply   payload.Stats
 }
 

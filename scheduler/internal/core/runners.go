@@ -13,7 +13,6 @@ import (
 const (
 	mostRunners = 1000
 	mostLearned = 4096
-	mostHolds   = 1000
 )
 
 // runners keeps the tenant's settings: which subjects must confirm, and whether anything fires.
@@ -89,31 +88,6 @@ func (r *runners) unannounce(matches func(subject string) bool) {
 	if len(settings.Announced) < len(r.jobs.Settings.Announced) {
 		r.save(settings)
 	}
-}
-
-// setStandby holds the tenant or a target, or releases it. What has not left yet is taken back.
-func (r *runners) setStandby(standby bool, target string) error {
-	settings := r.jobs.Settings
-	switch {
-	case target == "":
-		settings.Standby = standby
-	case standby && !slices.Contains(settings.Holds, target):
-		settings.Holds = append(slices.Clip(settings.Holds), target)
-	case !standby:
-		// A URL is shown with its path hidden, so that form must release it too.
-		settings.Holds = slices.DeleteFunc(slices.Clone(settings.Holds), func(hold string) bool { return payload.Holds(target, hold) || payload.MatchTarget(target, hold) })
-		if i := slices.IndexFunc(settings.Holds, func(hold string) bool { return payload.Holds(hold, target) }); i >= 0 {
-			return payload.Invalid(payload.FieldTarget, "is held as a part of %s: start that", payload.Quote(settings.Holds[i]))
-		}
-	}
-	changed := settings.Standby != r.jobs.Settings.Standby || len(settings.Holds) != len(r.jobs.Settings.Holds)
-	if changed && (len(settings.Holds) > mostHolds || !r.save(settings)) {
-		return payload.Errorf(payload.CodeFull, "there is no room to hold another target (at most %d): start some, or use a wildcard", mostHolds)
-	}
-	if standby {
-		r.flights.recallUnsent(func(f *Firing) bool { return target == "" || payload.Holds(target, f.Target) })
-	}
-	return nil
 }
 
 func byTarget(a, b payload.Runner) int { return strings.Compare(a.Target, b.Target) }

@@ -193,11 +193,13 @@ func (v *removal) dropFirings() (done bool) {
 type restatement struct {
 	*selector
 	request *Restate
+	until   int64
 	id      string
 }
 
 func (s *selector) restate(r *Restate) {
-	err := s.budget.checkForEach(r.Selection)
+	until, err := s.endOf(r.Until)
+	err = cmp.Or(err, s.budget.checkForEach(r.Selection))
 	if h := s.jobs.FindFiring(r.Firing); h != 0 && s.jobs.At(h).Is(record.FlagRejected) {
 		err = payload.Invalid(payload.FieldState, "of %s is that of a rejected submission, which was never a job: put it right and add it again", payload.Quote(r.Firing))
 	}
@@ -205,33 +207,45 @@ func (s *selector) restate(r *Restate) {
 		s.log.answer(r, err)
 		return
 	}
-	w := sweepOf(r.Selection, r, &restatement{s, r, s.namedID(r.Selection)})
+	w := sweepOf(r.Selection, r, &restatement{s, r, until, s.namedID(r.Selection)})
 	s.guard(r.Selection, w, func(newcomers map[index.Handle]bool) { s.sweeper.start(r.Selection, w, newcomers) })
 }
 
 func (v *restatement) visit(h index.Handle) {
 	s := v.jobs.StateOf(h)
-	before := s.Flags
+	before := s
 	switch {
 	case s.Is(record.FlagRejected):
 		// Nobody can tell when it was meant to fire.
 	case v.request.Op == payload.OpPause:
-		s.Pause()
+		v.pause(&s)
 		if f := v.flights.of(h); f != nil && f.recall() {
 			v.request.Reply.InFlight++
 		}
 	case v.request.Op == payload.OpResume:
-		s.Flags &^= record.FlagPaused | record.FlagRunPaused
+		s.Unpause()
 	default:
 		s.Flags &^= record.FlagDead
 		s.ForgetFailures()
+		s.ByHand = true
 		p := v.jobs.ProfileOf(v.jobs.At(h))
 		v.intake.adder.followStream(&s, p.Target, p.Rules)
 	}
-	if s.Flags != before {
+	if s != before {
 		if v.log.setState(h, &s); !s.Is(record.FlagKept) {
 			v.request.Reply.Changed++
 		}
+	}
+}
+
+// pause gives no end to a pause that has none, unless that job was meant. A maintenance window must not start what was stopped for good.
+func (v *restatement) pause(s *record.State) {
+	forGood := s.Is(record.FlagPaused) && s.PausedUntil == 0
+	meant := v.id != "" || v.request.State == payload.StatePaused
+	if forGood && !meant {
+		s.Pause(0)
+	} else {
+		s.Pause(v.until)
 	}
 }
 
@@ -253,7 +267,11 @@ func (s *selector) rewindAfterClockStep() {
 
 func (v rewinding) visit(h index.Handle) {
 	// A firing under way is seen to when it ends.
-	if s := v.jobs.StateOf(h); v.flights.of(h) == nil && v.jobs.RulesOf(h).Rewind(&s, v.now) {
+	if v.flights.of(h) != nil {
+		return
+	}
+	s, rules := v.jobs.StateOf(h), v.jobs.RulesOf(h)
+	if rules.Rewind(&s, v.now) || rules.Plan(&s, v.now) {
 		v.log.setState(h, &s)
 	}
 }

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/natsched/natsched/payload"
@@ -70,34 +69,24 @@ func (v *shifting) visit(h index.Handle) {
 		return
 	}
 	// A firing that has left is not the next any more. A probe has most likely found nobody, and moves back if it has not.
-	if f := v.flights.current(h, &s); f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall()) {
-		if v.reply.InFlight++; !f.Probe {
-			return
-		}
+	f, rules := v.flights.current(h, &s), v.jobs.RulesOf(h)
+	begun := f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall())
+	if begun {
+		v.reply.InFlight++
+	}
+	hasLeft := begun && !f.Probe
+	if hasLeft && rules.After(&s, f.Sent, v.now).Due == record.Never {
+		return
 	}
 	if v.reply.Changed++; dry {
 		return
 	}
-	moved := func(t int64) int64 { return min(max(t+v.By, 1), v.now+2*payload.MaxAhead.Milliseconds()) }
-	switch s.Revised = v.Serial; {
-	case s.RetryAt != 0:
-		// The firing has been tried, so it keeps its due time and its id. It stands for the
-		// later ones that it passes, which would otherwise take its place at their own times.
-		overtaken := v.jobs.RulesOf(h).OvertakenAt(&s)
-		if s.RetryAt = moved(min(s.RetryAt, overtaken)); s.RetryAt >= overtaken || s.Failures > 0 && s.FirstTry > v.now {
-			s.FirstTry = max(s.RetryAt, v.now)
-		}
-	case s.Resume == 0 && !s.Is(record.FlagAlone) && v.jobs.RulesOf(h).Recurs():
-		s.Unshifted = cmp.Or(s.Unshifted, s.Due)
-		fallthrough
-	default:
-		s.Due, s.Flags = moved(s.Due), s.Flags&^record.FlagWasHeld
-	}
-	if rules := v.jobs.RulesOf(h); rules.Spec.Calendar != "" {
-		if !rules.Recurs() {
-			s.Tick = 0 // The job is now meant for its new time.
-		}
-		rules.Refit(&s, v.now)
+	s.Revised = v.Serial
+	if hasLeft {
+		most := payload.MaxAhead.Milliseconds()
+		s.ShiftOwed = min(max(s.ShiftOwed+v.By, -most), most)
+	} else {
+		rules.ShiftBy(&s, v.By, v.now)
 	}
 	v.log.setState(h, &s)
 }

@@ -66,7 +66,7 @@ func (v *viewer) survey(r *Survey) error {
 		if schedules {
 			r.Scheduled = append(r.Scheduled, Scheduled{row.State, string(sharedOptions(row.Profile))})
 		} else {
-			r.Dues = append(r.Dues, row.State.Due)
+			r.Dues = append(r.Dues, row.State.Next())
 		}
 	}
 	r.From, r.Complete = before, !before.Before(index.SpanEnd(span))

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 	s.Revised = u.log.newSerial()
 	start, moves := newTiming(&request.Update, &r.Old, &r.New, s.Runs > 0, !old.SameZone(d.Rules))
 	var passed int64
-	if moves = moves || d.Rules.Dialect() != old.Dialect(); moves {
+	if moves = moves || d.Rules.Dialect() != old.Dialect() || u.undoesShift(&request.Update, &s, d.Rules); moves {
 		if old.Recurs() {
 			passed = u.adder.overdue(h, &s)
 		}
@@ -64,9 +65,11 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 	if err := d.Rules.RefuseIfSpent(&s); err != nil {
 		return err
 	}
+	d.Rules.With(u.jobs.Calendars).Plan(&s, u.now)
 	if request.DryRun {
 		job := u.viewer.describe(h)
-		job.Dialect, job.Next, job.Schedule = d.Rules.Dialect(), payload.UnixMilli(s.Due), u.viewer.outlook(d.Rules, s)
+		job.Next, job.Due, job.Dropped = payload.UnixMilli(s.Next()), payload.UnixMilli(s.Due), passed
+		job.Dialect, job.Schedule = d.Rules.Dialect(), u.viewer.outlook(d.Rules, s)
 		request.Reply = Whole(job, r.New)
 		return nil
 	}
@@ -80,10 +83,25 @@ func (u *updater) apply(h index.Handle, request *Update, r *draft.Revision) erro
 		w, skipped = u.adder.linePassingOver(w, h, passed), u.adder.passOver(h, passed)
 	}
 	u.log.write(w)
-	u.adder.bodies.stored(&d.Job, s.Due)
-	u.log.emit(append(skipped, payload.Event{Kind: payload.EventUpdated, ID: d.ID, Target: d.Shown, Due: payload.UnixMilli(s.Due)})...)
+	u.adder.bodies.stored(&d.Job, s.Next())
+	u.log.emit(append(skipped, timeEvent(payload.EventUpdated, d.ID, d.Shown, s.Due, s.Next()))...)
 	request.Reply = Whole(u.viewer.describe(h), r.New)
+	request.Reply.Dropped = passed
 	return nil
+}
+
+// undoesShift reports whether an update gives a start from which a shift has moved the job's first firing. The declaration is then the same, and the time is not.
+func (u *updater) undoesShift(update *payload.Update, s *record.State, rules *timing.Rules) bool {
+	if update.Set.At.IsZero() {
+		return false
+	}
+	if rules.Recurs() {
+		return s.Unshifted != 0 && s.Sent.Latest() == 0
+	}
+	at := record.CeilUnixMilli(update.Set.At)
+	// A calendar takes a time in the past for the moment of adding, and that is no shift.
+	takenForNow := rules.Spec.Calendar != "" && at <= u.now
+	return at != cmp.Or(s.Tick, s.Resume, s.Due) && !takenForNow
 }
 
 // newTiming gives the declaration from which an updated job's due time would be
@@ -122,6 +140,11 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 	if old.Recurs() {
 		s.Sent = u.adder.sentBy(h, s)
 	}
+	if !start.At.IsZero() {
+		if err := u.adder.refuseIfSent(h, rules, s.Sent, due); err != nil {
+			return err
+		}
+	}
 	afresh := record.State{Due: due, Progress: record.Progress{Sent: s.Sent}}
 	u.adder.passOverSent(rules, &afresh)
 	if due = afresh.Due; due == record.Never && rules.HasTicks() {
@@ -139,13 +162,14 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 	}
 	s.ForgetFailures()
 	s.Due, s.Resume, s.Missed, s.Unshifted, s.RunningAt = due, 0, 0, 0, rules.RunningFrom(start, u.Wall)
+	s.Wait, s.ShiftedTo, s.ShiftOwed = 0, 0, 0
 	if s.Serial, s.Generation = u.adder.incarnationAfter(h, &before, due); s.Serial == 0 {
 		s.Serial = u.log.newSerial()
 	}
 	return nil
 }
 
-// run fires a job now, paused or not. A recurring job keeps its schedule.
+// run fires a job now, paused or not, and in time off too. A recurring job keeps its schedule.
 func (u *updater) run(id string, firing bool) (payload.Job, error) {
 	h := u.jobs.Find([]byte(id))
 	if h == 0 {
@@ -155,13 +179,23 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 		return payload.Job{}, payload.Invalid(payload.FieldState, "is standby, in which nothing fires: start the scheduler first")
 	}
 	s := u.jobs.StateOf(h)
-	if s.Resume != 0 && !s.Fires() {
-		s.Flags, s.RetryAt = s.Flags&^record.FlagRunPaused, min(s.RetryAt, u.now)
-	} else if f := u.adder.flights.of(h); s.RetryAt != 0 || s.Failures > 0 || s.Resume != 0 || f != nil && f.recall() {
-		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that a firing is under way or waits to be retried: let it end first", payload.Quote(id))
-	} else {
-		s.Resume, s.Due, s.Flags = max(s.Due, 1), u.now, s.Flags&^record.FlagRunPaused
+	refuse := func(why string) (payload.Job, error) {
+		return payload.Job{}, payload.Invalid(payload.FieldState, "of job %s is that %s", payload.Quote(id), why)
 	}
+	f, tried := u.adder.flights.of(h), s.RetryAt != 0 || s.Failures > 0
+	switch {
+	case s.Resume != 0 && !s.Fires():
+		s.RetryAt = min(s.RetryAt, u.now)
+	case tried && !s.Fires():
+		return refuse("it is paused while a firing waits to be retried: resume it first")
+	case tried && f == nil:
+		s.RetryAt = min(s.RetryAt, u.now)
+	case tried || s.Resume != 0 || f != nil && f.recall():
+		return refuse("a firing is under way: let it end first")
+	default:
+		s.Resume, s.Due, s.Wait = max(s.Due, 1), u.now, 0
+	}
+	s.Flags, s.ByHand = s.Flags&^record.FlagRunPaused, true
 	u.log.setState(h, &s)
 	job := u.viewer.describe(h)
 	u.log.emit(payload.Event{Kind: payload.EventUpdated, ID: id, Target: job.Target, Due: job.Next})

@@ -29,11 +29,14 @@ func (v *viewer) stats() payload.Stats {
 	}
 	for _, hold := range x.Settings.Holds {
 		stats.HeldTargets = append(stats.HeldTargets, payload.RedactTarget(hold))
+		if until := x.Settings.HoldsUntil[hold]; until != 0 {
+			stats.HeldUntil = append(stats.HeldUntil, payload.HeldUntil{Target: payload.RedactTarget(hold), Until: payload.UnixMilli(until)})
+		}
 	}
 	if x.Settings.Standby || v.Standby {
-		stats.State = payload.ModeStandby
+		stats.State, stats.StandbyUntil = payload.ModeStandby, record.OptionalTime(x.Settings.StandbyUntil)
 	}
-	if due := v.nextDue(); due != record.Never {
+	if due := v.nextDue(); due != record.Never && !v.isStranded(x.NextActive().Handle) {
 		stats.Next = payload.UnixMilli(due)
 	}
 	stats.LatenessP50, stats.LatenessP99 = v.lateness.percentiles()
@@ -59,7 +62,7 @@ func (v *viewer) position(r *Position, a *agenda) error {
 	x := v.jobs
 	r.Now, r.NextDue, r.NextWake, r.Intake = v.now, v.nextDue(), a.nextWake(), x.Settings.Intake
 	if a.firing() {
-		r.NextWake = min(r.NextWake, x.Frontier.Time)
+		r.NextWake = min(r.NextWake, a.frontier().Time)
 	}
 	r.LastCommit, r.MeanCommit = x.Applied, x.Ledger.MeanCommit()
 	r.Amended, r.LastLine, r.History, r.Checkpointed = x.Settings.Amended, x.Settings.History, x.History, x.Version > 0
@@ -71,7 +74,33 @@ func (v *viewer) describe(h index.Handle) payload.Job {
 	p := v.jobs.ProfileOf(v.jobs.At(h))
 	job := payload.Job{Spec: p.Spec(), Standing: v.jobs.Standing(h)}
 	job.ID, job.Dialect, job.State = v.jobs.JobID(h), p.Rules.Dialect(), v.flights.stateOf(h)
+	s := v.jobs.StateOf(h)
+	job.RetryAt = record.OptionalTime(p.Rules.RetryAt(&s, v.now))
+	if v.isStranded(h) {
+		job.Next, job.Due = payload.Time{}, payload.Time{}
+	}
 	return job
+}
+
+// isStranded reports whether a job's calendar leaves it no firing. Once all jobs have followed their calendars, only such a job is due in time off.
+func (v *viewer) isStranded(h index.Handle) bool {
+	if h == 0 || v.jobs.Settings.Refitting || v.flights.of(h) != nil {
+		return false
+	}
+	s := v.jobs.StateOf(h)
+	return v.jobs.RulesOf(h).InTimeOff(&s)
+}
+
+// timeEvent tells when a job is due, and when it goes out.
+func timeEvent(kind payload.EventKind, id, target string, due, next int64) payload.Event {
+	return payload.Event{Kind: kind, ID: id, Target: target, Due: payload.UnixMilli(due), Next: nextIfLater(due, next)}
+}
+
+func nextIfLater(due, next int64) payload.Time {
+	if next <= due {
+		return payload.Time{}
+	}
+	return payload.UnixMilli(next)
 }
 
 // Whole adds to a job's description what only its record holds.

@@ -17,7 +17,7 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 	}
 	// Every later due time and retry must still be one that can be written down.
 	latest := now.Add(2 * payload.MaxAhead)
-	if slices.ContainsFunc([]payload.Time{job.Next, job.Tick, job.Resume, job.Unshifted, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
+	if slices.ContainsFunc([]payload.Time{job.Next, job.Due, job.ShiftedTo, job.PausedUntil, job.Tick, job.Resume, job.Unshifted, job.FirstTry, job.RetryAt}, func(t payload.Time) bool { return t.After(latest) }) {
 		return d, payload.Invalid("next", "or another time in the job's progress is over 200 years ahead: give an earlier one")
 	}
 	switch _, maxCommit := m.Limits(); {
@@ -36,6 +36,10 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 	s := &d.Job.State
 	if !job.Next.IsZero() {
 		s.Due, s.Tick, d.Restores = record.CeilUnixMilli(job.Next.Time), max(job.Tick.UnixMilli(), 0), true
+		if !job.Due.IsZero() {
+			due := record.CeilUnixMilli(job.Due.Time)
+			s.Due, s.Wait = due, s.Due-due
+		}
 	}
 	restoreProgress(s, job)
 	if job.Firing != "" {
@@ -47,7 +51,8 @@ func (m *Maker) restore(job *payload.Exported, now time.Time) (d Draft, err erro
 func restoreProgress(s *record.State, job *payload.Exported) {
 	milli := func(t payload.Time) int64 { return max(t.UnixMilli(), 0) }
 	s.Runs, s.Step, s.Missed, s.DeadFirings, s.Resume = job.Runs, int64(job.BurstStep), job.Missed, job.DeadFirings, milli(job.Resume)
-	s.Unshifted = milli(job.Unshifted)
+	s.Unshifted, s.ShiftedTo, s.ShiftOwed, s.ByHand = milli(job.Unshifted), milli(job.ShiftedTo), job.ShiftOwed, job.ByHand
+	s.PausedUntil = milli(job.PausedUntil)
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError = job.Failures, milli(job.FirstTry), milli(job.RetryAt), record.ShortError(job.LastError)
 	for flag, set := range map[record.Flags]bool{
 		record.FlagPaused: job.State == payload.StatePaused, record.FlagDead: job.State == payload.StateDead,
@@ -72,6 +77,6 @@ func Rejected(spec *payload.Spec, firing string) Draft {
 func Replay(line *record.Finished, job *record.Job, tenant string) Draft {
 	again := record.Job{Key: record.FiringKey(line.ID(tenant)), Profile: bytes.Clone(job.Profile), Body: bytes.Clone(job.Body)}
 	again.State = record.State{Due: line.Due, Flags: record.FlagAlone | record.FlagReplay | job.State.Flags&record.FlagToStream}
-	again.State.Progress = record.Progress{JobID: line.JobID, Runs: line.Run - 1, Missed: line.Missed}
+	again.State.Progress = record.Progress{JobID: line.JobID, Runs: line.Run - 1, Missed: line.Missed, ByHand: true}
 	return Draft{Job: again, Rules: timing.Plain, ID: line.JobID}
 }

@@ -106,7 +106,7 @@ func sound(s *record.State) error {
 	case s.Flags&^record.StoredFlags != 0:
 		return fmt.Errorf("%w the flags %#x", record.ErrNewer, s.Flags&^record.StoredFlags)
 	case s.Is(record.FlagAlone) != (s.JobID != ""), s.Is(record.FlagDead|record.FlagKept) && !s.Is(record.FlagAlone), s.Is(record.FlagDead) && s.Is(record.FlagKept),
-		s.Due == record.Never, s.Serial == math.MaxUint64:
+		s.PausedUntil != 0 && !s.Is(record.FlagPaused), s.Next() < s.Due, s.Next() == record.Never, s.Serial == math.MaxUint64:
 		return record.ErrMalformed
 	}
 	return nil
@@ -121,7 +121,7 @@ func (x *Index) put(rec *record.Job, at record.Location, isCopy bool) error {
 	if err != nil {
 		return err
 	}
-	x.Ledger.noteDue(at, s.Due)
+	x.Ledger.noteDue(at, s.Next())
 	h, isNew := x.findOrInsert(rec.Key)
 	e := x.At(h)
 	if isNew {

@@ -188,6 +188,7 @@ func Restore(c *Checkpoint, limits Limits) (*Index, error) {
 	x.Totals, x.Applied, x.Latest, x.Frontier, x.History.From = head.Totals, head.Applied, head.Latest, head.Frontier, head.HistoryFrom
 	x.Requests.Now, x.Requests.steps = head.RequestTime, head.RequestStep
 	maps.Copy(x.CalendarUsers, head.CalendarUsers)
+	x.Side(PauseEnds).Frontier, x.Side(KeyTurns).Frontier = FirstSlot, FirstSlot
 	x.Version, x.savedCommit = 1, head.Applied
 	return x, nil
 }

@@ -14,19 +14,19 @@ func (x *Index) StoredState(h Handle) payload.State {
 	return s.Name()
 }
 
-// PauseOf is [record.FlagPaused] if a job exists and is paused, and otherwise zero.
-func (x *Index) PauseOf(jobID string) record.Flags {
-	if h := x.Find([]byte(jobID)); h != 0 {
-		return x.At(h).Flags & record.FlagPaused
+// SharePause gives a firing that stands alone the pause of its job, if that exists and is paused.
+func (x *Index) SharePause(firing *record.State) {
+	if h := x.Find([]byte(firing.JobID)); h != 0 && x.At(h).Is(record.FlagPaused) {
+		firing.Pause(x.StateOf(h).PausedUntil)
 	}
-	return 0
 }
 
 // Standing is what users see of an entry's state.
 func (x *Index) Standing(h Handle) payload.Standing {
 	s := x.StateOf(h)
 	return payload.Standing{
-		State: x.StoredState(h), Next: payload.UnixMilli(s.Due), Runs: s.Runs, Revision: s.Revision(), Firing: x.IdentityOf(h, &s).OwnID,
+		State: x.StoredState(h), Next: payload.UnixMilli(s.Next()), Due: payload.UnixMilli(s.Due), PausedUntil: record.OptionalTime(s.PausedUntil),
+		Runs: s.Runs, Revision: s.Revision(), Firing: x.IdentityOf(h, &s).OwnID,
 		Failures: s.Failures, LastError: s.LastError, RetryAt: record.OptionalTime(s.RetryAt), DeadFirings: s.DeadFirings, Rejected: s.Is(record.FlagRejected),
 	}
 }
@@ -36,8 +36,11 @@ func (x *Index) Exported(h Handle) payload.Exported {
 	s := x.StateOf(h)
 	standing := x.Standing(h)
 	standing.Revision = 0 // An import gives a new one.
+	if s.Wait == 0 {
+		standing.Due = payload.Time{} // So "next" alone says when the job is due, to whoever edits the file.
+	}
 	return payload.Exported{Standing: standing, Position: payload.Position{
-		Unshifted: record.OptionalTime(s.Unshifted),
+		Unshifted: record.OptionalTime(s.Unshifted), ShiftedTo: record.OptionalTime(s.ShiftedTo), ShiftOwed: s.ShiftOwed, ByHand: s.ByHand,
 		BurstStep: int(s.Step), Missed: s.Missed, FirstTry: record.OptionalTime(s.FirstTry), Resume: record.OptionalTime(s.Resume),
 		Tick: record.OptionalTime(s.Tick), Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream), RunPaused: s.Resume != 0 && !s.Fires(),
 	}}

@@ -20,6 +20,7 @@ type Index struct {
 	profiles    profiles
 	Progress    map[Handle]*Tracked
 	Orders      [kinds]Order
+	sides       [2]Side
 	tallies     [kinds]tally
 	byTag       *btree.BTreeG[taggedSlot]
 	KeptUntil   Order               // This has the kept firings by when they expire.
@@ -72,6 +73,7 @@ func New(floor uint64, limits Limits) *Index {
 		profiles: profiles{ids: map[string]profileID{}, rules: map[string]*timing.Rules{}, calendars: calendars},
 		Progress: map[Handle]*Tracked{}, Alone: map[string][]Handle{},
 		Orders: [...]Order{NewOrder(), NewOrder(), NewOrder()}, KeptUntil: NewOrder(), byTag: newTagOrder(),
+		sides:       [...]Side{{NewOrder(), LastSlot}, {NewOrder(), LastSlot}},
 		activeFrom:  FirstSlot,
 		Learned:     LearnedTargets{BySubject: map[string]*list.Element{}},
 		Withdrawals: Withdrawals{At: map[record.Withdrawal]record.Location{}, byID: map[string][]record.Withdrawal{}},
@@ -86,13 +88,13 @@ func (x *Index) ProfileOf(e *Entry) *Profile { return x.profiles.all[e.profile] 
 // SlotOf gives an entry's place in its order.
 func (x *Index) SlotOf(h Handle) Slot {
 	e := x.At(h)
-	return Slot{e.Due, e.Serial, h}
+	return Slot{e.Next, e.Serial, h}
 }
 
 // StateOf gives a copy of an entry's state. Only a command changes the original.
 func (x *Index) StateOf(h Handle) record.State {
 	e := x.At(h)
-	s := record.State{Serial: e.Serial, Due: e.Due, Flags: e.Flags & record.StoredFlags}
+	s := record.State{Serial: e.Serial, Due: e.Due, Wait: e.Next - e.Due, Flags: e.Flags & record.StoredFlags}
 	if e.Is(record.FlagProgress) {
 		s.Progress = x.Progress[h].Progress
 	}
@@ -119,7 +121,7 @@ func (x *Index) IdentityOf(h Handle, s *record.State) record.Identity {
 // InSpan holds for a span that is journalled.
 func (x *Index) InSpan(s record.Span, e *Entry) bool {
 	return e.Is(record.FlagDead) == (s.State == payload.StateDead) && (s.State != payload.StatePaused || e.Is(record.FlagPaused)) &&
-		s.Covers(e.Due, x.ProfileOf(e).Target, x.ProfileOf(e).Tags)
+		s.Covers(e.Next, x.ProfileOf(e).Target, x.ProfileOf(e).Tags)
 }
 
 // link gives an entry its state, and enters it in the orders and the totals.
@@ -138,7 +140,7 @@ func (x *Index) unlink(h Handle) {
 
 func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 	e := x.At(h)
-	e.Serial, e.Due, e.Flags = s.Serial, s.Due, s.Flags|e.Flags&^record.StoredFlags
+	e.Serial, e.Due, e.Next, e.Flags = s.Serial, s.Due, s.Next(), s.Flags|e.Flags&^record.StoredFlags
 	if s.Is(record.FlagProgress) {
 		if t := x.Progress[h]; t != nil {
 			t.Progress, t.ChangedIn = s.Progress, commit
@@ -148,7 +150,10 @@ func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 	} else if len(x.Progress) > 0 {
 		delete(x.Progress, h)
 	}
-	at := Slot{s.Due, s.Serial, h}
+	at := x.SlotOf(h)
+	if side, early, ok := x.SideOf(h); ok {
+		x.Side(side).Insert(early)
+	}
 	if x.ProfileOf(e).Tags != "" {
 		x.eachTagged(h, x.byTag.Set)
 	}
@@ -161,6 +166,9 @@ func (x *Index) enter(h Handle, s *record.State, commit uint64) {
 
 func (x *Index) leave(h Handle) {
 	e := x.At(h)
+	if side, early, ok := x.SideOf(h); ok {
+		x.Side(side).Delete(early)
+	}
 	if x.ProfileOf(e).Tags != "" {
 		x.eachTagged(h, x.byTag.Delete)
 	}
@@ -186,7 +194,7 @@ func (x *Index) count(h Handle, delta int) {
 	kind, bytes := KindOf(e.Flags), int64(delta)*int64(e.Record.Size)
 	x.Count[kind] += delta
 	x.countCalendarUser(e, delta)
-	x.tallies[kind].add(e.Due, delta)
+	x.tallies[kind].add(e.Next, delta)
 	if x.LiveBytes += bytes; e.Is(record.FlagAlone) {
 		x.Firings += delta
 	}

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"math"
 	"sort"
 
@@ -18,6 +19,11 @@ type Slot struct {
 
 // Before ignores the handles.
 func (a Slot) Before(b Slot) bool { return a.Time < b.Time || a.Time == b.Time && a.Serial < b.Serial }
+
+// Compare ignores them too.
+func (a Slot) Compare(b Slot) int {
+	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Serial, b.Serial))
+}
 
 // Successor is the least slot after a.
 func (a Slot) Successor() Slot { return Slot{Time: a.Time, Serial: a.Serial + 1} }
@@ -80,7 +86,7 @@ func SpanStart(s record.Span) Slot { return Slot{Time: s.From} }
 // SpanEnd is the least slot after a span.
 func SpanEnd(s record.Span) Slot { return Slot{Time: min(s.To, record.Never-1) + 1} }
 
-// Kind names one of the orders by due time. Each entry is in exactly one.
+// Kind names one of the orders by next time. Each entry is in exactly one, and may be in a [Side] too.
 type Kind uint8
 
 // A firing that stands alone is among the jobs while it waits to be sent.

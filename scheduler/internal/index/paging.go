@@ -108,6 +108,9 @@ func (x *Index) touch(h Handle) {
 	}
 	if x.copyForCheckpoint(h); x.Live(h) {
 		x.vacated = append(x.vacated, x.vacancyOf(h))
+		if side, at, ok := x.SideOf(h); ok {
+			x.vacated = append(x.vacated, Vacancy{Kind: side, Slot: at})
+		}
 	}
 	e.paging |= x.changed
 	x.unsaved++
@@ -144,7 +147,10 @@ func (x *Index) evict(h Handle) {
 	x.Filter.add(x.Key(h))
 	s := x.StateOf(h)
 	if s.Fires() {
-		x.Frontier = Earlier(x.Frontier, Slot{Time: s.Due, Serial: s.Serial})
+		x.Frontier = Earlier(x.Frontier, Slot{Time: s.Next(), Serial: s.Serial})
+	}
+	if kind, at, ok := SideSlot(&s, x.ProfileOf(x.At(h)).Key); ok {
+		x.Side(kind).Frontier = Earlier(x.Side(kind).Frontier, at)
 	}
 	if s.Is(record.FlagAlone) {
 		firings := record.FiringsKey(s.JobID)

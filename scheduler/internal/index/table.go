@@ -14,6 +14,7 @@ type Handle uint32
 // garbage collector has nothing to trace however many there are.
 type Entry struct {
 	Due     int64
+	Next    int64 // This is [record.State.Next].
 	Serial  uint64
 	Record  record.Location
 	profile profileID
@@ -26,7 +27,7 @@ type Entry struct {
 }
 
 const (
-	inlineKey = 43 // A UUID with a prefix fits, and an entry is 88 bytes.
+	inlineKey = 43 // A UUID with a prefix fits, and an entry is 96 bytes.
 	longKey   = 255
 	chunkSize = 1024
 )
@@ -134,7 +135,7 @@ func (t *Table) remove(h Handle) {
 }
 
 // Place is where the leader keeps an entry on its way to being sent. A cursor
-// moves along the jobs by due time, and each that it passes is placed.
+// moves along the jobs by their next times, and each that it passes is placed.
 type Place uint8
 
 // An entry is in one place at a time.

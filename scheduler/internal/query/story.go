@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -87,9 +88,9 @@ func (s *story) put(op record.Op, job *record.Job, time int64) {
 		s.change(record.State{Due: next.Due, Flags: next.Flags}, next, time) // A late reply has opened it again.
 	case next.Is(record.FlagAlone):
 	case s.alive:
-		s.say(time, payload.HappenedChanged, next, "Changed. It is due at %s.", payload.UnixMilli(next.Due))
+		s.say(time, payload.HappenedChanged, next, "Changed. It is due at %s.", payload.UnixMilli(next.Next()))
 	default:
-		s.say(time, payload.HappenedAdded, next, "Added. It is due at %s.", payload.UnixMilli(next.Due))
+		s.say(time, payload.HappenedAdded, next, "Added. It is due at %s.", payload.UnixMilli(next.Next()))
 	}
 	if next.Is(record.FlagAlone) {
 		s.alone[string(job.Key)] = *next
@@ -109,19 +110,28 @@ func (s *story) change(old record.State, next *record.State, time int64) {
 	case next.Failures > old.Failures:
 		failed := s.say(time, payload.HappenedFailed, next, "Attempt %d failed: %s", next.Failures, next.LastError)
 		failed.Attempt, failed.Error = next.Failures, next.LastError
-	case gained&record.FlagPaused != 0:
+	case next.PausedUntil != old.PausedUntil && next.PausedUntil != 0:
+		s.say(time, payload.HappenedPaused, next, "Paused until %s.", payload.UnixMilli(next.PausedUntil))
+	case next.Is(record.FlagPaused) && (gained&record.FlagPaused != 0 || next.PausedUntil != old.PausedUntil):
 		s.say(time, payload.HappenedPaused, next, "Paused.")
 	case lost&record.FlagPaused != 0:
 		s.say(time, payload.HappenedResumed, next, "Resumed.")
+	case next.Revised != old.Revised && next.ShiftOwed != old.ShiftOwed:
+		by := offsetOf(next.ShiftOwed - old.ShiftOwed)
+		s.say(time, payload.HappenedShifted, next, "The firing after the one under way was shifted by %s.", by)
 	case next.Revised != old.Revised:
-		s.say(time, payload.HappenedShifted, next, "Shifted to %s.", payload.UnixMilli(cmp.Or(next.RetryAt, next.Due)))
-	case next.Resume != 0 && old.Resume == 0:
+		s.say(time, payload.HappenedShifted, next, "Shifted to %s.", payload.UnixMilli(cmp.Or(next.RetryAt, next.Next())))
+	case next.Resume != 0 && old.Resume == 0, next.ByHand && !old.ByHand:
 		s.say(time, payload.HappenedRun, next, "Run by request.")
 	case next.RetryAt != old.RetryAt && next.RetryAt != 0 && next.FirstTry == old.FirstTry:
 		s.say(time, payload.HappenedSnoozed, next, "Snoozed until %s.", payload.UnixMilli(next.RetryAt))
 	case gained&record.FlagWasHeld != 0 && next.Runs == old.Runs:
 		s.say(time, payload.HappenedHeld, next, "Held, since nobody was subscribed.")
 	}
+}
+
+func offsetOf(millis int64) payload.Offset {
+	return payload.Offset(time.Duration(millis) * time.Millisecond)
 }
 
 func (s *story) finish(line *record.Finished, at record.Location, time int64) {
@@ -155,7 +165,7 @@ func deliveryText(kind payload.HappeningKind, due payload.Time, confirmed bool) 
 }
 
 func (s *story) dropSpan(span record.Span, time int64) {
-	if s.alive && span.Covers(s.state.Due, s.target, s.tags) && (span.State == "" || span.State == s.state.Name()) {
+	if s.alive && span.Covers(s.state.Next(), s.target, s.tags) && (span.State == "" || span.State == s.state.Name()) {
 		s.alive = false
 		s.say(time, payload.HappenedRemoved, &s.state, "Removed, with all that were due in a range.")
 	}

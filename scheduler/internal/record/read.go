@@ -140,7 +140,7 @@ func ReadLasting(ctx context.Context, journal Scanner, runs Runs) (commands []Co
 		} else if op != OpRequest && op != OpWithdraw {
 			return nil
 		}
-		commands = append(commands, Command{op, content, at, job.Key, job.State.Due})
+		commands = append(commands, Command{op, content, at, job.Key, job.State.Next()})
 		return nil
 	}
 	if err := runs.EachCommand(ctx, journal, collect); err != nil {

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -22,12 +23,26 @@ type Settings struct {
 	Refitting bool             `json:"refitting,omitempty"` // A calendar has changed, and some jobs may have yet to follow.
 	Finite    FiniteJobs       `json:"finite,omitempty"`
 
+	StandbyUntil int64            `json:"standby_until,omitempty"`
+	HoldsUntil   map[string]int64 `json:"holds_until,omitempty"` // These holds end by themselves. It is replaced, never changed.
+	// Planned says that a leader has been here which stores each firing's wait. The first has to work those out.
+	Planned bool `json:"planned,omitempty"`
+
 	Confirmed   int64 `json:"confirmed,omitempty"`
 	Unconfirmed int64 `json:"unconfirmed,omitempty"`
 }
 
 // FiniteJobs holds, by set and id, a digest of each job that a set has added and that ends by itself. It is replaced, never changed.
 type FiniteJobs map[string]map[string]uint64
+
+// NextRelease is when a standby or a hold next ends by itself, or [Never].
+func (s *Settings) NextRelease() int64 {
+	next := cmp.Or(s.StandbyUntil, Never)
+	for _, until := range s.HoldsUntil {
+		next = min(next, until)
+	}
+	return next
+}
 
 // Count gives the count of confirmed firings, or that of the others.
 func (s *Settings) Count(confirmed bool) *int64 {

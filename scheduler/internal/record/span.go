@@ -7,7 +7,7 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// Span selects entries by due time, both ends included, and by target and state.
+// Span selects entries by [State.Next], both ends included, and by target and state.
 type Span struct {
 	From   int64         `json:"from"`
 	To     int64         `json:"to"`
@@ -30,14 +30,14 @@ func SpanOf(from, to payload.Time, target, tag string, state payload.State) Span
 }
 
 // Covers ignores the span's state.
-func (s Span) Covers(due int64, target, tags string) bool {
-	return s.From <= due && due <= s.To && s.matches(target) && (s.Tag == "" || HasTag(tags, s.Tag))
+func (s Span) Covers(next int64, target, tags string) bool {
+	return s.From <= next && next <= s.To && s.matches(target) && (s.Tag == "" || HasTag(tags, s.Tag))
 }
 
 // Selects reports whether a span takes in a job that is not held.
 func (s Span) Selects(row *Row) bool {
 	name := row.State.Name()
-	return (s.State == name || s.State == "" && name != payload.StateDead) && s.From <= row.State.Due && row.State.Due <= s.To &&
+	return (s.State == name || s.State == "" && name != payload.StateDead) && s.From <= row.State.Next() && row.State.Next() <= s.To &&
 		(s.Target == "" || s.matches(row.Target())) && (s.Tag == "" || HasTag(LabelsIn(row.Profile).Tags, s.Tag))
 }
 

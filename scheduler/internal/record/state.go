@@ -75,7 +75,7 @@ func (s *State) Scheduled() *State {
 		return s
 	}
 	unshifted := *s
-	unshifted.Due, unshifted.Unshifted = s.Unshifted, 0
+	unshifted.Due, unshifted.Unshifted, unshifted.ShiftedTo = s.Unshifted, 0, 0
 	return &unshifted
 }
 
@@ -84,12 +84,16 @@ func (s *State) Fires() bool {
 	return !s.Is(FlagDead|FlagKept) && (!s.Is(FlagPaused) || s.Resume != 0 && !s.Is(FlagRunPaused))
 }
 
-// Pause also stops a manual run that has begun, though not one that is asked for later.
-func (s *State) Pause() {
+// Pause also stops a manual run that has begun, though not one that is asked for later. It ends at a time, or with zero does not.
+func (s *State) Pause(until int64) {
+	s.PausedUntil = until
 	if s.Flags |= FlagPaused; s.Resume != 0 {
 		s.Flags |= FlagRunPaused
 	}
 }
+
+// Unpause ends a pause.
+func (s *State) Unpause() { s.Flags, s.PausedUntil = s.Flags&^(FlagPaused|FlagRunPaused), 0 }
 
 // Name is the state as users see it, except that the journal does not say which jobs are held.
 func (s *State) Name() payload.State {

@@ -51,3 +51,8 @@ func (t *SentTimes) Add(due int64) {
 
 // Latest is zero if nothing has been sent.
 func (t *SentTimes) Latest() int64 { return max(t[0].Through, t[1].Through) }
+
+// Covers is true of every due time that has been sent, and of some between them.
+func (t *SentTimes) Covers(due int64) bool {
+	return slices.ContainsFunc(t[:], func(s Stretch) bool { return s != Stretch{} && s.From <= due && due <= s.Through })
+}

@@ -160,7 +160,7 @@ func covers(span record.Span, j *job) bool {
 	if j.Is(record.FlagKept) && span.State != "" {
 		return false
 	}
-	return span.Covers(j.Due, j.target, j.tags) && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
+	return span.Covers(j.Next(), j.target, j.tags) && j.Is(record.FlagDead) == (span.State == payload.StateDead) && (span.State != payload.StatePaused || j.Is(record.FlagPaused))
 }
 
 func (m *model) put(rec *record.Job, commit uint64) error {

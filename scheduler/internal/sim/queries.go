@@ -71,7 +71,7 @@ func (j *job) is(id string, s *payload.Standing) bool {
 	if s.Firing != "" {
 		key = string(record.FiringKey(s.Firing))
 	}
-	return key == j.key && s.Next.UnixMilli() == j.Due && s.Runs == j.Runs
+	return key == j.key && s.Next.UnixMilli() == j.Next() && s.Runs == j.Runs
 }
 
 func (r *reading) list(ctx context.Context) {

@@ -99,10 +99,10 @@ func (s Store) ReadRange(r Range) (Page, error) {
 	return Page{Rows: found.rows, Before: next}, Damage(err, found.err)
 }
 
-// ReadAll reads every row by due time. It is for audits.
+// ReadAll reads every row once, by its next time. It is for audits.
 func (s Store) ReadAll() ([]record.Row, error) {
 	var byDue rowSet
-	dueErr := s.scanSpace(spaceDue, func(_, encoded []byte) bool {
+	dueErr := s.Scan([]byte{spaceDue}, []byte{spaceDue, byte(index.PauseEnds)}, func(_, encoded []byte) bool {
 		key, rest := record.SplitRow(encoded)
 		byDue.add(key, rest, nil)
 		return true

@@ -62,8 +62,12 @@ func sortRows(c *index.Checkpoint) (_ *sortedRows, err error) {
 	var row record.Row
 	each(c.Rows, func(offset uint32, encoded []byte) {
 		err = cmp.Or(err, row.Decode(record.SplitRow(encoded)))
-		s.slots = append(s.slots, slotRef{row.State.Due, row.State.Serial, offset, index.KindOf(row.State.Flags)})
-		s.addTagged(record.LabelsIn(row.Profile).Tags, index.KindOf(row.State.Flags), index.Slot{Time: row.State.Due, Serial: row.State.Serial}, encoded)
+		kind, labels := index.KindOf(row.State.Flags), record.LabelsIn(row.Profile)
+		s.slots = append(s.slots, slotRef{row.State.Next(), row.State.Serial, offset, kind})
+		s.addTagged(labels.Tags, kind, index.Slot{Time: row.State.Next(), Serial: row.State.Serial}, encoded)
+		if side, at, ok := index.SideSlot(&row.State, labels.Key); ok {
+			s.slots = append(s.slots, slotRef{at.Time, at.Serial, offset, side})
+		}
 		if s.keys = append(s.keys, keyRef{prefixOf(row.Key), offset, false}); row.State.Is(record.FlagAlone) {
 			s.others = append(s.others, pair{firingsKey(row.State.JobID, string(row.Key)), []byte{1}})
 		}

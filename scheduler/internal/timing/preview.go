@@ -58,7 +58,17 @@ func Preview(q payload.PreviewQuery, tenant payload.Dialect, calendars Calendars
 		r.After(&s, s.Due, s.Due).MoveTo(&s)
 		s.Runs++
 	}
+	preview.Warning = r.holidayWarning(preview.Next)
 	return preview, nil
+}
+
+// holidayWarning says so if the job's calendar does not know the holidays up to the last of some times.
+func (r *Rules) holidayWarning(times []payload.Time) string {
+	p := r.policy()
+	if p.Calendar == nil || len(times) == 0 {
+		return ""
+	}
+	return p.HolidayWarning(times[len(times)-1].Time)
 }
 
 // passThrough moves a job's first due time past an instant. Only a grid or an interval that began earlier has points beyond.

@@ -31,7 +31,7 @@ func (r *Rules) policy() calendar.Policy {
 	if r.calendars == nil {
 		return calendar.Policy{}
 	}
-	return calendar.Policy{Calendar: r.calendars[r.Spec.Calendar], Clock: r.clock, OffDay: r.offDay}
+	return calendar.Policy{Calendar: r.calendars[r.Spec.Calendar], Clock: r.clock, OffDay: r.offDay, Lead: calendar.Margin + r.jitter}
 }
 
 func (r *Rules) defaultOffDay() payload.OffDay {
@@ -41,7 +41,8 @@ func (r *Rules) defaultOffDay() payload.OffDay {
 	return payload.OffDaySkip
 }
 
-// follows reports whether a calendar has a say in the firing that s is at. It has none in a retry, a snooze or a manual run.
+// follows reports whether a calendar has a say in the due time of the firing that s is at. It has none in that of
+// a retry, a snooze or a manual run, though it may keep them waiting: see [Rules.StartsAt].
 func follows(s *record.State) bool {
 	return s.Resume == 0 && s.Failures == 0 && s.RetryAt == 0 && !s.Is(record.FlagAlone)
 }
@@ -88,7 +89,7 @@ func (r *Rules) openAfter(p calendar.Policy, s *record.State, from, after int64)
 // openAfterFiring is the firing that follows the one that s is at.
 func (r *Rules) openAfterFiring(p calendar.Policy, s *record.State) Successor {
 	from := cmp.Or(s.Tick, s.Due)
-	if r.Cron == nil || r.Shift != 0 || p.OffDay == payload.OffDaySkip {
+	if r.Cron == nil || r.Shift != 0 || p.OffDay != payload.OffDayNext {
 		return r.openAfter(p, s, from, s.Due)
 	}
 	// An entry has the same times on each of its days, so ticks that are moved to today meet today's own.
@@ -178,6 +179,13 @@ func (r *Rules) Begin(s *record.State, now int64) error {
 
 // makeUp gives an open time for a tick whose proper one has gone by.
 func makeUp(p calendar.Policy, tick, now int64) int64 {
+	if p.OffDay == payload.OffDayPrevious {
+		// It is too late for the whole lead, but perhaps not for going out before the window.
+		proper := p.Move(tick)
+		if p.Lead = 1; proper <= now && now <= p.Move(tick) && p.IsOpen(now) {
+			return now
+		}
+	}
 	p.OffDay = payload.OffDayNext
 	if moved := p.Move(tick); moved >= now {
 		return moved
@@ -196,8 +204,20 @@ func (r *Rules) Refit(s *record.State, now int64) bool {
 	if next.Due == record.Never || next.Due == s.Due && next.Tick == s.Tick {
 		return false
 	}
+	wait := s.Wait
 	next.MoveTo(s)
+	if wait <= r.jitter {
+		s.Wait = wait
+	}
 	return true
+}
+
+// IsStranded reports whether the calendar leaves a job no firing.
+func (r *Rules) IsStranded(s record.State, now int64) bool {
+	if r.InTimeOff(&s) {
+		r.Refit(&s, now)
+	}
+	return r.InTimeOff(&s)
 }
 
 // Refitted gives the firing that s is at as it stands under the job's present calendar, or with none.
@@ -205,17 +225,17 @@ func (r *Rules) Refit(s *record.State, now int64) bool {
 func (r *Rules) Refitted(s *record.State, now int64) Successor {
 	p, same := r.policy(), Successor{Due: s.Due, Step: s.Step, Tick: s.Tick}
 	if p.Calendar == nil {
-		if s.Tick == 0 {
+		if s.Tick == 0 && cmp.Or(s.ShiftedTo, s.Due) == s.Due {
 			return same
 		}
 		p = calendar.Policy{Calendar: new(calendar.Calendar), Clock: &calendar.Clock{Zone: time.UTC}, OffDay: r.defaultOffDay()}
 	}
 	inBurst, isOpen := r.HasTicks() && s.Step > 0, p.IsOpen(s.Due)
-	if !follows(s) || isOpen && (s.Due <= now || inBurst || s.Unshifted != 0) {
+	if !follows(s) || isOpen && (s.Due <= now || inBurst && s.Unshifted == 0) {
 		return same
 	}
 	if s.Unshifted != 0 {
-		same.Due = makeUp(p, s.Due, now) // A firing that was shifted is off the schedule, so it waits for open time.
+		same.Due = refitShifted(p, s, now)
 		return same
 	}
 	tick, after := cmp.Or(s.Tick, s.Due), min(now, s.Due-1)

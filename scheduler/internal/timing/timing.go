@@ -93,6 +93,21 @@ func (r *Rules) UnsentTick(s *record.State, tick int64) int64 {
 	return tick
 }
 
+// MayHaveSent reports whether a job that is at s may have sent a firing that was due at a time.
+func (r *Rules) MayHaveSent(s *record.State, sent record.SentTimes, due int64) bool {
+	if !sent.Covers(due) {
+		return false
+	}
+	switch {
+	case r.Spec.Calendar != "" || r.fromEnd:
+	case r.HasTicks() && r.Repeat == 0:
+		return r.tickAfter(due-1) == due
+	case !r.HasTicks() && r.Period > 0:
+		return (cmp.Or(s.Unshifted, s.Resume, s.Due)-due)%r.Period == 0
+	}
+	return true // Its due times cannot be told from those between them.
+}
+
 // firingsIn counts the firings of the ticks later than after, up to through.
 func (r *Rules) firingsIn(after, through int64) int64 {
 	if through = min(through, r.until); through <= after {
@@ -112,24 +127,6 @@ func (r *Rules) Bounded(due int64) int64 {
 	return due
 }
 
-// offset is the jitter of a job's next firing. It follows from the firing
-// alone, so a restart keeps it.
-func (r *Rules) offset(s *record.State) int64 {
-	if r.jitter == 0 || s.Resume != 0 || s.Is(record.FlagAlone) {
-		return 0
-	}
-	return Scatter(s.Serial, s.Due, r.jitter)
-}
-
-// Scatter gives a number from zero up to a limit, which looks random and follows from its arguments alone.
-func Scatter(serial uint64, salt, limit int64) int64 {
-	// This is the finalizer of SplitMix64.
-	x := serial ^ uint64(salt)*0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return int64((x ^ x>>31) % uint64(limit+1))
-}
-
 // Successor is what comes after a firing.
 type Successor struct {
 	Due    int64 // This may be never.
@@ -139,7 +136,30 @@ type Successor struct {
 }
 
 // MoveTo puts a job at a firing.
-func (next Successor) MoveTo(s *record.State) { s.Due, s.Step, s.Tick = next.Due, next.Step, next.Tick }
+func (next Successor) MoveTo(s *record.State) {
+	s.Due, s.Wait, s.Step, s.Tick = next.Due, 0, next.Step, next.Tick
+}
+
+// MoveOn takes a job from the firing that it is at to one that follows, and makes any shift that is owed to that.
+func (r *Rules) MoveOn(s *record.State, next Successor, now int64) {
+	wasRun, owed := s.Resume != 0, s.ShiftOwed
+	if !wasRun {
+		s.Unshifted, s.ShiftedTo = 0, 0
+	}
+	s.Resume, s.ShiftOwed = 0, 0
+	s.ForgetFailures()
+	next.MoveTo(s)
+	if next.Due == record.Never {
+		return
+	}
+	if wasRun && r.Spec.Calendar != "" {
+		r.Refit(s, now) // The calendar may have changed during the run.
+	}
+	r.Plan(s, now)
+	if owed != 0 {
+		r.ShiftBy(s, owed, now)
+	}
+}
 
 // After finds what follows the firing that s is at, if that is first sent at one
 // time and ends at another.
@@ -150,11 +170,12 @@ func (r *Rules) After(s *record.State, sent, ended int64) Successor {
 	case s.Resume != 0:
 		return Successor{Due: s.Resume, Step: s.Step, Tick: s.Tick}
 	}
+	jitter := r.jitterOf(s)
 	s = s.Scheduled()
 	// Under the default policy, this firing stands for all that were due when it was sent.
 	cutoff := s.Due
 	if !r.all && !r.skipOld {
-		cutoff = max(cutoff, sent-r.offset(s))
+		cutoff = max(cutoff, sent-jitter)
 	}
 	if p := r.policy(); p.Calendar != nil {
 		return r.afterInCalendar(p, s, cutoff, ended)
@@ -189,7 +210,7 @@ func (r *Rules) TooLateAt(s *record.State) int64 {
 	if snoozed := s.Failures == 0 && s.RetryAt != 0; !r.skipOld || snoozed || s.Resume != 0 || s.Is(record.FlagAlone) {
 		return record.Never
 	}
-	return s.Due + r.offset(s) + r.Grace + 1
+	return s.Due + r.jitterOf(s) + r.Grace + 1
 }
 
 // Skip passes over the firing that s is at, and those after it that are past the grace too.
@@ -231,7 +252,12 @@ func (r *Rules) OvertakenAt(s *record.State) int64 {
 	if s.Resume == 0 && next.Step > 0 && (r.fromEnd || r.Period == 0) {
 		return record.Never
 	}
-	return next.Due
+	if s.ShiftOwed == 0 {
+		return next.Due
+	}
+	shifted := *s
+	r.MoveOn(&shifted, next, s.FirstTry)
+	return shifted.Due
 }
 
 // ClockStep is the least step back that is made up for. A smaller one, like the
@@ -273,14 +299,6 @@ func (r *Rules) PassedOver(s *record.State, sent int64) int64 {
 		return 0
 	}
 	return r.After(s, sent, sent).Passed
-}
-
-// StartsAt is when the next attempt at a firing may be made, or it must die.
-func (r *Rules) StartsAt(s *record.State) int64 {
-	if s.Failures > 0 {
-		return min(s.RetryAt, r.OvertakenAt(s))
-	}
-	return max(s.Due+r.offset(s), s.RetryAt) // A firing that has not failed may have been snoozed.
 }
 
 // RefuseIfSpent refuses rules under which a job would never fire again.

@@ -70,6 +70,7 @@ function changesBetween(job, tried, update) {
   const changed = Object.entries({ target: "Target", ...fieldLabels }).filter(([name]) => shownValue(job, name) !== shownValue(tried, name));
   return [
     ["Next due", tried.next !== job.next && [h("del", moment(job.next)), " ", moment(tried.next)]],
+    ["Dropped", tried.dropped > 0 && (tried.dropped === 1 ? "the firing that is due and not done" : `the ${tried.dropped} firings that are due and not done`)],
     ["Target", "target" in update && tried.target === job.target && "changed in a part that is hidden"],
     ...changed.map(([name, label]) => [label, [job[name] && [h("del", shownValue(job, name)), " "], shownValue(tried, name) ?? "none"]]),
     ["Headers", "headers" in update && "changed"],

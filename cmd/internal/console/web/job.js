@@ -61,7 +61,8 @@ function caveat(job) {
 function details(job) {
   return facts([
     ["Target", code(job.target)],
-    [job.firing ? "Due" : "Next due", whenAndHowSoon(job.next)],
+    [job.firing ? "Due" : "Next due", job.next ? whenAndHowSoon(job.next) : "Never: its calendar leaves it no firing"],
+    ["Paused until", job.paused_until && whenAndHowSoon(job.paused_until)],
     ["Next attempt", whenAndHowSoon(job.retry_at)],
     ["Message id", code(job.firing)],
     ["Runs so far", !job.firing && number(job.runs)],

@@ -60,7 +60,7 @@ export function jobsView({ api, tenant, signal, onStats }) {
       { title: "Job", kind: "lead", cell: (job) => jobLink(job.id, refOf(job)) },
       { title: "Target", kind: "long", cell: (job) => code(job.target) },
       { title: "Schedule", cell: (job) => h("span.muted", job.firing ? "sent again" : schedule(job)) },
-      { title: "Next due", kind: "tight", cell: (job) => whenAndHowSoon(job.next) },
+      { title: "Next due", kind: "tight", cell: (job) => (job.next ? whenAndHowSoon(job.next) : "Never") },
       { title: "State", kind: "tight", cell: (job) => badge(job.state) },
       { title: "Actions", kind: "actions", cell: (job) => jobActions(api, job, ".quiet") },
     ],

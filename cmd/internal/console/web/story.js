@@ -12,6 +12,7 @@ import { badge, empty, when } from "./widgets.js";
 const verdicts = {
   time: ["Not due yet", "info"], running: ["Running", "good"], turn: ["About to be sent", "good"], done: ["Finished", "good"],
   paused: ["Paused"], standby: ["In standby"], subscriber: ["Nobody is listening"], retry: ["Failing"], snoozed: ["Snoozed"], removed: ["Removed"],
+  quiet: ["Kept back by its calendar", "info"],
   key: ["Waiting for its key"], rate: ["Held back by a rate"], window: ["Waiting for a free worker"], dead: ["Dead", "bad"], rejected: ["Rejected", "bad"],
 };
 const workersCanHelp = ["standby", "subscriber", "key", "rate", "window"];
