@@ -58,6 +58,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 	a := &attempt{term: t, firing: f, id: f.ID(), declared: m.declarationOf(f.Message(header))}
 	a.key = header.Get(payload.HeaderFiredKey)
 	m.report.Firings++
+	t.observer.left(a.id)
 	m.hash([]byte(a.id))
 	m.logf("instance %d sends %s, %v", t.host.number, a.id, a.declared)
 	if !t.current() {
@@ -84,6 +85,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 
 func (m *model) end(a *attempt, verdict core.Verdict) {
 	m.logf("%s ends with verdict %d", a.id, verdict)
+	a.term.observer.ended(a.id, verdict)
 	if a.job != nil && a.job.attempt == a {
 		a.job.attempt = nil
 	}
@@ -114,10 +116,8 @@ func (m *model) checkAdded(d *declaration, result core.Result) {
 
 // removal is a request to remove, from when it is sent.
 type removal struct {
-	payload.Selection
-	term   *term
+	sweep
 	sentAt int
-	commit uint64 // This was the journal's last.
 
 	recurring []string // It has removed these jobs, whose retried firings go with them.
 }
@@ -137,6 +137,7 @@ func (m *model) checkRemoved(r *removal) {
 	if span := record.SpanOfSelection(r.Selection); !r.term.current() || !span.HasStoredState() {
 		return
 	}
+	r.checkCameFirst()
 	if r.Selection == payload.ByID(r.ID) {
 		for _, d := range m.declarations {
 			d.removed = d.removed || d.id == r.ID && d.sentAt < r.sentAt

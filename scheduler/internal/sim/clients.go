@@ -30,8 +30,9 @@ func newClients(w *world) *clients {
 	c := &clients{world: w, resuming: map[*term]int{}}
 	changes := []func(*term){
 		c.addEach, c.addEach, c.addEach, c.addEach, c.addOnce, c.addOnce, c.addTogether, c.declareAgain, c.submit, c.submit,
-		c.update, c.update, c.run, c.pause, c.shift, c.resume, c.resume, c.retry, c.removeByID, c.removeSome, c.setStandby, c.register, c.changeCalendar,
+		c.resume, c.resume, c.retry, c.removeByID,
 	}
+	changes = append(changes, c.keepSome(c.addBurst, c.addBurst, c.update, c.update, c.run, c.pause, c.shift, c.shift, c.removeSome, c.setStandby, c.register, c.changeCalendar)...)
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
 		if t := c.anyLeader(); t != nil && !c.stopped {
 			pick(w, changes...)(t)
@@ -194,10 +195,6 @@ func (c *clients) restate(t *term, op payload.Op, sel payload.Selection) {
 	})
 }
 
-func (c *clients) shift(t *term) {
-	c.send(t, &core.Shift{Shift: payload.Shift{Selection: c.anySelection(""), By: payload.Offset(c.millis(sec))}}, ignore)
-}
-
 func (c *clients) removeByID(t *term) { c.remove(t, payload.ByID(c.anyID())) }
 
 func (c *clients) removeSome(t *term) {
@@ -209,7 +206,7 @@ func (c *clients) removeSome(t *term) {
 }
 
 func (c *clients) remove(t *term, sel payload.Selection) {
-	m, asked := c.model, &removal{Selection: sel, term: t, sentAt: c.sent + 1, commit: c.journal.Last()}
+	m, asked := c.model, &removal{sweep: c.model.newSweep(t, sel), sentAt: c.sent + 1}
 	m.removals = append(m.removals, asked)
 	span := record.SpanOfSelection(sel)
 	c.logf("remove %+v", sel)
@@ -234,10 +231,10 @@ func (c *clients) setStandby(t *term) {
 
 func (c *clients) register(t *term) {
 	target := pick(c.world, "work.*", "work.a", plainSubject)
-	if c.oneIn(2) {
+	if c.oneIn(3) {
 		c.send(t, &core.Unregister{Target: target}, ignore)
 		return
 	}
-	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50), MaxPerKey: c.rand.IntN(3), RatePerKey: pick(c.world, 0.0, 50)}
+	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50), MaxPerKey: c.rand.IntN(3), RatePerKey: pick(c.world, 0.0, 20)}
 	c.send(t, &core.Register{Registration: payload.Registration{Runner: runner}}, ignore)
 }

@@ -93,18 +93,31 @@ func (in *injector) strikes(kind fault, times int) bool {
 	return true
 }
 
+func (in *injector) crashAndRestart(victim *instance) {
+	victim.crash()
+	disk := victim.disk
+	if in.strikes(lostIndex, 4) {
+		disk = new(memory.Engine)
+	}
+	in.instances[victim.number] = startInstance(in.world, victim.number, disk)
+}
+
+// crashLeaderSoon may cut short a task that is too brief for a crash at a random time to meet.
+func (in *injector) crashLeaderSoon() {
+	in.after(in.transit(), func() {
+		if leader := in.lease.holder; leader != nil && leader.term != nil && in.strikes(crash, 8) {
+			in.crashAndRestart(leader)
+		}
+	})
+}
+
 // disturb injects the faults that no message brings about.
 func (in *injector) disturb() {
 	victim, leader := pick(in.world, in.instances...), in.lease.holder
 	leads := leader != nil && leader.term != nil
 	switch {
 	case in.strikes(crash, 25):
-		victim.crash()
-		disk := victim.disk
-		if in.strikes(lostIndex, 4) {
-			disk = new(memory.Engine)
-		}
-		in.instances[victim.number] = startInstance(in.world, victim.number, disk)
+		in.crashAndRestart(victim)
 	case in.strikes(damagedIndex, 100):
 		victim.disk.FailReads(errors.New("bad checksum"))
 	case in.strikes(fullDisk, 60):

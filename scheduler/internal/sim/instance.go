@@ -34,9 +34,11 @@ func chooseSettings(w *world) settings {
 	if limits.Changes == 0 {
 		limits.Bytes = 0
 	}
-	return settings{latency: pick(w, ms, 5*ms, 25*ms), limits: limits, core: core.Config{
+	latency := pick(w, ms, 5*ms, 25*ms)
+	return settings{latency: latency, limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
 		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
+		Limits:     chooseLimits(w, latency),
 		Compaction: core.CompactionLimits{SlackBytes: 16 << 10, SlackCommits: pick(w, 24, 100, 1000), SegmentBytes: pick[int64](w, 1<<10, 8<<10)},
 	}}
 }
@@ -138,6 +140,10 @@ func (in *instance) takeOver() {
 		}
 		in.logf("instance %d leads from commit %d", in.number, first.Seq)
 		in.term = &term{world: in.world, host: in, core: c, number: number, firstVersion: in.replica.Index().Version}
+		in.term.observer = newObserver(in.term)
+		if in.term.current() {
+			in.model.leader = in.term
+		}
 		in.term.wake(0)
 	})
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,6 +38,11 @@ type job struct {
 	attempt                        *attempt // This is under way.
 	sentDue                        int64    // This is the due time of the latest attempt.
 	hasCalendar                    bool
+
+	spec      payload.Spec
+	accepted  int     // This orders it among all the jobs that the journal has taken.
+	gridPoint int64   // Its schedule gave this due time when it was last declared.
+	changes   changes // These are the commits that have changed or dropped it.
 }
 
 func (j *job) String() string {
@@ -62,6 +68,15 @@ type model struct {
 	declarations []*declaration
 	removals     []*removal          // These have not been acknowledged.
 	delivered    map[string]delivery // The key is the firing's id.
+
+	rules
+	timeOff    timeOff
+	accepted   int   // This counts the jobs that the journal has taken.
+	leader     *term // This wrote the last commit, unless its successor has yet to hear that it leads.
+	latestWall int64 // No leader has seen a later time.
+
+	shifts     []*shift // These have not been acknowledged.
+	begunShift *record.Shift
 }
 
 func newModel(w *world) *model {
@@ -151,6 +166,10 @@ func (m *model) apply(op record.Op, content []byte, at record.Location) error {
 		for _, j := range m.where(func(j *job) bool { return covers(span, j) }) {
 			m.drop(j, at.Commit)
 		}
+	case record.OpSettings:
+		return m.applySettings(content, at.Commit)
+	case record.OpCalendar:
+		return m.applyCalendar(content, at.Commit)
 	}
 	return nil
 }
@@ -169,6 +188,7 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 		return err
 	}
 	d, s := m.declarationOf(spec.Payload), &rec.State
+	isNew := !d.stored
 	switch {
 	case s.Is(record.FlagAlone) && !s.Is(record.FlagRejected):
 	case d.mayStore == 0 || d.removed && !s.Is(record.FlagRejected):
@@ -182,12 +202,23 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 	if j == nil {
 		j = &job{key: string(rec.Key), createdIn: commit}
 		m.jobs[j.key] = j
+	} else if !j.Is(record.FlagAlone) {
+		m.noteReplacing(j, d)
 	}
+	if j.Serial != s.Serial {
+		m.accepted++
+		j.accepted = m.accepted
+	}
+	j.spec, j.gridPoint = spec, cmp.Or(s.Unshifted, s.Resume, s.Due)
+	j.changes.note(commit)
 	j.State, j.declared, j.target, j.recordIn, j.changedIn = *s, d, spec.Target, commit, commit
 	j.tags = strings.Join(spec.Tags, ",")
 	j.recurs, j.skips = spec.Period > 0 || spec.Cron != "", spec.Misfire == payload.MisfireSkip
 	j.hasCalendar = spec.Calendar != ""
-	m.logf("commit %d stores %v", commit, j)
+	m.logf("commit %d stores %v: %+v", commit, j, j.State)
+	if isNew {
+		m.checkFirstDue(j)
+	}
 	return nil
 }
 
@@ -203,6 +234,7 @@ func (m *model) copy(rec *record.Job, commit uint64) {
 func (m *model) setState(j *job, s *record.State, commit uint64) {
 	switch {
 	case s.Revised > j.Revised && s.Runs == j.Runs: // It has been shifted, and no shift can do so twice.
+		m.checkShifted(j, s, commit)
 	case s.Due == j.sentDue && s.Runs == j.Runs: // The shift came too late for a firing that had left.
 	case s.Runs == j.Runs && s.Due == j.Due, s.Runs == j.Runs && s.Resume != 0:
 	case s.Runs == j.Runs && j.followsCalendar(s):
@@ -211,10 +243,12 @@ func (m *model) setState(j *job, s *record.State, commit uint64) {
 			failf("early: commit %d brings %v forward to %d", commit, j, s.Due)
 		}
 	case !m.mayMoveOn(j):
-		failf("lost: commit %d moves %v past a firing that was not delivered", commit, j)
+		failf("lost: commit %d moves %v past a firing that was not delivered, to %+v", commit, j, *s)
 	}
+	m.checkSchedule(j, s, commit)
 	j.State, j.changedIn = *s, commit
-	m.logf("commit %d changes %v", commit, j)
+	j.changes.note(commit)
+	m.logf("commit %d changes %v: %+v", commit, j, j.State)
 }
 
 func (m *model) drop(j *job, commit uint64) {
@@ -230,6 +264,7 @@ func (m *model) drop(j *job, commit uint64) {
 		failf("lost: commit %d drops %v, which was neither delivered nor removed", commit, j)
 	}
 	delete(m.jobs, j.key)
+	j.changes.note(commit)
 	m.logf("commit %d drops %v", commit, j)
 }
 
@@ -240,6 +275,12 @@ func (m *model) mayMoveOn(j *job) bool {
 		return true
 	}
 	return !j.Is(record.FlagAlone) && (j.skips || m.jobs[string(record.FiringKey(id))] != nil)
+}
+
+// mayBeUnderWay reports whether the leader may take a job's firing for one that a receiver has.
+func (m *model) mayBeUnderWay(j *job) bool {
+	last := m.leader.observer.latest[j.key]
+	return last != nil && (last.id == j.firingID() || last.firing.IsOf(&j.State) && last.fate != done)
 }
 
 func (m *model) keys() []string { return slices.Sorted(maps.Keys(m.jobs)) }

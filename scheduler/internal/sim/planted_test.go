@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,30 +14,25 @@ import (
 	. "github.com/natsched/natsched/broker/expect"
 )
 
-// plantedBug changes a text that occurs once in a file. In the new text, BUG is true in the run that tries this bug.
-type plantedBug struct {
-	name, file, old, new string
-	caughtAs             string // This matches the complaint.
-}
+var planted = flag.Bool("planted", false, "build the package with the planted bugs, and see that each is caught")
 
-var plantedBugs = []plantedBug{
-	{"fence", "memjournal/memjournal.go", "seq != j.Last()+1", "seq != j.Last()+1 && !BUG", "fence|lost|diverged|damaged"},
-	{"incarnation", "../core/delivery.go", "!f.IsOf(&s)", "!f.IsOf(&s) && !BUG", "lost"},
-	{"recheck", "../core/compaction.go", "c.jobs.At(h).Record != old.At", "c.jobs.At(h).Record != old.At && !BUG", "returned"},
-	{"stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h);", "func() { if !BUG { job.State = c.jobs.StateOf(h) } }();", "returned"},
-	{"recall", "../core/firing.go", "f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "BUG || f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "returned|early|lost"},
-	{"stale read", "../index/paging.go", "version < x.evictedAt", "version < x.evictedAt && !BUG", `[\w ]+`},
-	{"overlap", "../core/agenda.go", "a.flights.of(h) != nil {", "a.flights.of(h) != nil && !BUG {", "overlap|repeated|returned"},
+// TestPlantedBugsStillFit keeps the table in step with the product, since a run of it is too slow for every change.
+func TestPlantedBugsStillFit(t *testing.T) {
+	for _, bug := range plantedBugs {
+		if n := strings.Count(string(Must(os.ReadFile(bug.file))), bug.old); n != 1 {
+			t.Errorf("%s has %q %d times, and not once: say in bugs_test.go where the bug %q goes now", bug.file, bug.old, n, bug.name)
+		}
+	}
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the package again")
+	if !*planted {
+		t.Skip("it takes minutes: ask for it with -planted")
 	}
 	binary := buildWithBugs(t)
 	for _, bug := range plantedBugs {
 		t.Run(bug.name, func(t *testing.T) {
-			simulate := exec.CommandContext(t.Context(), binary, "-test.run=TestSimulation", "-faults=100000")
+			simulate := exec.CommandContext(t.Context(), binary, "-test.run=TestSimulation", fmt.Sprint("-faults=", 10**faults))
 			simulate.Env = append(os.Environ(), "SIM_BUG="+bug.name)
 			out, err := simulate.CombinedOutput()
 			complaint := regexp.MustCompile(`seed \d+, at \S+: (` + bug.caughtAs + `): .{0,200}`).Find(out)
@@ -60,8 +56,8 @@ func buildWithBugs(t *testing.T) (binary string) {
 			Check(os.WriteFile(overlay.Replace[path], []byte(source), 0o600))
 		}
 		source, guard := string(Must(os.ReadFile(overlay.Replace[path]))), fmt.Sprint("plantedBug", i)
-		if n := strings.Count(source, bug.old); n != 1 {
-			t.Fatalf("%s has %q %d times, and not once: say anew where the bug %q goes", bug.file, bug.old, n, bug.name)
+		if strings.Count(source, bug.old) != 1 {
+			t.Fatalf("the bug %q does not fit %s, beside the others there", bug.name, bug.file)
 		}
 		source = strings.Replace(source, bug.old, strings.ReplaceAll(bug.new, "BUG", guard), 1)
 		source += fmt.Sprintf("\nvar %s = plantedos.Getenv(\"SIM_BUG\") == %q\n", guard, bug.name)

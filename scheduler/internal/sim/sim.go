@@ -5,6 +5,11 @@
 // instance.go, term.go and network.go stand in for package scheduler. clients.go, queries.go
 // and workers.go make the load, and faults.go the faults. model.go and checks.go say what
 // must hold at each step, and settle.go what must hold in the end.
+//
+// sendings.go watches what a leader sends. On that rest the checks of order and priority in turns.go,
+// of keys, windows and rates in gates.go, of lateness in delays.go, and of calendars in timeoff.go.
+// shifts.go and sweeps.go check changes to many jobs. bugs_test.go plants the bugs that show that
+// each check can fail.
 package sim
 
 import (

@@ -19,6 +19,7 @@ type term struct {
 	*world
 	host         *instance
 	core         *core.Core
+	observer     *observer
 	number       uint64
 	firstVersion uint64 // This is the index's when the term began.
 
@@ -82,6 +83,7 @@ func (t *term) step() {
 	}
 	env := t.host.env()
 	env.Stopping = t.stopping
+	t.model.latestWall = max(t.model.latestWall, env.Wall.UnixMilli())
 	effects := t.core.Step(env, t.inputs)
 	t.inputs, t.nextStep, t.takes, t.settled = t.inputs[:0], 0, effects.TakesRequests, effects.Settled
 	t.model.checkStep(t, &env, effects)
@@ -89,6 +91,7 @@ func (t *term) step() {
 		t.end(effects.Err)
 		return
 	}
+	t.observer.stepped(&env, effects)
 	t.perform(effects)
 	switch late := t.now - t.graceEnds; {
 	case t.stopping && effects.Settled && len(t.inbox) == 0 && (effects.InFlight == 0 || late >= 0):
@@ -153,7 +156,10 @@ func (t *term) read(read core.Read) {
 	if err != nil && !record.IsUnreadable(err) {
 		wait += 100 * ms
 	}
-	t.later(wait+t.replyTime(), func() { t.post(last) })
+	t.later(wait+t.replyTime(), func() {
+		t.observer.readReported()
+		t.post(last)
+	})
 }
 
 // trim has no fence, so it takes effect even if the term has ended.

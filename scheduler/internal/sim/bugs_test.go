@@ -1,0 +1,80 @@
+package sim
+
+// plantedBug changes a text that occurs once in a file. In the new text, BUG is true in the run that tries this bug.
+type plantedBug struct {
+	name, file, old, new string
+	caughtAs             string // This matches the complaint.
+}
+
+// anyComplaint is for a bug that shows in many ways.
+const anyComplaint = `[\w ]+`
+
+// when gives an expression of a type that has one value with the bug, and another without.
+func when(kind, buggy, sound string) string {
+	return "func() " + kind + " { if BUG { return " + buggy + " }; return " + sound + " }()"
+}
+
+// swap plants a bug that puts another expression in the place of one.
+func swap(name, file, kind, sound, buggy, caughtAs string) plantedBug {
+	return plantedBug{name, file, sound, when(kind, buggy, sound), caughtAs}
+}
+
+// skip plants a bug that leaves a statement out.
+func skip(name, file, statement, caughtAs string) plantedBug {
+	return plantedBug{name, file, statement, "func() { if !BUG { " + statement + " } }()", caughtAs}
+}
+
+var plantedBugs = []plantedBug{
+	// No job is lost, and none comes back.
+	swap("fence", "memjournal/memjournal.go", "bool", "seq != j.Last()+1", "false", "fence|lost|diverged|damaged"),
+	swap("incarnation", "../core/delivery.go", "bool", "!f.IsOf(&s)", "false", "lost|schedule"),
+	swap("recheck", "../core/compaction.go", "bool", "c.jobs.At(h).Record != old.At", "false", "returned"),
+	skip("stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h)", "returned"),
+	swap("recall", "../core/firing.go", "bool", "f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "true", "returned|early|lost|shift"),
+	swap("overlap", "../core/agenda.go", "bool", "a.flights.of(h) != nil", "false", "overlap|repeated|returned"),
+
+	// Tasks that span steps.
+	swap("stale read", "../index/paging.go", "bool", "version < x.evictedAt", "false", anyComplaint),
+	skip("change during a checkpoint", "../index/paging.go", "x.copyForCheckpoint(h)", anyComplaint),
+	skip("sweep spares nothing", "../core/agenda.go", "a.sweeper.spare(h)", anyComplaint),
+	skip("request passes a sweep", "../core/core.go", "c.sweeper.overtakeNamed(r)", "overtaken|returned|diverged"),
+	swap("sweep drops the rest of a slice", "../core/sweep.go", "index.Slot", "index.Earlier(before, at)", "before", "lost|returned|shift|diverged"),
+	swap("refit ends after a slice", "../core/calendars.go", "bool", "len(c.slots) == c.Limits.RefitSlice", "false", "time off"),
+	{"changes are placed a slice at a time", "../core/agenda.go", "batch := a.changed\n", "batch := a.changed; if BUG { batch = batch[:min(len(batch), a.Limits.Slice)] }\n", "order"},
+
+	// Order and priorities.
+	swap("equal times in reverse", "../dispatch/queue.go", "bool", "a.Serial < b.Serial", "a.Serial > b.Serial", "order"),
+	{"order of acceptance alone", "../core/agenda.go", "dispatch.Item{Due: e.Due,", "dispatch.Item{Due: " + when("int64", "0", "e.Due") + ",", "order"},
+	swap("lowest priority first", "../dispatch/gate.go", "bool", "l.levels[i].priority > priority", "l.levels[i].priority < priority", "priority"),
+	swap("priority is ignored", "../core/agenda.go", "int8", "int8(a.jobs.RulesOf(h).Spec.Priority)", "0", "priority"),
+
+	// Keys, windows, rates, holds and lateness.
+	{"key admits one too many", "../dispatch/dispatch.go", "q.limit = ln.perKey", "q.limit = " + when("int", "ln.perKey + 1", "ln.perKey"), "key"},
+	swap("key is scoped by target", "../dispatch/route.go", "bool", "r.narrowest == nil || payload.Covers(each.Target, r.scope)", "false", "key|order"),
+	swap("widest limit on a key", "../dispatch/route.go", "int", "min(perKey, cmp.Or(each.MaxPerKey, unlimited))", "cmp.Or(each.MaxPerKey, unlimited)", "key"),
+	swap("window admits one too many", "../dispatch/gate.go", "int", "g.limit - g.inFlight", "g.limit - g.inFlight + map[bool]int{true: 1}[g.shared]", "window"),
+	swap("only one runner's window", "../dispatch/route.go", "[]*gate", "append(r.windows, &each.gate)", "[]*gate{&each.gate}", "window"),
+	swap("rate a tenth too high", "../dispatch/gate.go", "time.Time", "g.nextAt.Add(g.interval)", "g.nextAt.Add(g.interval * 9 / 10)", "rate"),
+	swap("key has no rate", "../dispatch/dispatch.go", "time.Time", "now.Add(ln.keyInterval)", "now", "rate"),
+	{"idle key forgets its rate", "../dispatch/queue.go", "for _, q := range d.idleQueues {", "for _, q := range d.idleQueues { if BUG { d.dropIfIdle(q) }", "rate"},
+	skip("key stays shut", "../dispatch/dispatch.go", "d.mayOpen(&q.gate)", "late"),
+	swap("leader oversleeps", "../core/core.go", "time.Time", "time.UnixMilli(wake)", "time.UnixMilli(wake + 5)", "late"),
+	swap("hold is ignored", "../dispatch/route.go", "bool", "d.isOnHold(ln.Target)", "false", "held"),
+
+	// Time off.
+	swap("time off is ignored when sending", "../timing/timeoff.go", "bool", "p.Calendar != nil && follows(s) && !p.IsOpen(s.Due)", "false", "time off"),
+	swap("retries go out in a window", "../timing/start.go", "bool", "p.Calendar == nil || s.ByHand", "p.Calendar == nil || s.ByHand || s.Failures > 0", "time off"),
+	swap("backlog goes on into a window", "../core/agenda.go", "bool", "a.startsAt(h, s) > a.now", "s.Due > a.now", "time off"),
+	skip("no refit", "../core/calendars.go", "c.refit(at.Handle)", "time off"),
+	swap("refit passes over a replaced job", "../core/calendars.go", "*Firing", "c.flights.current(at.Handle, &s)", "c.flights.of(at.Handle)", "time off"),
+	{"time off ends late", "../calendar/calendar.go", "return midnight + w.from, midnight + w.to, true", "return midnight + w.from, midnight + w.to + " + when("int64", "1", "0") + ", true", "due|shift"},
+
+	// Shifts.
+	swap("shift goes the wrong way", "../timing/shift.go", "int64", "t+by", "t-by", "shift"),
+	swap("shift moves a job twice", "../core/shift.go", "bool", "s.ChangedAt() >= v.Serial", "false", "lost|early|shift"),
+	skip("successor drops a shift", "../core/core.go", "c.selector.resumeShift()", "shift"),
+	swap("dry run shifts", "../core/shift.go", "bool", "v.request != nil && v.request.DryRun", "false", "shift"),
+	swap("shift moves the schedule", "../timing/shift.go", "int64", "cmp.Or(s.Unshifted, s.Due)", "0", "schedule|shift"),
+	swap("shift starts from the adjusted time", "../timing/shift.go", "int64", "cmp.Or(s.Tick, s.Due)", "s.Due", "shift"),
+	swap("second shift of a running job undoes the first", "../core/shift.go", "int64", "s.ShiftOwed+v.By", "v.By", "shift"),
+}

@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/natsched/natsched/scheduler/internal/record"
+)
+
+// goesInOrder reports whether a job's next firing is a first attempt that nothing may put off or bring forward.
+func (j *job) goesInOrder() bool {
+	isPlain := !j.Is(record.FlagPaused|record.FlagAlone) && j.Resume == 0 && j.spec.Jitter == 0
+	return isPlain && j.Failures == 0 && j.RetryAt == 0 && j.Wait == 0
+}
+
+// isBefore orders jobs by due time, and then by acceptance.
+func (j *job) isBefore(other *job) bool {
+	return j.Due < other.Due || j.Due == other.Due && j.accepted < other.accepted
+}
+
+// jobOf gives the job whose firing a sending is, or nil if the journal has yet to catch up with it.
+func (o *observer) jobOf(s *sending) *job {
+	if j := o.model.jobs[s.jobKey]; j != nil && j.changedIn <= o.acknowledged && j.firingID() == s.id {
+		return j
+	}
+	return nil
+}
+
+// hasWaitedSince reports whether a job was due and acknowledged at a moment, and could have been sent since.
+func (o *observer) hasWaitedSince(then moment, j *job) bool {
+	if !j.goesInOrder() || j.Due > min(then.wall, o.wall) || j.changedIn > then.acknowledged {
+		return false
+	}
+	// These are about to be dropped or moved.
+	if j.skips || j.hasCalendar && o.model.timeOff.holds(j.Due) {
+		return false
+	}
+	if j.hasCalendar && o.model.timeOff.holds(o.wall) {
+		return false
+	}
+	// A job never overlaps itself. The leader may take a while to record a failure.
+	last := o.latest[j.key]
+	return last == nil || last.fate == done && last.id != j.firingID()
+}
+
+// checkOrder requires that no first attempt passes an earlier one with the same key or, with none, the same target and priority.
+func (o *observer) checkOrder(s *sending) {
+	m, sent := o.model, o.jobOf(s)
+	if sent == nil || !sent.goesInOrder() {
+		return
+	}
+	sharesQueue := func(j *job) bool {
+		if j.spec.Key != "" {
+			return j.spec.Key == s.key && m.scopeOf(j.target) == m.scopeOf(s.target)
+		}
+		return s.key == "" && j.target == s.target && j.spec.Priority == sent.spec.Priority
+	}
+	passed := func(j *job) bool {
+		return j.isBefore(sent) && sharesQueue(j) && o.hasWaitedSince(o.present(), j)
+	}
+	for _, j := range m.where(passed) {
+		unless := []*changes{&j.changes, &sent.changes, &m.timeOff.changed}
+		if j.target != s.target {
+			unless = append(unless, &m.runnersChanged)
+		}
+		o.suspect(suspicion{
+			complaint: fmt.Sprintf("order: %v, due at %d, was sent before %v, due at %d", sent, sent.Due, j, j.Due),
+			unless:    unless, since: o.acknowledged,
+		})
+	}
+}
+
+// checkPriority requires that no firing passes one of a higher priority that waits for the same target and for nothing else.
+// The leader need not hold the lower back while it looks for the higher or reads its payload.
+func (o *observer) checkPriority(s *sending) {
+	m, sent := o.model, o.jobOf(s)
+	if sent == nil || s.key != "" || o.reads > 0 || o.now-o.readDone < 2*ms {
+		return
+	}
+	passed := func(j *job) bool {
+		return j.spec.Priority > sent.spec.Priority && j.target == s.target && j.spec.Key == "" && o.hasWaitedSince(o.rest, j)
+	}
+	for _, j := range m.where(passed) {
+		o.suspect(suspicion{
+			complaint: fmt.Sprintf("priority: %v, of %d, was sent before %v, of %d", sent, sent.spec.Priority, j, j.spec.Priority),
+			unless:    []*changes{&j.changes, &sent.changes, &m.timeOff.changed}, since: o.acknowledged,
+		})
+	}
+}
