@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,115 +16,151 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-const mostBytes = 16 << 20
+const (
+	mostBytes = 16 << 20
+	// mostDays counts repeats too. Ranges could otherwise fill memory.
+	mostDays = 256 * payload.MaxCalendarDates
+)
 
-// Read gives the dates in a file, in order and written like 2027-12-24.
-// An event that repeats without end is followed for [RepeatYears] from now.
-func Read(r io.Reader, now time.Time) ([]string, error) {
+// Options settle what a file leaves open.
+type Options struct {
+	Now     time.Time         // Repeating events are followed from around it.
+	Order   payload.DateOrder // Empty lets the file's dates show it.
+	Columns []string          // the heading or number of the column of dates, or of the first and last days; none means any
+	Where   []Condition       // A row or an event is taken only if it meets them all.
+}
+
+// Condition asks that a column, or a property of an event, has a value.
+type Condition struct{ Name, Value string }
+
+func (c Condition) holdsFor(value string) bool {
+	return strings.EqualFold(strings.TrimSpace(value), strings.TrimSpace(c.Value))
+}
+
+func (c Condition) unmet() Reason { return Reason(fmt.Sprintf("%s is not %s", c.Name, c.Value)) }
+
+// File is what was made of a file.
+type File struct {
+	Entries []Entry
+	Notes   []string // what else a person should know
+
+	days int
+}
+
+// Entry is a row or an event.
+type Entry struct {
+	Line       int // of a row; an event has none
+	Name       string
+	Dates      []time.Time // midnights in UTC
+	PassedOver Reason      // This is empty if its dates are taken.
+}
+
+// Reason says why an entry is passed over.
+type Reason string
+
+// A [Condition] and a column that says yes or no give others.
+const (
+	Title      Reason = "a title or heading"
+	Observance Reason = "an observance"
+	Workday    Reason = "a working day"
+	Timed      Reason = "not a whole day"
+	Cancelled  Reason = "cancelled"
+	TooOld     Reason = "before 1970"
+	NoDay      Reason = "no day in the years that are read"
+)
+
+// Read refuses a file that gives no day off, or that could be read in two ways.
+func Read(r io.Reader, options Options) (*File, error) {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), mostBytes+1))
 	if err != nil {
 		return nil, err
 	}
+	if len(data) > mostBytes || notText.Match(data) {
+		return nil, errors.New("it is not a list of dates: save it as CSV, text or iCalendar, in UTF-8 and under 16 MiB")
+	}
 	text := invisible.ReplaceAllString(lineEnds.Replace(string(data)), "")
-	var dates []time.Time
-	switch {
-	case len(text) > mostBytes || strings.HasPrefix(text, "PK\x03\x04"):
-		return nil, errors.New("it is not a list of dates: save it as CSV, text or iCalendar, under 16 MiB")
-	case strings.Contains(strings.ToUpper(text), "BEGIN:VCALENDAR"):
-		dates, err = readEvents(text, now)
-	default:
-		dates, err = readTable(text)
+	read := readTable
+	if calendarStart.MatchString(text) {
+		read = readEvents
 	}
-	if err == nil && len(dates) == 0 {
-		err = errors.New("it holds no date: put one on each line, like 2027-12-24")
+	f, err := read(text, options)
+	if err != nil {
+		return nil, err
 	}
-	texts := make([]string, len(dates))
-	for i, date := range dates {
-		texts[i] = date.Format(time.DateOnly)
+	dates := f.Dates()
+	if len(dates) == 0 {
+		return nil, errors.New(strings.Join(append([]string{"it holds no date: put one on each line, like 2027-12-24"}, f.PassedOver()...), ". "))
 	}
-	slices.Sort(texts)
-	return slices.Compact(texts), err
+	if last := dates[len(dates)-1]; last < options.Now.Format(time.DateOnly) {
+		f.Notes = append(f.Notes, "All of its days are in the past.")
+	}
+	return f, nil
 }
 
 var (
+	notText   = regexp.MustCompile(`^PK\x03\x04|\x00`)
 	lineEnds  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	invisible = regexp.MustCompile(`\p{Cf}`) // Text that is copied from Windows often has direction marks.
-	comment   = regexp.MustCompile(`\s#(\s[^"]*|[^",;|\t]*)$|^\s*#.*`)
-	// This is meant as a date, so it is not passed over as a title or a name.
-	dateLike = regexp.MustCompile(`^\d{5,8}$|\d[-/.–]\d+[-/.–]\d|\b\d\d?(st|nd|rd|th)?\b\D{1,14}\b(19|2[01])\d\d\b`)
 )
 
-// readTable takes one date or range from each row. Titles and headings may come before the first.
-func readTable(text string) (all []time.Time, _ error) {
-	for number, line := range rowsOf(text) {
-		if line = comment.ReplaceAllString(line, ""); strings.Trim(line, " \t\u00a0,;|\"\x1a") == "" {
+func (f *File) add(e Entry) error {
+	if f.days += len(e.Dates); f.days > mostDays {
+		return fmt.Errorf("the file covers far more than the %d days that a calendar holds: shorten it", payload.MaxCalendarDates)
+	}
+	if e.PassedOver == "" {
+		kept := slices.DeleteFunc(slices.Clone(e.Dates), func(date time.Time) bool { return date.Year() < payload.FirstCalendarYear })
+		if len(kept) == 0 {
+			e.PassedOver = TooOld
+		} else {
+			e.Dates = kept
+		}
+	}
+	f.Entries = append(f.Entries, e)
+	return nil
+}
+
+// Dates gives the days that are taken, in order and written like 2027-12-24.
+func (f *File) Dates() (dates []string) {
+	for _, e := range f.Entries {
+		for i := 0; i < len(e.Dates) && e.PassedOver == ""; i++ {
+			dates = append(dates, e.Dates[i].Format(time.DateOnly))
+		}
+	}
+	slices.Sort(dates)
+	return slices.Compact(dates)
+}
+
+// PassedOver gives a line for each reason, with the first few entries that have it.
+func (f *File) PassedOver() (lines []string) {
+	const examples = 3
+	var reasons []Reason
+	labels := map[Reason][]string{}
+	for _, e := range f.Entries {
+		if e.PassedOver == "" {
 			continue
 		}
-		dates, err := readRow(line)
-		if err == nil && dates == nil && len(all) > 0 {
-			err = fmt.Errorf("%s holds no date: write it like 2027-12-24, or put # before a comment", payload.Quote(line))
+		if labels[e.PassedOver] == nil {
+			reasons = append(reasons, e.PassedOver)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
-		all = append(all, dates...)
+		labels[e.PassedOver] = append(labels[e.PassedOver], e.label())
 	}
-	return all, nil
+	for _, reason := range reasons {
+		all := labels[reason]
+		line := fmt.Sprintf("Passed over %d (%s): %s", len(all), reason, strings.Join(all[:min(len(all), examples)], ", "))
+		if len(all) > examples {
+			line += ", …"
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }
 
-func readRow(line string) (found []time.Time, _ error) {
-	if dates, err := payload.ParseDates(line); err == nil {
-		return dates, nil
+func (e Entry) label() string {
+	switch {
+	case e.Line == 0:
+		return payload.Quote(e.Name)
+	case e.Name == "":
+		return fmt.Sprint("line ", e.Line)
 	}
-	for _, cell := range cellShape.FindAllString(line, -1) {
-		dates, err := readCell(strings.Trim(cell, " \u00a0\"'="))
-		switch {
-		case err != nil:
-			return nil, err
-		case dates != nil && found != nil && !slices.Equal(dates, found):
-			return nil, fmt.Errorf("%s could be separate dates or a range: put each on a line of its own, or write 2027-12-24..2027-12-31", payload.Quote(line))
-		case dates != nil:
-			found = dates
-		}
-	}
-	return found, nil
+	return fmt.Sprint("line ", e.Line, " ", payload.Quote(e.Name))
 }
-
-// readCell allows a name after the date, as in "2027-12-24 Christmas Eve".
-func readCell(cell string) ([]time.Time, error) {
-	words := strings.Fields(cell)
-	for n := min(len(words), 9); n > 0; n-- {
-		dates, err := payload.ParseDates(strings.TrimSuffix(strings.Join(words[:n], " "), ":"))
-		switch {
-		case errors.Is(err, payload.ErrNotDate):
-		case err != nil:
-			return nil, fmt.Errorf("%s %w", payload.Quote(cell), err)
-		case dateLike.MatchString(strings.Join(words[n:], " ")):
-			return nil, fmt.Errorf("%s holds more than one date: put each on a line of its own, or write 2027-12-24..2027-12-31", payload.Quote(cell))
-		default:
-			return dates, nil
-		}
-	}
-	if dateLike.MatchString(cell) {
-		return nil, fmt.Errorf("%s %w", payload.Quote(cell), payload.ErrNotDate)
-	}
-	return nil, nil
-}
-
-// cellShape matches text in quotes, or else up to any separator that a spreadsheet may use. A comma before a year is part of a date.
-var cellShape = regexp.MustCompile(`"[^"]*"|(?:[A-Za-z] \d\d?, \d{4}\b|[^,;|\t"])+`)
-
-// rowsOf yields each row with the number of its first line. A cell in quotes may hold line breaks.
-func rowsOf(text string) iter.Seq2[int, string] {
-	return func(yield func(int, string) bool) {
-		number := 1
-		for _, row := range rowShape.FindAllString(text, -1) {
-			if !yield(number, strings.TrimSuffix(row, "\n")) {
-				return
-			}
-			number += strings.Count(row, "\n")
-		}
-	}
-}
-
-var rowShape = regexp.MustCompile(`(?:"(?:[^"]|"")*")?(?:[,;\t]"(?:[^"]|"")*"|[^\n])*\n?`)

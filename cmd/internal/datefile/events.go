@@ -3,137 +3,138 @@ package datefile
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
-	"time"
 
 	ics "github.com/arran4/golang-ical"
-	"github.com/teambition/rrule-go"
 
 	"github.com/natsched/natsched/payload"
 )
 
-// RepeatYears is how far ahead a repeating event is followed.
-const RepeatYears = 20
+// Calendar programs add these properties of their own.
+const (
+	appleSpecialDay ics.ComponentProperty = "X-APPLE-SPECIAL-DAY"
+	microsoftAllDay ics.ComponentProperty = "X-MICROSOFT-CDO-ALLDAYEVENT"
+)
 
-const day = 24 * time.Hour
+var (
+	calendarStart = regexp.MustCompile(`(?im)^[ \t]*BEGIN:VCALENDAR`)
+	trailingSpace = regexp.MustCompile(`[ \t]+\n`)
+	lineBreak     = regexp.MustCompile(`\n|\\+n`)
+	// In Google's holiday calendars only an observance mentions Google, in any language: it says how to hide them.
+	googleHolidayID = regexp.MustCompile(`^\d{8}_\w+@google\.com$`)
+)
 
-var trailingSpace = regexp.MustCompile(`[ \t]+\n`)
+type event struct{ *ics.VEvent }
 
-// readEvents gives the days that events cover. They are read as written, whatever zone the file names.
-func readEvents(text string, now time.Time) (all []time.Time, _ error) {
-	parsed, err := ics.ParseCalendar(strings.NewReader(trailingSpace.ReplaceAllString(strings.TrimSpace(text)+"\n", "\n")))
+func readEvents(text string, options Options) (*File, error) {
+	events, err := parseEvents(text)
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid iCalendar (%w): export it again", err)
 	}
 	// An event may move or cancel one occurrence of another with the same UID.
 	replaced := map[string][]string{}
-	for _, event := range parsed.Events() {
-		replaced[event.Id()] = append(replaced[event.Id()], values(event, ics.ComponentPropertyRecurrenceId)...)
+	for _, e := range events {
+		replaced[e.Id()] = append(replaced[e.Id()], e.values(ics.ComponentPropertyRecurrenceId)...)
 	}
-	for _, event := range parsed.Events() {
-		if strings.EqualFold(value(event, ics.ComponentPropertyStatus), "CANCELLED") {
-			continue
+	marksDaysOff := slices.ContainsFunc(events, func(e event) bool { return e.is(appleSpecialDay, "WORK-HOLIDAY") })
+	f, regional := new(File), 0
+	for _, e := range events {
+		entry := Entry{Name: e.value(ics.ComponentPropertySummary), PassedOver: e.reasonToPass(options.Where, marksDaysOff)}
+		leftOut := e.values(ics.ComponentPropertyExdate)
+		if e.value(ics.ComponentPropertyRecurrenceId) == "" {
+			leftOut = append(leftOut, replaced[e.Id()]...)
 		}
-		left := values(event, ics.ComponentPropertyExdate)
-		if value(event, ics.ComponentPropertyRecurrenceId) == "" {
-			left = append(left, replaced[event.Id()]...)
+		if err := e.addTo(f, entry, leftOut, options); err != nil {
+			return nil, fmt.Errorf("event %s: %w", payload.Quote(entry.Name), err)
 		}
-		dates, err := daysOf(event, left, now)
-		if err != nil {
-			return nil, fmt.Errorf("event %s: %w", payload.Quote(value(event, ics.ComponentPropertySummary)), err)
+		if entry.PassedOver == "" && strings.HasPrefix(e.firstLine(ics.ComponentPropertyDescription), "Public holiday in ") {
+			regional++
 		}
-		all = append(all, dates...)
 	}
-	return all, nil
+	if regional > 0 {
+		f.Notes = append(f.Notes, fmt.Sprintf("Took %d for only part of the country: --where 'description=Public holiday' leaves such events out.", regional))
+	}
+	return f, nil
 }
 
-func daysOf(event *ics.VEvent, leftOut []string, now time.Time) (dates []time.Time, _ error) {
-	first, length, err := spanOf(event)
+// parseEvents reads each calendar of a file, since people join them.
+func parseEvents(text string) (events []event, _ error) {
+	for _, body := range calendarStart.Split(trailingSpace.ReplaceAllString(text+"\n", "\n"), -1)[1:] {
+		parsed, err := ics.ParseCalendarWithOptions(strings.NewReader("BEGIN:VCALENDAR"+body), ics.WithUnknownPropertyHandler(ics.AcceptUnknownPropertyHandler))
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range parsed.Events() {
+			events = append(events, event{e})
+		}
+	}
+	return events, nil
+}
+
+func (e event) addTo(f *File, entry Entry, leftOut []string, options Options) error {
+	timing, err := e.timing()
+	if entry.PassedOver != "" || err == nil && !timing.wholeDays {
+		if entry.PassedOver == "" {
+			entry.PassedOver = Timed
+		}
+		if err == nil {
+			entry.Dates = append(entry.Dates, timing.first)
+		}
+		return f.add(entry)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var starts rrule.Set
-	if starts.RDate(first); value(event, ics.ComponentPropertyRrule) != "" {
-		options, err := rrule.StrToROption(value(event, ics.ComponentPropertyRrule))
-		if err != nil || options.Freq > rrule.DAILY {
-			return nil, fmt.Errorf("its rule %s does not repeat by whole days: list its dates instead", payload.Quote(value(event, ics.ComponentPropertyRrule)))
-		}
-		options.Dtstart = first
-		rule, err := rrule.NewRRule(*options)
-		if err != nil {
-			return nil, fmt.Errorf("its rule is wrong (%w): list its dates instead", err)
-		}
-		starts.RRule(rule)
+	if entry.Dates, err = e.days(timing, leftOut, options.Now); err != nil {
+		return err
 	}
-	if err := eachDate(values(event, ics.ComponentPropertyRdate), starts.RDate); err != nil {
-		return nil, err
+	if len(entry.Dates) == 0 {
+		entry.PassedOver = NoDay
 	}
-	if err := eachDate(leftOut, starts.ExDate); err != nil {
-		return nil, err
-	}
-	from, through := first, now.AddDate(RepeatYears, 0, 0)
-	if starts.GetRRule() != nil {
-		from = now.AddDate(-1, 0, 0) // A rule may have begun long ago.
-	} else {
-		through = time.Date(payload.LastCalendarYear, time.December, 31, 0, 0, 0, 0, time.UTC)
-	}
-	for _, start := range starts.Between(from, through, true) {
-		for offset := time.Duration(0); offset < length; offset += day {
-			dates = append(dates, start.Add(offset))
-		}
-		if len(dates) > payload.MaxCalendarDates {
-			return nil, fmt.Errorf("it covers over %d days: give it an end, or use --weekdays", payload.MaxCalendarDates)
-		}
-	}
-	return dates, nil
+	return f.add(entry)
 }
 
-// spanOf gives an event's first day and its length. Its end is not a part of it.
-func spanOf(event *ics.VEvent) (first time.Time, length time.Duration, err error) {
-	if first, err = wholeDay(value(event, ics.ComponentPropertyDtStart)); err != nil {
-		return first, 0, err
-	}
-	if text := value(event, ics.ComponentPropertyDtEnd); text != "" {
-		var end time.Time
-		end, err = wholeDay(text)
-		length = end.Sub(first)
-	} else if text := value(event, ics.ComponentPropertyDuration); text != "" {
-		if length, err = payload.ParseDuration(text); err != nil || length%day != 0 {
-			err = fmt.Errorf("its duration %s is not whole days: make it an all-day event, or remove it", payload.Quote(text))
+// reasonToPass is empty for a day off. Where a file marks its days off, the rest are festivals on which people work.
+func (e event) reasonToPass(conditions []Condition, marksDaysOff bool) Reason {
+	for _, c := range conditions {
+		name := ics.ComponentProperty(strings.ToUpper(strings.TrimSpace(c.Name)))
+		if !c.holdsFor(e.firstLine(name)) && !slices.ContainsFunc(e.values(name), c.holdsFor) {
+			return c.unmet()
 		}
 	}
-	return first, max(length, day), err
-}
-
-// wholeDay also takes midnight, which is how Outlook writes an all-day event.
-func wholeDay(text string) (time.Time, error) {
-	t, err := time.Parse("20060102", strings.TrimSuffix(strings.TrimSuffix(text, "Z"), "T000000"))
-	if err != nil {
-		return t, fmt.Errorf("%s is not a whole day: make it an all-day event, or remove it", payload.Quote(text))
+	switch {
+	case e.is(ics.ComponentPropertyStatus, "CANCELLED"):
+		return Cancelled
+	case e.is(appleSpecialDay, "ALTERNATE-WORKDAY"):
+		return Workday
+	case e.is(ics.ComponentPropertyDescription, "Observance"), e.is(ics.ComponentPropertyCategories, "Observance"):
+		return Observance
+	case googleHolidayID.MatchString(e.Id()) && strings.Contains(e.value(ics.ComponentPropertyDescription), "Google"):
+		return Observance
+	case marksDaysOff && e.value(appleSpecialDay) == "":
+		return Observance
 	}
-	return t, nil
+	return ""
 }
 
-func eachDate(texts []string, visit func(time.Time)) error {
-	for _, text := range texts {
-		date, err := wholeDay(text)
-		if err != nil {
-			return err
-		}
-		visit(date)
-	}
-	return nil
-}
-
-func value(event *ics.VEvent, name ics.ComponentProperty) string {
-	if property := event.GetProperty(name); property != nil {
+func (e event) value(name ics.ComponentProperty) string {
+	if property := e.GetProperty(name); property != nil {
 		return strings.TrimSpace(property.Value)
 	}
 	return ""
 }
 
-func values(event *ics.VEvent, name ics.ComponentProperty) (all []string) {
-	for _, property := range event.GetProperties(name) {
+func (e event) firstLine(name ics.ComponentProperty) string {
+	return strings.TrimSpace(lineBreak.Split(e.value(name), 2)[0])
+}
+
+func (e event) is(name ics.ComponentProperty, value string) bool {
+	return strings.EqualFold(e.firstLine(name), value)
+}
+
+func (e event) values(name ics.ComponentProperty) (all []string) {
+	for _, property := range e.GetProperties(name) {
 		all = append(all, strings.Split(strings.TrimSpace(property.Value), ",")...)
 	}
 	return all

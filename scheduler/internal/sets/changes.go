@@ -49,6 +49,7 @@ func calendarChanges(old, next payload.Calendar) (c changes) {
 	c.compareLists("dates", old.Dates, next.Dates)
 	c.compareLists("windows", old.Windows, next.Windows)
 	c.compare("holidays", old.Holidays, next.Holidays)
+	c.compare("quiet", unlessZero(old.Quiet), unlessZero(next.Quiet))
 	c.compare(payload.FieldSet, old.Set, next.Set)
 	return c
 }
@@ -63,8 +64,9 @@ func runnerChanges(old, next payload.Runner) (c changes) {
 	return c
 }
 
-func unlessZero[T payload.Duration | int | float64](value T) string {
-	if value == 0 {
+func unlessZero[T payload.Duration | int | float64 | bool](value T) string {
+	var zero T
+	if value == zero {
 		return ""
 	}
 	return fmt.Sprint(value)
