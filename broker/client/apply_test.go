@@ -61,7 +61,7 @@ func TestApplyChangesOnlyWhatDiffers(t *testing.T) {
 
 	wantError(t, errOf(c.Apply(ctx, client.Set{Name: "billing"})), client.ErrInvalid)
 	wantError(t, errOf(c.Apply(ctx, client.Set{Name: "billing", Runners: set.Runners})), client.ErrInvalid)
-	wantApplied(t, c, client.Set{Name: "billing", AllowEmpty: true}, "removed job nightly", "removed job once", "removed calendar bank", "removed runner billing.>")
+	wantApplied(t, c, client.Set{Name: "billing", AllowEmpty: true}, "removed job nightly [{paused true }]", "removed job once [{paused true }]", "removed calendar bank", "removed runner billing.>")
 	Equal(t, "left", []int{Must(c.Stats(ctx)).Jobs, len(Must(c.Runners(ctx))), len(Must(c.Calendars(ctx)))}, []int{1, 1, 1})
 }
 

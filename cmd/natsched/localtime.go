@@ -28,10 +28,21 @@ func resolveLocal(name string) (string, error) {
 		path = rest
 	}
 	zone, err := payload.LoadZone(strings.TrimPrefix(path, ":"))
-	if _, offset := time.Now().Zone(); err != nil || !isSet && path == "" && offset != 0 {
+	isUnnamed := !isSet && path == ""
+	if err != nil || isUnnamed && !keepsUTC(time.Now()) {
 		return "", errors.New("this machine's time zone has no IANA name: give --zone one, such as Europe/Berlin")
 	}
 	return zone.String(), nil
+}
+
+// keepsUTC reports whether a time's zone is level with UTC all through the next year. London's is so only in winter.
+func keepsUTC(now time.Time) bool {
+	for month := range 12 {
+		if _, offset := now.AddDate(0, month, 0).Zone(); offset != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // typedTime reads the times that only people type. It says which instant it took a spoken one for.

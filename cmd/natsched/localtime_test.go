@@ -19,3 +19,11 @@ func TestSpokenTimes(t *testing.T) {
 	t.Setenv("TZ", ":/usr/share/zoneinfo/Asia/Tokyo")
 	Equal(t, "Local", Must(resolveLocal("local")), "Asia/Tokyo")
 }
+
+func TestAnUnnamedZoneIsUTCOnlyIfItIsAllYear(t *testing.T) {
+	for name, want := range map[string]bool{"UTC": true, "Europe/London": false, "Europe/Berlin": false, "Atlantic/Azores": false} {
+		for _, month := range []time.Month{time.January, time.July} {
+			Equal(t, name, keepsUTC(time.Date(2027, month, 4, 0, 0, 0, 0, Must(time.LoadLocation(name)))), want)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/cmd/internal/yamlfile"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -39,11 +40,7 @@ func Load(path string) ([]Tenant, error) {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // only read from
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
-	}
-	tenants, err := parse(text)
+	tenants, err := parse(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -52,23 +49,14 @@ func Load(path string) ([]Tenant, error) {
 
 var errNoTenants = errors.New(`no tenant is named: put each under the key "tenants"`)
 
-func parse(text []byte) ([]Tenant, error) {
-	if len(text) > maxFileBytes {
-		return nil, errors.New("the file is over the limit of 4 MiB")
-	}
-	var documents []yaml.Node
-	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
-		if syntax, ok := errors.AsType[*yaml.LoadError](err); ok && syntax.Mark.Line > 0 {
-			return nil, fmt.Errorf("line %d, or just before it: not valid YAML: %s", syntax.Mark.Line, syntax.Message)
-		}
+func parse(r io.Reader) ([]Tenant, error) {
+	roots, err := yamlfile.Read(r, maxFileBytes)
+	if err != nil {
 		return nil, err
 	}
-	if len(documents) == 0 {
-		return nil, errNoTenants
-	}
 	var tenants []Tenant
-	for _, document := range documents {
-		err := eachKey(document.Content[0], func(key, value *yaml.Node) error {
+	for _, root := range roots {
+		err := eachKey(root, func(key, value *yaml.Node) error {
 			if plainKey(key) != "tenants" {
 				return at(key, "unknown key %s: the file has the one key tenants", payload.Quote(key.Value))
 			}

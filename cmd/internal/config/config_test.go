@@ -37,7 +37,7 @@ func TestFileIsReadHoweverItWasSaved(t *testing.T) {
 		"as flags":         strings.NewReplacer("max_bytes: 1.5GiB", "Max-Bytes: 1536 mib", "50000", `"50_000"`).Replace(sample),
 		"lone value":       strings.Replace(sample, "\n      - hooks", " hooks", 1),
 	} {
-		if got, err := parse([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := parse(strings.NewReader(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -54,7 +54,13 @@ func TestMistakesAreRefusedByLine(t *testing.T) {
 		"tenants:\n  a:\n  a:\n":              `line 3: "a" repeats the key on line 2`,
 		"tenants:\n  a:\n---\ntenants:\n  a:": "line 4: tenants is given twice",
 		shop + "target: [a]":                  `line 3: unknown key "target"`,
-		"tenants:\n\tshop:\n":                 "line 2, or just before it: not valid YAML",
+		"tenants:\n\tshop:\n":                 "line 2: YAML allows no tab",
+		"tenants:\n\u00a0\u00a0shop:\n":       "line 2: a no-break space",
+		shop + "http_token:\u00a0hunter2":     "line 3: a no-break space",
+		"```yaml\ntenants:\n  a:\n```":        "line 1: this is Markdown's fence",
+		"tenants:\n  a:\n```":                 "line 3: this is Markdown's fence",
+		shop + "http_token: hunter2\xfc":      "line 3: the text is not UTF-8",
+		shop + "targets: [a":                  "not valid YAML",
 		shop + "targets:":                     "line 3: targets needs a value",
 		shop + "targets: [a..b]":              "line 3: targets: ",
 		shop + "http_token: ''":               "line 3: http_token needs a value",
@@ -64,7 +70,7 @@ func TestMistakesAreRefusedByLine(t *testing.T) {
 		shop + "callback_secret: hunter2!":    "line 3: callback_secret: ",
 		shop + "callback_hosts: ['a b/c']":    "line 3: callback_hosts: ",
 	} {
-		_, err := parse([]byte(text))
+		_, err := parse(strings.NewReader(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/natsched/natsched/payload"
@@ -13,7 +14,7 @@ func FuzzTenantsFile(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		tenants, err := parse(text)
+		tenants, err := parse(bytes.NewReader(text))
 		if err != nil {
 			return
 		}

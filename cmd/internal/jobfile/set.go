@@ -1,7 +1,6 @@
 package jobfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,10 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/natsched/natsched/cmd/internal/yamlfile"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -45,10 +44,12 @@ func ReadSet(r io.Reader, binary bool) (*SetFile, error) {
 		switch name := plainName(e.key.Value); {
 		case strings.HasPrefix(name, "x_"): // It is there for its anchors.
 		case name == string(payload.FieldSet):
-			f.Name = e.value.Value
+			if !yamlfile.IsNull(e.value) {
+				f.Name = e.value.Value
+			}
 		case !slices.Contains([]string{payload.ListJobs, payload.ListCalendars, payload.ListRunners}, name):
 			faults = append(faults, onLine(e.key.Line, fmt.Errorf("unknown key %s: a set has set, jobs, calendars and runners", payload.Quote(e.key.Value))))
-		case e.value.Kind != yaml.SequenceNode && !isNull(e.value):
+		case e.value.Kind != yaml.SequenceNode && !yamlfile.IsNull(e.value):
 			faults = append(faults, onLine(e.key.Line, fmt.Errorf(`%s is not a list: begin each item with "- "`, name)))
 		default:
 			for _, item := range e.value.Content {
@@ -66,58 +67,18 @@ func ReadSet(r io.Reader, binary bool) (*SetFile, error) {
 var errEmptyFile = errors.New(`the file is empty, so nothing was changed: it needs at least a line such as "set: billing"`)
 
 func readDocument(r io.Reader) (*yaml.Node, error) {
-	text, err := io.ReadAll(io.LimitReader(withoutByteOrderMark(r), maxSetBytes+1))
-	if err != nil {
+	roots, err := yamlfile.Read(r, maxSetBytes)
+	switch {
+	case errors.Is(err, yamlfile.ErrTooLarge):
+		return nil, fmt.Errorf("%w: split it into several sets", err)
+	case err != nil:
 		return nil, err
-	}
-	if len(text) > maxSetBytes {
-		return nil, errors.New("the file is over the limit of 8 MiB: split it into several sets")
-	}
-	if i := slices.IndexFunc(bytes.Split(text, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) }); i >= 0 {
-		return nil, onLine(i+1, errors.New("the text is not UTF-8: save the file as UTF-8"))
-	}
-	var documents []yaml.Node
-	if err := yaml.Load(text, &documents, yaml.WithAllDocuments()); err != nil {
-		return nil, explainYAML(err, text)
-	}
-	documents = slices.DeleteFunc(documents, func(d yaml.Node) bool { return len(d.Content) == 0 || isNull(d.Content[0]) })
-	switch len(documents) {
-	case 0:
+	case len(roots) == 0:
 		return nil, errEmptyFile
-	case 1:
-		return documents[0].Content[0], nil
+	case len(roots) > 1:
+		return nil, onLine(roots[1].Line, errors.New("a second document begins: keep one set to a file"))
 	}
-	return nil, onLine(documents[1].Line, errors.New("a second document begins: keep one set to a file"))
-}
-
-// slips are what people often write on a line that YAML refuses.
-var slips = []struct {
-	line *regexp.Regexp
-	fix  string
-}{
-	{regexp.MustCompile(`(?i)cron:\s+[*@]`), "YAML needs quotes around a cron entry that begins with * or @: add them"},
-	{regexp.MustCompile(`^ *\t`), "YAML allows no tab in an indent: use spaces"},
-	{regexp.MustCompile("^```"), "this is Markdown's fence, and not YAML: remove it"},
-}
-
-var misplacedSpace = regexp.MustCompile(`^[ -]*(\w+:)?\x{A0}`)
-
-func explainYAML(err error, text []byte) error {
-	syntax, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok || syntax.Mark.Line < 1 {
-		return err
-	}
-	lines := bytes.Split(text, []byte("\n"))
-	lines = lines[:min(syntax.Mark.Line, len(lines))]
-	for _, slip := range slips {
-		if slip.line.Match(lines[len(lines)-1]) {
-			return onLine(len(lines), errors.New(slip.fix))
-		}
-	}
-	if i := slices.IndexFunc(lines, misplacedSpace.Match); i >= 0 {
-		return onLine(i+1, errors.New("a no-break space stands where YAML needs a plain one: type it again"))
-	}
-	return fmt.Errorf("line %d, or just before it: not valid YAML: %s", syntax.Mark.Line, syntax.Message)
+	return roots[0], nil
 }
 
 func (f *SetFile) readItem(list string, item *yaml.Node, c *converter, binary bool) error {

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/natsched/natsched/cmd/internal/yamlfile"
 	"github.com/natsched/natsched/payload"
 )
 
@@ -19,8 +20,6 @@ type entry struct{ key, value *yaml.Node }
 func plainName(key string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
 }
-
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
 func unaliased(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
@@ -90,18 +89,34 @@ const (
 	asText   reading = iota // It stays as it was typed, so that the id 007 is not 7.
 	asYAML                  // It has the type that YAML gives it.
 	asNumber                // It is a number if it looks like one, also in quotes.
+	asSwitch                // It is true or false if it says so, also as yes or no.
 )
 
 var readings = map[payload.Field]reading{
-	"payload_json": asYAML, payload.FieldMaxInFlight: asNumber, payload.FieldRate: asNumber, payload.FieldMaxPerKey: asNumber, payload.FieldRatePerKey: asNumber,
+	"payload_json": asYAML, "quiet": asSwitch, "strict_order": asSwitch,
+	payload.FieldMaxInFlight: asNumber, payload.FieldRate: asNumber, payload.FieldMaxPerKey: asNumber, payload.FieldRatePerKey: asNumber,
 }
+
+var switches = map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
 
 func (c *converter) item(node *yaml.Node) ([]byte, error) {
 	return c.object(nil, node, func(name string) (string, reading) { return plainName(name), readings[payload.Field(plainName(name))] })
 }
 
+// isLeftOut reports whether a value stands for nothing. Only in a JSON payload is null a value.
+func isLeftOut(node *yaml.Node, as reading) bool {
+	return as != asYAML && yamlfile.IsNull(unaliased(node))
+}
+
 func (c *converter) object(out []byte, node *yaml.Node, member func(name string) (string, reading)) ([]byte, error) {
 	entries, err := entriesOf(node)
+	c.room -= len(entries)
+	entries = slices.DeleteFunc(entries, func(e entry) bool {
+		_, as := member(e.key.Value)
+		// In {a: hello, world} the last word is a name with no value, and must not vanish.
+		isStrayWord := unaliased(node).Style&yaml.FlowStyle != 0 && e.value.Value == ""
+		return isLeftOut(e.value, as) && !isStrayWord
+	})
 	out = append(out, '{')
 	for i := 0; i < len(entries) && err == nil; i++ {
 		name, as := member(entries[i].key.Value)
@@ -122,8 +137,10 @@ func (c *converter) value(out []byte, node *yaml.Node, as reading) (_ []byte, er
 		return c.object(out, node, func(name string) (string, reading) { return name, as })
 	case yaml.SequenceNode:
 		out = append(out, '[')
-		for i := 0; i < len(node.Content) && err == nil; i++ {
-			out, err = c.value(separated(out, i), node.Content[i], as)
+		items := slices.DeleteFunc(slices.Clone(node.Content), func(item *yaml.Node) bool { return isLeftOut(item, as) })
+		c.room -= len(node.Content) - len(items)
+		for i := 0; i < len(items) && err == nil; i++ {
+			out, err = c.value(separated(out, i), items[i], as)
 		}
 		return append(out, ']'), err
 	}
@@ -133,6 +150,8 @@ func (c *converter) value(out []byte, node *yaml.Node, as reading) (_ []byte, er
 	case (as == asNumber || as == asYAML && (tag == "!!int" || tag == "!!float")) && jsonNumber.MatchString(node.Value):
 		c.room -= len(node.Value)
 		return append(out, node.Value...), nil
+	case as == asSwitch && switches[strings.ToLower(node.Value)] != "":
+		return append(out, switches[strings.ToLower(node.Value)]...), nil
 	case as != asYAML:
 	case tag == "!!null":
 		return append(out, "null"...), nil

@@ -17,14 +17,14 @@ import (
 
 // hasEnded keeps a job that is gone from firing again each time its set is applied.
 // The clock tells where it can. For the rest, the settings hold a digest of each that the set has added.
-func (p *plan) hasEnded(ctx context.Context, job *declaredJob, added map[string]uint64) (bool, error) {
+func (p *plan) hasEnded(ctx context.Context, job *declaredJob, added record.FiniteJobs) (bool, error) {
 	spec := job.spec
 	switch {
 	case job.firesOnceAtATime():
 		return !spec.At.After(p.now) || job.endedEarly, nil
 	case !spec.Until.IsZero() && spec.Until.Before(p.now):
 		return true, nil
-	case !job.isRemembered() || added[spec.ID] != job.digest():
+	case !job.isRemembered() || !p.hasAdded(job, added):
 		return false, nil
 	}
 	why, err := p.Queries.Why(ctx, payload.Ref{ID: spec.ID})
@@ -32,6 +32,19 @@ func (p *plan) hasEnded(ctx context.Context, job *declaredJob, added map[string]
 		return true, nil
 	}
 	return why.Reason != payload.ReasonRemoved, err
+}
+
+// hasAdded reports whether the set has added a job as it is declared now, under either of its names.
+func (p *plan) hasAdded(job *declaredJob, added record.FiniteJobs) bool {
+	if added[p.set.Name][job.spec.ID] == job.digest() {
+		return true
+	}
+	digest, found := added[p.formerName][job.spec.ID]
+	if !found {
+		return false
+	}
+	former, err := p.underFormerName(*job.spec)
+	return err == nil && former.digest() == digest
 }
 
 // findEndedEarly asks history about the jobs for a time to come, since a shift, a manual run or a calendar may have fired them before it.
@@ -77,14 +90,15 @@ func (p *plan) planRemembering(jobs []declaredJob, before record.FiniteJobs) err
 			own[jobs[i].spec.ID] = jobs[i].digest()
 		}
 	}
-	if maps.Equal(own, before[p.set.Name]) {
+	former := maps.Clone(before[p.formerName])
+	maps.DeleteFunc(former, func(id string, _ uint64) bool { return p.set.Covers(id) })
+	if maps.Equal(own, before[p.set.Name]) && maps.Equal(former, before[p.formerName]) {
 		return nil
 	}
 	after := record.FiniteJobs{}
 	maps.Copy(after, before)
-	if after[p.set.Name] = own; len(own) == 0 {
-		delete(after, p.set.Name)
-	}
+	after[p.set.Name], after[p.formerName] = own, former
+	maps.DeleteFunc(after, func(_ string, digests map[string]uint64) bool { return len(digests) == 0 })
 	encoded, _ := json.Marshal(after) // Text and numbers always encode.
 	if _, maxCommit := p.Drafts.Limits(); len(encoded) > maxCommit/4 {
 		return payload.Errorf(payload.CodeFull, "the tenant's sets have too many jobs that end after a delay, a repeat, a limit or an until "+

@@ -21,7 +21,16 @@ type member struct {
 
 func (p *plan) members(ctx context.Context) (map[string]member, error) {
 	members := map[string]member{}
-	q := payload.ListQuery{Tag: payload.SetTag(p.set.Name), Paging: payload.Paging{Limit: payload.MaxPage}}
+	if p.formerName != "" {
+		if err := p.addMembers(ctx, members, p.formerName); err != nil {
+			return nil, err
+		}
+	}
+	return members, p.addMembers(ctx, members, p.set.Name)
+}
+
+func (p *plan) addMembers(ctx context.Context, members map[string]member, set string) error {
+	q := payload.ListQuery{Tag: payload.SetTag(set), Paging: payload.Paging{Limit: payload.MaxPage}}
 	for {
 		page, err := p.Queries.List(ctx, q)
 		for _, job := range page.Jobs {
@@ -30,7 +39,7 @@ func (p *plan) members(ctx context.Context) (map[string]member, error) {
 			}
 		}
 		if q.Cursor = page.Cursor; err != nil || q.Cursor == "" {
-			return members, err
+			return err
 		}
 	}
 }
@@ -58,7 +67,7 @@ func (p *plan) planJobs(ctx context.Context, members map[string]member) error {
 		return err
 	}
 	err = together(len(jobs), func(i int) error {
-		err := p.compare(ctx, &jobs[i], finite.Reply[p.set.Name])
+		err := p.compare(ctx, &jobs[i], finite.Reply)
 		if err != nil && !isPassing(err) {
 			return payload.InJob(i, err)
 		}
@@ -101,7 +110,10 @@ func (p *plan) planLeftovers(leftovers map[string]member) error {
 	var removals []core.Request
 	for _, id := range slices.Sorted(maps.Keys(leftovers)) {
 		if p.set.Covers(id) {
-			p.note(payload.ActionRemoved, payload.KindJob, id, nil)
+			// If the job goes on under a new id, that one is not paused.
+			var lost changes
+			lost.compare(payload.FieldPaused, unlessZero(leftovers[id].paused), "")
+			p.note(payload.ActionRemoved, payload.KindJob, id, lost)
 			removals = append(removals, &core.Remove{Removal: payload.Removal{Selection: payload.ByID(id)}})
 		}
 	}
@@ -137,7 +149,7 @@ func (p *plan) tryJobs(ctx context.Context) ([]declaredJob, error) {
 }
 
 // compare refuses a job that would have to be stored, and cannot be.
-func (p *plan) compare(ctx context.Context, job *declaredJob, added map[string]uint64) (err error) {
+func (p *plan) compare(ctx context.Context, job *declaredJob, added record.FiniteJobs) (err error) {
 	rules := job.draft.Rules.With(p.calendars)
 	if err := rules.CheckCalendar(); err != nil {
 		return err

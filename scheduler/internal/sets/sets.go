@@ -11,6 +11,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/natsched/natsched/payload"
@@ -40,6 +41,9 @@ type plan struct {
 	calendars timing.Calendars // These are the tenant's, as the set will leave them.
 	steps     [][]core.Request
 	reply     payload.Applied
+
+	formerName string                 // This is the set's old name, if the plan is to rename it.
+	otherSet   atomic.Pointer[string] // This set was found to have something that ours declares.
 }
 
 // Apply changes nothing unless the whole set passes its checks.
@@ -49,8 +53,12 @@ func (a *Applier) Apply(ctx context.Context, set payload.Set) (payload.Applied, 
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	p := &plan{Applier: a, set: set, now: a.Now(), reply: payload.Applied{Differences: []payload.Difference{}}}
-	if err := p.make(ctx); err != nil {
+	p := a.newPlan(set)
+	err := p.make(ctx)
+	if other := p.otherSet.Load(); other != nil {
+		p, err = a.planRename(ctx, set, *other, err)
+	}
+	if err != nil {
 		return payload.Applied{}, err
 	}
 	if !set.DryRun {
@@ -60,6 +68,10 @@ func (a *Applier) Apply(ctx context.Context, set payload.Set) (payload.Applied, 
 	}
 	p.fitReply()
 	return p.reply, nil
+}
+
+func (a *Applier) newPlan(set payload.Set) *plan {
+	return &plan{Applier: a, set: set, now: a.Now(), reply: payload.Applied{Differences: []payload.Difference{}}}
 }
 
 // make puts what jobs depend on before them, and removes it after them.
@@ -157,14 +169,6 @@ func (p *plan) noteDeclared(kind payload.ItemKind, name string, exists bool, fie
 		return false
 	}
 	return true
-}
-
-// checkOwner lets a set take over what belongs to none.
-func (p *plan) checkOwner(kind payload.ItemKind, name, owner string) error {
-	if owner == "" || owner == p.set.Name {
-		return nil
-	}
-	return payload.Errorf(payload.CodeConflict, "%s %s belongs to set %s: take it out of that set first, or name this one differently", kind, payload.Quote(name), payload.Quote(owner))
 }
 
 func (p *plan) fitReply() {

@@ -35,7 +35,7 @@ func (p *plan) planCalendars(ctx context.Context, members map[string]member) (le
 	for _, old := range stored.Reply.Calendars {
 		switch {
 		case p.calendars[old.Name] != nil:
-		case old.Set != p.set.Name:
+		case !p.isOwn(old.Set):
 			p.calendars[old.Name] = stored.Compiled[old.Name]
 		default:
 			if others := old.Jobs - usersOf(old.Name, members); others > 0 {
@@ -80,7 +80,7 @@ func (p *plan) planRunners(ctx context.Context) (leftovers []string, _ error) {
 		delete(registered, declared.Target)
 	}
 	for target, runner := range registered {
-		if runner.Set == p.set.Name {
+		if p.isOwn(runner.Set) {
 			leftovers = append(leftovers, target)
 		}
 	}
