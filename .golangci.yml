@@ -36,7 +36,7 @@ linters:
             - {pkg: github.com/natsched/natsched/journal, desc: the scheduler declares the Journal that it needs}
             - {pkg: github.com/natsched/natsched/broker, desc: the scheduler declares the Sender that it needs}
         pure:
-          files: ["**/scheduler/internal/{record,calendar,timing,index,dispatch,core}/*.go", "!$test"]
+          files: ["**/scheduler/internal/{record,calendar,timing,index,dispatch,delivery,core}/*.go", "!$test"]
           deny:
             - {pkg: "os$", desc: the core has no I/O}
             - {pkg: net, desc: the core has no I/O}

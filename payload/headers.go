@@ -35,7 +35,7 @@ const (
 // HeaderReply lets a worker's reply say more than done or failed.
 const HeaderReply = "Sched-Reply"
 
-// HeaderRetryAfter says when to send a firing again, after a failure or a snooze.
+// HeaderRetryAfter says when to send a firing again, after a failure, a snooze or a throttle.
 const HeaderRetryAfter = "Retry-After"
 
 // Values of [HeaderReply].
@@ -44,6 +44,7 @@ const (
 	ReplyReturned = "returned" // not begun: send it again, and count no attempt
 	ReplyDead     = "dead"     // failed for good: do not retry; HeaderError says why
 	ReplySnooze   = "snooze"   // not now: send it again after HeaderRetryAfter, and count no attempt
+	ReplyThrottle = "throttle" // not now, nor any other: rest the runner for HeaderRetryAfter, and count no attempt
 	ReplyObserved = "observed" // done, by a subscriber with its own copy: a worker's failure still counts
 )
 
@@ -90,7 +91,7 @@ func (s *Spec) ReadRequest(header Header, body []byte) error {
 		switch {
 		case len(values) == 0:
 		case hasPrefixFold(name, "Sched-Fired-"):
-			redelivered = redelivered || strings.EqualFold(name, HeaderFiredJob)
+			redelivered = redelivered || strings.EqualFold(name, HeaderFiredJob) || strings.EqualFold(name, HeaderFiredCopy)
 		case hasPrefixFold(name, "Sched-"):
 			err = given.addOurs(name, values)
 		case hasPrefixFold(name, amqPrefix):

@@ -11,8 +11,8 @@ import (
 
 // Windows: how many firings may be under way at once.
 const (
-	DefaultMaxInFlight = 256
-	DefaultMaxCalls    = 64 // This is for a callback's host.
+	DefaultMaxInFlight = 256 // This is for subscribers. Workers that pull have their places.
+	DefaultMaxCalls    = 64  // This is for a callback's host.
 	MaxMaxInFlight     = 16384
 )
 
@@ -22,6 +22,7 @@ const (
 	FieldRate        Field = "rate"
 	FieldMaxPerKey   Field = "max_per_key"
 	FieldRatePerKey  Field = "rate_per_key"
+	FieldStrictOrder Field = "strict_order"
 )
 
 // Runner says that the subscribers of some subjects confirm their firings.
@@ -29,11 +30,13 @@ const (
 type Runner struct {
 	Target      string   `json:"target"`                  // wildcards allowed; or a callback's host, as in https://example.com
 	Ack         Duration `json:"ack,omitempty"`           // zero means DefaultAck
-	MaxInFlight int      `json:"max_in_flight,omitempty"` // over all its subjects; zero means DefaultMaxInFlight
+	MaxInFlight int      `json:"max_in_flight,omitempty"` // over all its subjects; zero means the workers' places, or DefaultMaxInFlight for subscribers
 	Rate        float64  `json:"rate,omitempty"`          // most firings a second; zero means no limit
 	MaxPerKey   int      `json:"max_per_key,omitempty"`   // firings of one key at once; zero means 1
 	RatePerKey  float64  `json:"rate_per_key,omitempty"`  // most firings of one key a second; zero means no limit
-	Set         string   `json:"set,omitempty"`           // the set that declares it, if one does
+	// StrictOrder keeps a key's later firings waiting while one is being retried, if MaxPerKey is 1. Zero means On.
+	StrictOrder Switch `json:"strict_order,omitzero"`
+	Set         string `json:"set,omitempty"` // the set that declares it, if one does
 	// Learned marks a subject that nobody registered, and that must confirm because it has before.
 	Learned bool   `json:"learned,omitempty"`
 	Stream  string `json:"stream,omitempty"` // The stream that confirmed, if one did.
@@ -43,8 +46,8 @@ type Runner struct {
 
 // RunnerLoad is what the runners operation reports of a runner at that moment. It is not stored.
 type RunnerLoad struct {
-	Announced bool `json:"announced,omitempty"` // Its workers send heartbeats, so firings are held while there is none.
-	Workers   int  `json:"workers,omitempty"`   // So many have sent a heartbeat lately.
+	Announced bool `json:"announced,omitempty"` // Its workers pull, so firings are held while there is none.
+	Workers   int  `json:"workers,omitempty"`   // So many have pulled lately.
 	Free      int  `json:"free,omitempty"`      // They could start so many more firings.
 	InFlight  int  `json:"in_flight,omitempty"`
 	Backlog   int  `json:"backlog,omitempty"`   // So many firings are due, and have yet to be sent.
@@ -65,12 +68,13 @@ func (r *Runner) Validate() error {
 	}
 	r.Ack = cmp.Or(r.Ack, Duration(DefaultAck))
 	r.MaxInFlight = cmp.Or(r.MaxInFlight, r.defaultWindow())
+	r.StrictOrder = cmp.Or(r.StrictOrder, On)
 	switch {
 	case r.Ack < Duration(time.Millisecond):
 		return Invalid(FieldAck, "%s is too short: give 1ms or more", r.Ack)
 	case r.Ack > Duration(MaxAhead):
 		return Invalid(FieldAck, "%v", errTooLong)
-	case r.MaxInFlight < 1 || r.MaxInFlight > MaxMaxInFlight:
+	case r.MaxInFlight < 0 || r.MaxInFlight > MaxMaxInFlight:
 		return Invalid(FieldMaxInFlight, "%d is out of range: give 1 to %d", r.MaxInFlight, MaxMaxInFlight)
 	case r.MaxPerKey < 0 || r.MaxPerKey > MaxMaxInFlight:
 		return Invalid(FieldMaxPerKey, "%d is out of range: give 1 to %d", r.MaxPerKey, MaxMaxInFlight)
@@ -85,11 +89,12 @@ func checkRate(name Field, rate float64) error {
 	return nil
 }
 
+// defaultWindow is zero for a subject, whose window depends on who takes its firings.
 func (r *Runner) defaultWindow() int {
 	if IsURL(r.Target) {
 		return DefaultMaxCalls
 	}
-	return DefaultMaxInFlight
+	return 0
 }
 
 // NarrowestRunner finds the runner that applies to a subject, or to all that a pattern matches.
@@ -109,7 +114,7 @@ type Registration struct {
 	Clear  []Field // These go back to their defaults.
 }
 
-var runnerSettings = []Field{FieldAck, FieldMaxInFlight, FieldRate, FieldMaxPerKey, FieldRatePerKey}
+var runnerSettings = []Field{FieldAck, FieldMaxInFlight, FieldRate, FieldMaxPerKey, FieldRatePerKey, FieldStrictOrder}
 
 // Whole is the registration that leaves a runner with just these settings.
 func (r *Runner) Whole() Registration { return Registration{*r, slices.Clone(runnerSettings)} }
@@ -167,6 +172,7 @@ func (r *Registration) Apply(old Runner) Runner {
 		Rate:        setting(r, FieldRate, r.Rate, old.Rate, 0),
 		MaxPerKey:   setting(r, FieldMaxPerKey, r.MaxPerKey, old.MaxPerKey, 0),
 		RatePerKey:  setting(r, FieldRatePerKey, r.RatePerKey, old.RatePerKey, 0),
+		StrictOrder: setting(r, FieldStrictOrder, r.StrictOrder, old.StrictOrder, On),
 		Set:         cmp.Or(r.Set, old.Set),
 	}
 }

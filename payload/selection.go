@@ -126,6 +126,8 @@ func (r *Removal) Validate() error {
 type Removed struct {
 	Removed  int `json:"removed"`
 	InFlight int `json:"in_flight"` // firings already sent; they are not retried
+	// Unstoppable counts, with interrupt, those of them that went to receivers which cannot be told to stop.
+	Unstoppable int `json:"unstoppable,omitempty"`
 	// Waiting counts the submissions that are not jobs yet. Those that the selection matches never will be.
 	Waiting int `json:"waiting,omitempty"`
 	// Recurring counts, in a dry run, those of the jobs that have a schedule to lose beyond their next firing.

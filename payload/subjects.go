@@ -51,8 +51,8 @@ const (
 // OpActivity reports how attempts have ended lately: nothing → Activity.
 const OpActivity Op = "activity"
 
-// OpHeartbeat is how workers announce themselves: Heartbeat → HeartbeatReply. It is only for NATS, and so is not among [Ops].
-const OpHeartbeat Op = "heartbeat"
+// OpPull is how a worker asks for firings: Pull → a frame. It waits, and is never sent twice, so it is not among [Ops].
+const OpPull Op = "pull"
 
 // Ops lists every operation.
 func Ops() []Op {
@@ -140,5 +140,24 @@ func Covers(pattern, inner string) bool {
 			return true
 		}
 		pattern, inner = patternRest, innerRest
+	}
+}
+
+// Overlaps reports whether some subject matches both patterns.
+func Overlaps(a, b string) bool {
+	for {
+		tokenA, restA, aGoesOn := strings.Cut(a, ".")
+		tokenB, restB, bGoesOn := strings.Cut(b, ".")
+		if tokenA == ">" || tokenB == ">" {
+			return true
+		}
+		tokensMatch := tokenA == tokenB || tokenA == "*" || tokenB == "*"
+		if !tokensMatch || aGoesOn != bGoesOn {
+			return false
+		}
+		if !aGoesOn {
+			return true
+		}
+		a, b = restA, restB
 	}
 }

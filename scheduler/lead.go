@@ -69,6 +69,7 @@ func (s *Scheduler) Lead(ctx context.Context, term Term) error {
 	err := l.run(ctx)
 
 	s.leader.Store(nil)
+	l.turnAwayWorkers()
 	unanswered, indexIsDurable := l.core.Close()
 	l.inbox.close()
 	cancel()

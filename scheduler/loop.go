@@ -30,8 +30,8 @@ type leader struct {
 func (l *leader) env() core.Env {
 	s := l.scheduler
 	return core.Env{
-		Wall: s.cfg.Now(), Steady: s.cfg.Steady(), Leased: l.term.Held(), Standby: s.stopped.Load(), Stopping: l.stopping,
-		Room: s.room(), MaxCommit: s.cfg.Journal.MaxBody(), MaxMessage: s.maxMessage(), Receivers: l.term.Sender,
+		Wall: s.cfg.Now(), Steady: s.cfg.Steady(), Real: time.Now(), Leased: l.term.Held(), Standby: s.stopped.Load(), Stopping: l.stopping,
+		Room: s.room(), MaxCommit: s.cfg.Journal.MaxBody(), MaxMessage: s.maxMessage(), Routes: l.term.Sender,
 	}
 }
 

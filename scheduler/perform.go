@@ -20,7 +20,7 @@ type performer struct {
 	scheduler *Scheduler
 	term      Term
 	reports   *mailbox.Box[core.Input]
-	report    func([]Outcome)
+	report    func(Report)
 	workers   sync.WaitGroup
 
 	toWrite    chan *core.Commit
@@ -31,7 +31,7 @@ type performer struct {
 
 func startPerformer(ctx context.Context, s *Scheduler, term Term, reports *mailbox.Box[core.Input]) *performer {
 	p := &performer{
-		ctx: ctx, scheduler: s, term: term, reports: reports, report: func(outcomes []Outcome) { reports.Post(core.Outcomes(outcomes)) },
+		ctx: ctx, scheduler: s, term: term, reports: reports, report: func(r Report) { reports.Post(core.Heard{Report: r}) },
 		toWrite: make(chan *core.Commit, 1), toAnnounce: mailbox.New[*core.Commit](), failed: make(chan error, 1),
 	}
 	p.workers.Go(p.write)
@@ -49,11 +49,8 @@ func (p *performer) perform(e *core.Effects) {
 	for _, commit := range e.Announce {
 		p.toAnnounce.Post(commit)
 	}
-	if len(e.Send) > 0 {
+	if !e.Send.IsEmpty() {
 		p.term.Sender.Send(e.Send, p.report)
-	}
-	if len(e.Interrupt) > 0 {
-		p.term.Sender.Interrupt(e.Interrupt)
 	}
 	for _, read := range e.Reads {
 		p.workers.Go(func() { p.reports.Post(p.read(read)) })

@@ -189,7 +189,7 @@ func (s *Scheduler) StartDispatching() {
 // Wake has a leader look again at its surroundings.
 func (s *Scheduler) Wake() {
 	if l := s.leader.Load(); l != nil {
-		l.inputs.Post(core.Outcomes(nil))
+		l.inputs.Post(core.Woken{})
 	}
 }
 

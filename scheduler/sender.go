@@ -1,43 +1,70 @@
 package scheduler
 
 import (
+	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
-	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 )
 
-// Sender delivers firings. The loop calls its methods, so they must not wait.
+// Sender carries messages to NATS and to callbacks, and reports what comes back. It
+// decides nothing. The loop calls its methods, so they must not wait.
 type Sender interface {
-	// Send takes firings, in order for each target, and keeps the slice. It
-	// reports each one's end exactly once, from any goroutine, through report.
-	Send(firings []*Firing, report func([]Outcome))
-	// Interrupt tells the receivers of some firings that are under way to stop.
-	Interrupt(firings []*Firing)
-	core.Receivers
+	// Send may call report from any goroutine. [Outgoing] says what is to follow each message.
+	Send(out Outgoing, report func(Report))
+	delivery.Routes
 }
 
+// These are what a Sender is given and what it reports. Package delivery explains them.
 type (
-	// Firing is one attempt to deliver a job.
-	Firing = core.Firing
-	// Outcome reports on a firing, or on a reply that came after its end.
-	Outcome = core.Outcome
-	// Verdict is how an attempt ended.
-	Verdict = core.Verdict
-	// Pool is the live workers of one subject. Call [Scheduler.Wake] when they change.
-	Pool = dispatch.Pool
-	// Inherited is a firing that a worker got from an earlier leader. Call [Scheduler.Wake] when there are more.
-	Inherited = core.Inherited
-	// Delivery describes a firing that is under way.
-	Delivery = core.Delivery
+	Outgoing    = delivery.Outgoing
+	Publication = delivery.Publication
+	Answer      = delivery.Answer
+	Firing      = delivery.Firing
+	Route       = delivery.Route
+
+	Report    = delivery.Report
+	Replies   = delivery.Replies
+	Reply     = delivery.Reply
+	StreamAck = delivery.StreamAck
+	Flushed   = delivery.Flushed
+	Called    = delivery.Called
 )
 
-// These are the verdicts, which [core.Verdict] explains.
-const (
-	Delivered    = core.Delivered
-	NoSubscriber = core.NoSubscriber
-	Unsent       = core.Unsent
-	Failed       = core.Failed
-	Dead         = core.Dead
-	Taken        = core.Taken
-	Snoozed      = core.Snoozed
-	Dropped      = core.Dropped
+// These make a [Reply].
+var (
+	NoResponders    = delivery.NoResponders
+	NotSent         = delivery.NotSent
+	StreamReply     = delivery.StreamReply
+	SubscriberReply = delivery.SubscriberReply
 )
+
+// Delivery describes a firing that is under way.
+type Delivery = core.Delivery
+
+// Pull takes a worker's request. Unless it returns an error, the Sender is given the answer.
+func (s *Scheduler) Pull(request payload.Pull, replyTo string) error {
+	if err := request.Validate(); err != nil {
+		return err
+	}
+	l := s.leader.Load()
+	if l == nil {
+		return core.ErrNotLeading
+	}
+	// It goes around the other requests, since a worker must not seem dead because they are many.
+	l.inputs.Post(core.Heard{Report: &delivery.Pull{Pull: request, ReplyTo: replyTo}})
+	return nil
+}
+
+// turnAwayWorkers refuses the pulls that the term leaves unanswered, so that their workers need not wait for a time-out.
+func (l *leader) turnAwayWorkers() {
+	out := l.core.TurnAwayWorkers()
+	for _, input := range l.inputs.Take(nil) {
+		heard, _ := input.(core.Heard)
+		if pull, ok := heard.Report.(*delivery.Pull); ok {
+			out.Answer = append(out.Answer, Answer{ReplyTo: pull.ReplyTo, Refusal: delivery.ErrLeaderChanging})
+		}
+	}
+	if !out.IsEmpty() {
+		l.term.Sender.Send(out, func(Report) {})
+	}
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
 	"github.com/natsched/natsched/broker/service"
-	"github.com/natsched/natsched/payload"
 )
 
 // patience bounds each wait, so that a stuck handler fails the test and does not hang it.
@@ -60,7 +59,6 @@ type Broker struct {
 	service *service.Service // nil while stopped
 	own     *nats.Conn       // The service copies this connection's options.
 	conns   []*nats.Conn     // The test uses these.
-	workers int              // The last scheduler had so many when it stopped.
 }
 
 // Start returns once the scheduler takes jobs. Everything ends with the test.
@@ -90,7 +88,7 @@ func Start(t testing.TB, opts ...Option) *Broker {
 	b.own, err = b.server.Connect()
 	b.check("connect", err)
 	b.Conn = b.Connect()
-	t.Cleanup(b.shutDown)
+	t.Cleanup(b.Stop)
 	b.Restart()
 	b.Client = b.ClientFor(b.service.Tenants()[0])
 	return b
@@ -122,14 +120,6 @@ func (b *Broker) Service() *service.Service { return b.service }
 // Stop shuts the scheduler down and leaves NATS running. The clock can still be moved.
 func (b *Broker) Stop() {
 	b.t.Helper()
-	if b.service != nil {
-		b.workers = b.countWorkers()
-	}
-	b.shutDown()
-}
-
-func (b *Broker) shutDown() {
-	b.t.Helper()
 	if b.service == nil {
 		return
 	}
@@ -141,7 +131,6 @@ func (b *Broker) shutDown() {
 }
 
 // Restart stops the scheduler if it is running, and starts a new one on the same journal.
-// It returns once the workers have been heard from again, which takes up to a second.
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Stop()
@@ -151,24 +140,6 @@ func (b *Broker) Restart() {
 	b.service, err = service.Open(ctx, b.own, b.cfg)
 	b.check("start the scheduler", err)
 	b.check("start the scheduler", b.service.WaitReady(ctx))
-	// Heartbeats run on real time, so the clock would leave them behind. Some workers may have ended meanwhile.
-	for began := time.Now(); b.workers > 0 && b.countWorkers() < b.workers && time.Since(began) < payload.WorkerTimeout; {
-		time.Sleep(10 * time.Millisecond)
-	}
-}
-
-func (b *Broker) countWorkers() (workers int) {
-	b.t.Helper()
-	for _, tenant := range b.service.Tenants() {
-		c, err := client.New(b.own, tenant)
-		b.check("make a client", err)
-		runners, err := c.Runners(context.Background())
-		b.check("count the workers", err)
-		for _, runner := range runners {
-			workers += runner.Workers
-		}
-	}
-	return workers
 }
 
 func (b *Broker) check(doing string, err error) {

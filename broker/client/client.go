@@ -59,6 +59,8 @@ type Client struct {
 	// served is set once any instance has answered. From then on silence is
 	// taken for a restart, and not for a misspelt tenant.
 	served atomic.Bool
+	// refusedSubscriptions is how many the connection had when the server last refused one.
+	refusedSubscriptions atomic.Int64
 }
 
 // Option adjusts a [Client].

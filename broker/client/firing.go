@@ -33,46 +33,72 @@ type Firing struct {
 	Token uint64
 }
 
-// ParseFiring reads a message that a job sent, as taken from a subscription or
-// a stream. It reports false for any other message.
+// ParseFiring reads a message that a job sent, as taken from a subscription or a stream.
+// It reports false for any other message, and for the copy of a firing that a worker has pulled.
 func ParseFiring(subject string, header nats.Header, data []byte) (Firing, bool) {
-	f := Firing{Subject: subject, Attempt: 1, Zone: time.UTC, Payload: data}
+	f, kind := parseMessage(subject, header, data)
+	return f, kind == isFiring
+}
+
+type messageKind int
+
+const (
+	isForeign messageKind = iota
+	isFiring
+	isCopy
+)
+
+func parseMessage(subject string, header nats.Header, data []byte) (Firing, messageKind) {
+	f := newFiring(subject, data)
 	for name, values := range header {
-		if len(values) == 0 {
-			continue
-		}
-		// A value that cannot be read is no reason to drop the firing, so it stays zero.
-		switch value := values[0]; name {
-		case payload.HeaderMsgID:
-			f.ID = value
-		case payload.HeaderFiredJob:
-			f.Job = value
-		case payload.HeaderFiredDue:
-			f.Due, _ = time.Parse(time.RFC3339, value)
-		case payload.HeaderFiredRun:
-			f.Run, _ = strconv.ParseInt(value, 10, 64)
-		case payload.HeaderFiredAttempt:
-			f.Attempt, _ = strconv.Atoi(value)
-		case payload.HeaderFiredMissed:
-			f.Missed, _ = strconv.ParseInt(value, 10, 64)
-		case payload.HeaderFiredAck:
-			f.Ack, _ = payload.ParseDuration(value)
-		case payload.HeaderFiredLast:
-			f.Last = value == "true"
-		case payload.HeaderFiredKey:
-			f.Key = value
-		case payload.HeaderFiredTags:
-			f.Tags = strings.Split(value, ",")
-		case payload.HeaderFiredZone:
-			if zone, err := payload.LoadZone(value); err == nil {
-				f.Zone = zone
-			}
-		default:
-			if f.Header == nil {
-				f.Header = Header{}
-			}
-			f.Header[name] = values
+		for _, value := range values {
+			f.readHeader(name, value)
 		}
 	}
-	return f, f.ID != "" && f.Job != ""
+	switch {
+	case f.ID == "" || f.Job == "":
+		return f, isForeign
+	case len(header[payload.HeaderFiredCopy]) > 0:
+		return f, isCopy
+	}
+	return f, isFiring
+}
+
+func newFiring(subject string, data []byte) Firing {
+	return Firing{Subject: subject, Attempt: 1, Zone: time.UTC, Payload: data}
+}
+
+// readHeader leaves a value zero if it cannot be read, since that is no reason to drop the firing.
+func (f *Firing) readHeader(name, value string) {
+	switch name {
+	case payload.HeaderMsgID:
+		f.ID = value
+	case payload.HeaderFiredJob, payload.HeaderFiredCopy:
+		f.Job = value
+	case payload.HeaderFiredDue:
+		f.Due, _ = time.Parse(time.RFC3339, value)
+	case payload.HeaderFiredRun:
+		f.Run, _ = strconv.ParseInt(value, 10, 64)
+	case payload.HeaderFiredAttempt:
+		f.Attempt, _ = strconv.Atoi(value)
+	case payload.HeaderFiredMissed:
+		f.Missed, _ = strconv.ParseInt(value, 10, 64)
+	case payload.HeaderFiredAck:
+		f.Ack, _ = payload.ParseDuration(value)
+	case payload.HeaderFiredLast:
+		f.Last = value == "true"
+	case payload.HeaderFiredKey:
+		f.Key = value
+	case payload.HeaderFiredTags:
+		f.Tags = strings.Split(value, ",")
+	case payload.HeaderFiredZone:
+		if zone, err := payload.LoadZone(value); err == nil {
+			f.Zone = zone
+		}
+	default:
+		if f.Header == nil {
+			f.Header = Header{}
+		}
+		f.Header[name] = append(f.Header[name], value)
+	}
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/natsched/natsched/journal/lock"
 )
 
+// cancelGrace is how long a handler whose context has ended gets to return its own result.
+const cancelGrace = 250 * time.Millisecond
+
 var errGoexit = errors.New("the handler ended its goroutine, as runtime.Goexit and t.Fatal do")
 
 // takeAssignments begins with a, unless that is nil. If a handler ends the goroutine, another takes its place.
@@ -56,8 +59,17 @@ func (w *Worker) handle(a *assignment, token uint64) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.cfg.Timeout)
 		defer cancel()
+		overdue := time.AfterFunc(w.cfg.Timeout+cancelGrace, func() { w.timeOut(a) })
+		defer overdue.Stop()
 	}
 	return w.handler(ctx, a.firing)
+}
+
+// timeOut fails the attempt of a handler that ignores its context. Its place stays taken until it returns.
+func (w *Worker) timeOut(a *assignment) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.report(a, resultOf(fmt.Errorf("the handler did not return within its timeout of %s", w.cfg.Timeout)), time.Now())
 }
 
 func (w *Worker) handleLocked(a *assignment, key string) (err error) {

@@ -25,6 +25,7 @@ const (
 // Subscribe calls handle, one at a time, with each firing on a subject, which may
 // have wildcards, and confirms the firing when handle returns. Every subscription
 // gets each firing. [Client.Work] shares the firings among workers, and can report a failure.
+// Where workers pull the subject, their result decides, and the subscription gets copies.
 //
 // Subscribe registers a runner with default settings unless one covers the subject, so
 // a firing that a crash cuts short is sent again. If no scheduler is up, it registers
@@ -62,8 +63,12 @@ func (c *Client) registerObserver(ctx context.Context, subject string) (settled 
 	ctx, cancel := context.WithTimeout(ctx, registerWait)
 	defer cancel()
 	err := c.checkMayConfirm(ctx)
+	var runners []Runner
 	if err == nil {
-		err = c.ensureRunner(ctx, subject, WorkerConfig{})
+		runners, err = c.Runners(ctx)
+	}
+	if err == nil {
+		err = c.ensureRunner(ctx, runners, subject, WorkerConfig{}, false)
 	}
 	if isPassing(err) && !errors.Is(err, errRepliesForbidden) {
 		return false
@@ -86,14 +91,6 @@ func (c *Client) checkMayConfirm(ctx context.Context) error {
 	return nil
 }
 
-// task is a firing that awaits its reply. Its owner's mutex guards the fields after firing.
-type task struct {
-	firing Firing
-	reply  string // This is empty if the message takes no reply.
-	ack    time.Duration
-	heard  time.Time // This is when the scheduler last had a sign of life for it.
-}
-
 // observer runs a subscription's handler, and keeps alive the firings that wait for it.
 // It ignores a failure to reply, since a firing that is not confirmed is sent again.
 type observer struct {
@@ -101,17 +98,17 @@ type observer struct {
 	handle func(Firing)
 	idle   chan struct{} // This signals that the queue has emptied.
 
-	mu            sync.Mutex
-	queue         []*task          // The first is being handled.
-	tasks         map[string]*task // This indexes the queue by firing id.
-	nextHeartbeat time.Time        // No task needs a sign of life before this.
+	mu       sync.Mutex
+	queue    []*task          // The first is being handled.
+	tasks    map[string]*task // This indexes the queue by firing id.
+	nextSign time.Time        // No task needs a sign of life before this.
 }
 
 // receive returns early only if another message is waiting. So the last call outlasts the
 // handlers, which is what makes draining the subscription wait for them.
 func (o *observer) receive(msg *nats.Msg) {
-	if firing, ok := ParseFiring(msg.Subject, msg.Header, msg.Data); ok {
-		o.enqueue(msg.Sub, &task{firing: firing, reply: msg.Reply, ack: firing.Ack})
+	if t, kind := readTask(msg); kind != isForeign {
+		o.enqueue(msg.Sub, &t)
 	}
 	for o.keepAlive() {
 		if pending, _, _ := msg.Sub.Pending(); pending > 1 { // The count includes msg.
@@ -128,12 +125,12 @@ func (o *observer) enqueue(sub *nats.Subscription, t *task) {
 	t.heard = time.Now()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if due := heartbeatDue(t); len(o.queue) == 0 || due.Before(o.nextHeartbeat) {
-		o.nextHeartbeat = due
+	if due := signDue(t); len(o.queue) == 0 || due.Before(o.nextSign) {
+		o.nextSign = due
 	}
 	if first := o.tasks[t.firing.ID]; first != nil {
 		// A new leader resends what is under way. The copy in the queue answers for both.
-		first.reply, first.ack, first.heard = t.reply, t.ack, t.heard
+		first.awaited = t.awaited
 		return
 	}
 	o.tasks[t.firing.ID] = t
@@ -165,37 +162,36 @@ func (o *observer) handleQueue(sub *nats.Subscription, t *task) {
 	}
 }
 
-// heartbeatDue is when a task next needs a sign of life.
-func heartbeatDue(t *task) time.Time {
+// signDue is when a task next needs a sign of life.
+func signDue(t *task) time.Time {
 	if t.ack == 0 {
 		return t.heard.Add(observerPoll)
 	}
-	return t.heard.Add(t.ack / heartbeatsPerAck)
+	return t.heard.Add(t.ack / signsPerAck)
 }
 
 // keepAlive sends the signs of life that are due, and reports whether any firing is left.
 func (o *observer) keepAlive() (busy bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if now := time.Now(); !now.Before(o.nextHeartbeat) {
-		o.nextHeartbeat = now.Add(payload.DefaultAck)
+	if now := time.Now(); !now.Before(o.nextSign) {
+		o.nextSign = now.Add(payload.DefaultAck)
 		for _, t := range o.queue {
-			// Between accounts only one reply gets through, and it must be the confirmation.
-			if strings.HasPrefix(t.reply, "_R_.") {
+			if t.takesOneReply() {
 				continue
 			}
-			if !now.Before(heartbeatDue(t)) {
+			if !now.Before(signDue(t)) {
 				o.reply(t, payload.ReplyWorking)
 				// A scheduler that asked for no reply waits the default time after this one.
 				t.heard, t.ack = now, cmp.Or(t.ack, payload.DefaultAck)
 			}
-			if due := heartbeatDue(t); due.Before(o.nextHeartbeat) {
-				o.nextHeartbeat = due
+			if due := signDue(t); due.Before(o.nextSign) {
+				o.nextSign = due
 			}
 		}
 		// Tasks fall due one after another, and each pass reads them all.
-		if soonest := now.Add(time.Millisecond); o.nextHeartbeat.Before(soonest) {
-			o.nextHeartbeat = soonest
+		if soonest := now.Add(time.Millisecond); o.nextSign.Before(soonest) {
+			o.nextSign = soonest
 		}
 	}
 	return len(o.queue) > 0

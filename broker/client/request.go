@@ -95,7 +95,7 @@ func rawHeader(given Header) (Header, error) {
 		switch {
 		case slices.ContainsFunc(values, func(value string) bool { return strings.ContainsAny(value, "\r\n") }):
 			return nil, payload.Invalid(payload.FieldHeaders, "hold a line break in the value of %s: remove it", payload.Quote(name))
-		case strings.EqualFold(name, payload.HeaderFiredJob):
+		case strings.EqualFold(name, payload.HeaderFiredJob), strings.EqualFold(name, payload.HeaderFiredCopy):
 			id = "" // It is the id of the firing that is being scheduled again.
 			delete(header, name)
 		case strings.EqualFold(name, payload.HeaderMsgID):

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,6 +20,8 @@ const maxErrorBytes = 1024
 var ErrInterrupted = errors.New("the job was removed with interrupt")
 
 var errNotStarted = errors.New("the worker did not start the firing")
+
+var errDrainDeadline = fmt.Errorf("the worker's drain ran out of time: %w", context.Canceled)
 
 type permanentError struct{ error }
 
@@ -57,20 +60,31 @@ func (e *SnoozeError) Error() string { return "snoozed for " + e.Wait.String() }
 // Snooze is returned by a handler to get the same firing again after a wait, with no attempt counted.
 func Snooze(wait time.Duration) error { return &SnoozeError{wait} }
 
-// resultOf says what a handler's error asks of the scheduler. It leaves the firing's id empty.
-func resultOf(err error) payload.Ended {
+// ThrottleError is what [Throttle] returns. Middleware can look for it, since it is not a failure.
+type ThrottleError struct{ Wait time.Duration }
+
+func (e *ThrottleError) Error() string { return "throttled for " + e.Wait.String() }
+
+// Throttle is returned by a handler to rest its whole runner for a while, as when a service that it calls says to slow down.
+// The firing keeps its place, with no attempt counted.
+func Throttle(wait time.Duration) error { return &ThrottleError{wait} }
+
+// resultOf says what a handler's error asks of the scheduler. It leaves the ticket empty.
+func resultOf(err error) payload.Result {
 	if err == nil {
-		return payload.Ended{}
+		return payload.Result{}
 	}
 	if errors.Is(err, errNotStarted) {
-		return payload.Ended{Reply: payload.ReplyReturned}
+		return payload.Result{Reply: payload.ReplyReturned}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer does.
-	result := payload.Ended{Error: headerText(fmt.Sprint(err))}
+	result := payload.Result{Error: headerText(fmt.Sprint(err))}
 	if _, ok := errors.AsType[permanentError](err); ok {
 		result.Reply = payload.ReplyDead
 	} else if snooze, ok := errors.AsType[*SnoozeError](err); ok && snooze != nil {
-		result = payload.Ended{Reply: payload.ReplySnooze, RetryAfter: waitText(snooze.Wait)}
+		result = payload.Result{Reply: payload.ReplySnooze, RetryAfter: waitText(snooze.Wait)}
+	} else if throttle, ok := errors.AsType[*ThrottleError](err); ok && throttle != nil {
+		result = payload.Result{Reply: payload.ReplyThrottle, RetryAfter: waitText(throttle.Wait)}
 	} else if retry, ok := errors.AsType[retryAfterError](err); ok {
 		result.RetryAfter = waitText(retry.wait)
 	}
@@ -84,7 +98,7 @@ func waitText(wait time.Duration) string {
 }
 
 // replyHeader is nil for success.
-func replyHeader(result payload.Ended) nats.Header {
+func replyHeader(result payload.Result) nats.Header {
 	if result.Reply == "" && result.Error == "" {
 		return nil
 	}

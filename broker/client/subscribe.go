@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,11 +62,27 @@ func (c *Client) awaitSubscribed(ctx context.Context, sub *nats.Subscription, be
 		err = because(payload.Errorf(payload.CodeUnavailable, "NATS did not confirm the subscription to %s: %v", sub.Subject, err), err)
 	} else if jsapi.DeniedSince(c.nc, before) == (jsapi.Denial{Subject: sub.Subject}) {
 		err = payload.Errorf(payload.CodeForbidden, "NATS permissions forbid this user to subscribe to %s: allow it, or use other credentials", sub.Subject)
+	} else if c.isOverSubscriptionLimit(before) {
+		err = because(payload.Errorf(payload.CodeFull, "NATS refused the subscription to %s, since the connection has as many as its max_subscriptions allows: "+
+			"raise that, or use another connection", sub.Subject), nats.ErrMaxSubscriptionsExceeded)
 	}
 	if err != nil {
 		_ = sub.Unsubscribe() // It fails only if the subscription has ended already.
 	}
 	return err
+}
+
+// isOverSubscriptionLimit is for just after a subscription has been flushed. The error names no
+// subject and stays set, so if it was there before, the count at which it came must decide.
+func (c *Client) isOverSubscriptionLimit(before error) bool {
+	if !errors.Is(c.nc.LastError(), nats.ErrMaxSubscriptionsExceeded) {
+		return false
+	}
+	count := int64(c.nc.NumSubscriptions())
+	if !errors.Is(before, nats.ErrMaxSubscriptionsExceeded) || c.refusedSubscriptions.Load() == 0 {
+		c.refusedSubscriptions.Store(count)
+	}
+	return count >= c.refusedSubscriptions.Load()
 }
 
 // flush waits until the server has all that this connection sent.

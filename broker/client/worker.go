@@ -29,39 +29,23 @@ type Worker struct {
 	log     *slog.Logger
 
 	ready     chan *assignment // This has room for every busy handler, so a send never waits.
-	beatNow   wakeup
-	sweepNow  wakeup
-	emptied   chan struct{} // This is closed when the worker has withdrawn and has nothing in hand.
+	wake      wakeup
 	done      chan struct{}
 	unsettled error // This says why the last results were not delivered. It is set before done is closed.
 
 	accepting     context.Context // This ends when no more handlers are to start.
 	stopAccepting context.CancelFunc
 	working       context.Context // Handlers run under this context.
-	stopWorking   context.CancelFunc
+	stopWorking   context.CancelCauseFunc
 
-	warnForeign sync.Once
-
-	mu         sync.Mutex
-	inHand     map[string]*assignment // This indexes the queued and running firings by id.
-	queue      []*assignment          // These wait for a handler, in order of arrival.
-	busy       int                    // So many handlers have a firing.
-	pace       pace
-	sweepEvery time.Duration // This is zero while the sweeper sleeps.
-	// unconfirmed is set by a firing that awaits no reply. The scheduler does not pace those.
-	unconfirmed bool
-	membership
-	announcement
-}
-
-// wakeup wakes one goroutine, which then does the work of all calls so far.
-type wakeup chan struct{}
-
-func (w wakeup) signal() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
+	mu        sync.Mutex
+	queue     []*assignment // These wait for a handler, in order of arrival.
+	busy      int           // So many handlers have a firing.
+	pace      pace
+	withdrawn bool      // It has stopped accepting, and has given its queue back.
+	emptiedAt time.Time // Its last handler had returned by then.
+	puller
+	subscriber
 }
 
 // Work registers a runner for a subject, which may have wildcards, and starts a
@@ -79,7 +63,7 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 	if handler == nil {
 		return nil, payload.Invalid("handler", "is nil: give a function")
 	}
-	if err := cmp.Or(payload.CheckPattern(subject), cfg.check()); err != nil {
+	if err := cmp.Or(payload.CheckPattern(subject), cfg.check(subject)); err != nil {
 		return nil, err
 	}
 	for _, wrap := range slices.Backward(cfg.Middleware) {
@@ -91,49 +75,23 @@ func (c *Client) Work(ctx context.Context, subject string, handler Handler, cfg 
 			return nil, err
 		}
 	}
-	// Registering comes first, or held firings would be handed over unconfirmed.
-	if err := c.ensureRunner(ctx, subject, cfg); err != nil {
-		return nil, err
-	}
 	w := &Worker{
 		c: c, cfg: cfg, name: nuid.Next(), subject: subject, handler: handler, log: c.log.With("tenant", c.tenant, "worker", subject),
-		ready: make(chan *assignment, cfg.Concurrency), beatNow: make(wakeup, 1), sweepNow: make(wakeup, 1),
-		emptied: make(chan struct{}), done: make(chan struct{}),
-		inHand: map[string]*assignment{}, pace: newPace(cfg.Concurrency),
-		membership:   membership{subs: map[*nats.Subscription]freshness{}},
-		announcement: announcement{ended: map[string]*assignment{}},
+		ready: make(chan *assignment, cfg.Concurrency), wake: make(wakeup, 1), done: make(chan struct{}), pace: newPace(cfg.Concurrency),
+		puller:     puller{pulled: map[string]*assignment{}},
+		subscriber: subscriber{subs: map[*nats.Subscription]bool{}, published: map[string]*assignment{}},
 	}
-	w.working, w.stopWorking = context.WithCancel(context.WithoutCancel(ctx))
+	w.working, w.stopWorking = context.WithCancelCause(context.WithoutCancel(ctx))
 	w.accepting, w.stopAccepting = context.WithCancel(w.working)
-
-	// The scheduler learns of the worker before it can see its subscription, or a whole window would arrive.
-	w.beat(ctx)
-	err := w.subscribe(ctx)
+	err := w.start(ctx)
 	if err != nil {
-		w.stopWorking()
-	} else {
-		w.beat(ctx)
+		w.stopWorking(err)
 	}
 	go w.run()
 	if err != nil {
 		return nil, err
 	}
 	return w, nil
-}
-
-// run owns the worker's goroutines.
-func (w *Worker) run() {
-	var goroutines sync.WaitGroup
-	for range w.cfg.Concurrency {
-		goroutines.Go(func() { w.takeAssignments(&goroutines, nil) })
-	}
-	goroutines.Go(w.sweepUntilEmptied)
-	w.beatUntilEmptied()
-	close(w.ready)
-	goroutines.Wait()
-	w.unsettled = w.signOff()
-	w.stopWorking()
-	close(w.done)
 }
 
 // Running is a firing whose handler has started.
@@ -146,9 +104,11 @@ type Running struct {
 func (w *Worker) Running() []Running {
 	var running []Running
 	w.mu.Lock()
-	for _, a := range w.inHand {
-		if !a.started.IsZero() {
-			running = append(running, Running{a.firing, a.started})
+	for _, inHand := range [...]map[string]*assignment{w.pulled, w.published} {
+		for _, a := range inHand {
+			if !a.started.IsZero() {
+				running = append(running, Running{a.firing, a.started})
+			}
 		}
 	}
 	w.mu.Unlock()
@@ -162,10 +122,7 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 		return err
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		w.mu.Lock()
-		idle := !w.arriving() && len(w.inHand)+len(w.ended) == 0
-		w.mu.Unlock()
-		if idle {
+		if w.isIdle() {
 			return w.c.flush(ctx)
 		}
 		select {
@@ -178,10 +135,29 @@ func (w *Worker) WaitIdle(ctx context.Context) error {
 	}
 }
 
+func (w *Worker) isIdle() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.results) > 0 {
+		w.noteNews(time.Now()) // A newer pull has the one that carried them answered at once.
+	}
+	arriving := w.inbox != nil && hasPending(w.inbox)
+	for sub := range w.subs {
+		arriving = arriving || hasPending(sub)
+	}
+	return !arriving && len(w.pulled)+len(w.published)+len(w.results) == 0
+}
+
+func hasPending(sub *nats.Subscription) bool {
+	pending, _, _ := sub.Pending()
+	return pending > 0
+}
+
 // Drain stops the worker. Firings that have not started go back to the scheduler
 // with no attempt counted, and Drain waits for the handlers that are running.
 //
-// If ctx ends first, their contexts are cancelled and Drain returns ctx's error;
+// If ctx ends first, their contexts are cancelled and Drain returns ctx's error.
+// Their firings go to another worker with no attempt counted.
 // [Worker.Done] tells when they have returned. The runner stays registered, so
 // firings are held for the next worker.
 func (w *Worker) Drain(ctx context.Context) error {
@@ -189,7 +165,12 @@ func (w *Worker) Drain(ctx context.Context) error {
 	select {
 	case <-w.done:
 	case <-ctx.Done():
-		w.stopWorking()
+		w.stopWorking(errDrainDeadline)
+		// The process may be about to exit, and a handler that heeds its context should have its firing handed on first.
+		select {
+		case <-w.done:
+		case <-time.After(cancelGrace):
+		}
 		return ctx.Err()
 	}
 	if err := w.c.flush(ctx); err != nil && !errors.Is(err, nats.ErrConnectionClosed) {

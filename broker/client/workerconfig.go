@@ -13,12 +13,12 @@ import (
 const (
 	// DefaultConcurrency is how many handlers a worker runs at once unless told otherwise.
 	DefaultConcurrency = 16
-	// DefaultGroup is the queue group in which workers share the firings.
-	DefaultGroup = "natsched"
+	// DefaultGroup is the group in which workers share the firings.
+	DefaultGroup = payload.DefaultGroup
 )
 
 // Handler does the work of one firing. Returning nil confirms it. An error or a
-// panic has it retried, unless the error is marked [Permanent] or comes from [Snooze].
+// panic has it retried, unless the error is marked [Permanent] or comes from [Snooze] or [Throttle].
 type Handler func(ctx context.Context, firing Firing) error
 
 // Middleware wraps a handler, as for logging or tracing.
@@ -28,12 +28,13 @@ type Middleware = func(next Handler) Handler
 type WorkerConfig struct {
 	// Concurrency is the most handlers that run at once; zero means DefaultConcurrency.
 	Concurrency int
-	// Group is the queue group whose workers share the firings; empty means DefaultGroup.
+	// Group is the group whose workers share the firings. Each group gets each firing; empty means DefaultGroup.
 	Group string
 	// EveryNode gives each firing to every worker. The first reply then settles it:
 	// a confirmation says that one node did the work, and a retry goes to all.
+	// Where other workers pull the subject, theirs is the only result that counts.
 	EveryNode bool
-	// Timeout ends a handler's context after this long; zero means never.
+	// Timeout ends a handler's context after this long, and fails the attempt even if the handler goes on; zero means never.
 	Timeout time.Duration
 	// Middleware wraps the handler. The first is the outermost.
 	Middleware []Middleware
@@ -45,6 +46,7 @@ type WorkerConfig struct {
 	Rate        float64
 	MaxPerKey   int
 	RatePerKey  float64
+	StrictOrder payload.Switch
 
 	// LockKey, if set, names a lock that is held while a firing's handler runs, so
 	// that firings with one key never run together on any worker of the tenant. An
@@ -54,7 +56,7 @@ type WorkerConfig struct {
 	Locker *lock.Locker
 }
 
-func (cfg *WorkerConfig) check() error {
+func (cfg *WorkerConfig) check(subject string) error {
 	switch {
 	case cfg.Concurrency < 0 || cfg.Concurrency > payload.MaxMaxInFlight:
 		return payload.Invalid("concurrency", "%d is out of range: give 1 to %d", cfg.Concurrency, payload.MaxMaxInFlight)
@@ -73,31 +75,39 @@ func (cfg *WorkerConfig) check() error {
 	if !cfg.EveryNode {
 		cfg.Group = cmp.Or(cfg.Group, DefaultGroup)
 	}
-	return nil
+	runner := cfg.runner(subject)
+	return runner.Validate()
 }
 
-// ensureRunner registers only what the worker sets and the narrowest runner lacks.
-func (c *Client) ensureRunner(ctx context.Context, subject string, cfg WorkerConfig) error {
-	runners, err := c.Runners(ctx)
-	if err != nil {
-		return err
-	}
-	current, found := payload.NarrowestRunner(slices.DeleteFunc(runners, func(r Runner) bool { return r.Learned }), subject)
-	wanted := Runner{
+func (cfg *WorkerConfig) runner(subject string) Runner {
+	return Runner{
 		Target: subject, Ack: payload.Duration(cfg.Ack), MaxInFlight: cfg.MaxInFlight,
-		Rate: cfg.Rate, MaxPerKey: cfg.MaxPerKey, RatePerKey: cfg.RatePerKey,
+		Rate: cfg.Rate, MaxPerKey: cfg.MaxPerKey, RatePerKey: cfg.RatePerKey, StrictOrder: cfg.StrictOrder,
 	}
-	if found && satisfies(current.Ack, wanted.Ack) && satisfies(current.MaxInFlight, wanted.MaxInFlight) && satisfies(current.Rate, wanted.Rate) &&
-		satisfies(current.MaxPerKey, wanted.MaxPerKey) && satisfies(current.RatePerKey, wanted.RatePerKey) {
+}
+
+// ensureRunner registers only what the worker sets and the narrowest runner lacks. The scheduler itself gives a runner to a worker that pulls.
+func (c *Client) ensureRunner(ctx context.Context, runners []Runner, subject string, cfg WorkerConfig, pulls bool) error {
+	current, found := payload.NarrowestRunner(slices.DeleteFunc(runners, func(r Runner) bool { return r.Learned }), subject)
+	wanted := cfg.runner(subject)
+	satisfied := satisfies(current.Ack, wanted.Ack) && satisfies(current.MaxInFlight, wanted.MaxInFlight) && satisfies(current.Rate, wanted.Rate) &&
+		satisfies(current.MaxPerKey, wanted.MaxPerKey) && satisfies(current.RatePerKey, wanted.RatePerKey) && satisfies(current.StrictOrder, wanted.StrictOrder)
+	if satisfied && (found || pulls) {
 		return nil
 	}
-	if !found {
-		wanted.MaxInFlight = cmp.Or(wanted.MaxInFlight, max(cfg.Concurrency, payload.DefaultMaxInFlight))
-	} else if current.Target != subject {
+	beneathWider := found && current.Target != subject
+	if beneathWider {
 		// The defaults of a new runner would undercut the wider one, whose limits go on applying.
-		wanted.Ack, wanted.MaxInFlight = cmp.Or(wanted.Ack, current.Ack), cmp.Or(wanted.MaxInFlight, payload.MaxMaxInFlight)
+		wanted.Ack, wanted.StrictOrder = cmp.Or(wanted.Ack, current.Ack), cmp.Or(wanted.StrictOrder, current.StrictOrder)
 	}
-	_, err = c.Register(ctx, wanted)
+	switch {
+	case pulls || wanted.MaxInFlight != 0:
+	case beneathWider:
+		wanted.MaxInFlight = payload.MaxMaxInFlight
+	case !found && cfg.Concurrency > payload.DefaultMaxInFlight:
+		wanted.MaxInFlight = cfg.Concurrency
+	}
+	_, err := c.Register(ctx, wanted)
 	return err
 }
 

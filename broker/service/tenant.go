@@ -11,7 +11,6 @@ import (
 	"github.com/natsched/natsched/broker/internal/gateway"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/lock"
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
@@ -21,7 +20,7 @@ const (
 
 	// Stopping waits this long for deliveries, and less if a successor is waiting.
 	loneGrace     = 10 * time.Second
-	handOverGrace = payload.HeartbeatInterval + 200*time.Millisecond // By then every busy worker knows that the leader is changing.
+	handOverGrace = 1200 * time.Millisecond // Quick firings end by then, and workers tell the next leader of the rest.
 )
 
 // tenant follows a journal, and leads it whenever it holds the lease.

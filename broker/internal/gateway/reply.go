@@ -3,114 +3,74 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
-	"fmt"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
 )
 
-// reply is what an answer to a firing says, whoever gave it.
-type reply struct {
-	verdict    scheduler.Verdict // Taken means that the receiver is still at work.
-	cause      string
-	retryAfter time.Duration
-	// observer marks a confirmation from a subscriber that gets its own copy, beside any worker's.
-	observer bool
-	ack      *pubAck // This is set if a stream answered.
+const inboxSecret = 16
+
+// replyInbox begins the subjects on which one term's replies come. A token ends each.
+type replyInbox string
+
+// newReplyInbox names the tenant, so that permissions can let its workers reply
+// there alone. Its random part is not a NUID, since one of those gives away the next.
+func newReplyInbox(nc *nats.Conn, tenant string) replyInbox {
+	return replyInbox(cmp.Or(nc.Opts.InboxPrefix, "_INBOX") + ".confirm." + tenant + "." + rand.Text()[:inboxSecret] + ".")
 }
 
-type pubAck struct {
-	Stream    string              `json:"stream"`
-	Sequence  uint64              `json:"seq"`
-	Duplicate bool                `json:"duplicate"`
-	Count     int                 `json:"count"` // This is the size of an atomic batch.
-	Error     *jetstream.APIError `json:"error"`
+func (in replyInbox) wildcard() string { return string(in) + "*" }
+
+// everyTerm is the pattern that permissions must allow.
+func (in replyInbox) everyTerm() string { return string(in[:len(in)-inboxSecret-1]) + ">" }
+
+func (in replyInbox) subject(token uint64) string {
+	return string(strconv.AppendUint(append(make([]byte, 0, 96), in...), token, 32))
 }
 
-func readReply(msg *nats.Msg) reply {
-	if len(msg.Header) == 0 && len(msg.Data) == 0 {
-		return reply{verdict: scheduler.Delivered}
+// read decodes a message from the server, a stream or a subscriber. It reports false if that is no reply of ours.
+func (in replyInbox) read(msg *nats.Msg) (scheduler.Reply, bool) {
+	// A message that JetStream delivers to the inbox keeps its own subject.
+	suffix, ours := strings.CutPrefix(msg.Subject, string(in))
+	token, err := strconv.ParseUint(suffix, 32, 64)
+	if !ours || err != nil {
+		return scheduler.Reply{}, false
 	}
 	if len(msg.Data) == 0 && msg.Header.Get("Status") == "503" {
-		return reply{verdict: scheduler.NoSubscriber}
+		return scheduler.NoResponders(token), true
 	}
-	if r, said := readReplyHeader(payload.Header(msg.Header)); said {
-		return r
+	reply, said := scheduler.SubscriberReply(token, payload.Header(msg.Header), msg.Data)
+	if ack, isAck := readPubAck(msg.Data); isAck && !said {
+		return scheduler.StreamReply(token, ack), true
 	}
-	return readReplyBody(bytes.TrimSpace(msg.Data))
+	return reply, true
 }
 
-func readReplyHeader(header payload.Header) (r reply, said bool) {
-	failed := false
-	for name := range header {
-		failed = failed || strings.EqualFold(name, payload.HeaderError) || strings.EqualFold(name, payload.HeaderErrorCode)
+func readPubAck(body []byte) (scheduler.StreamAck, bool) {
+	if !bytes.Contains(body, []byte(`"stream"`)) {
+		return scheduler.StreamAck{}, false
 	}
-	cause := cmp.Or(header.Get(payload.HeaderError), strings.TrimSpace("the subscriber reported an error "+header.Get(payload.HeaderErrorCode)))
-	return judgeReply(header.Get(payload.HeaderReply), failed, cause, header.Get(payload.HeaderRetryAfter))
-}
-
-// readEnded reads what a heartbeat says in place of a reply.
-func readEnded(e *payload.Ended) reply {
-	r, _ := judgeReply(e.Reply, e.Error != "", cmp.Or(e.Error, "the worker reported an error"), e.RetryAfter)
-	return r
-}
-
-// judgeReply gives a confirmation, and false, if nothing has been said.
-func judgeReply(kind string, failed bool, cause, retryAfter string) (r reply, said bool) {
-	// A failure is no less one for a wait that cannot be read, and then gets the job's backoff.
-	wait, waitErr := payload.ParseRetryAfter(retryAfter)
-	switch kind = strings.ToLower(strings.TrimSpace(kind)); {
-	case kind == payload.ReplySnooze && waitErr != nil:
-		return reply{verdict: scheduler.Failed, cause: "the subscriber asked to snooze, and " + waitErr.Error()}, true
-	case kind == payload.ReplySnooze:
-		return reply{verdict: scheduler.Snoozed, retryAfter: wait}, true
-	case kind == payload.ReplyWorking:
-		return reply{verdict: scheduler.Taken}, true
-	case kind == payload.ReplyReturned:
-		return reply{verdict: scheduler.Unsent}, true
-	case kind == payload.ReplyDead:
-		return reply{verdict: scheduler.Dead, cause: cause}, true
-	case failed:
-		return reply{verdict: scheduler.Failed, cause: cause, retryAfter: wait}, true
-	case kind == payload.ReplyObserved:
-		return reply{verdict: scheduler.Delivered, observer: true}, true
-	case kind != "":
-		return reply{verdict: scheduler.Failed, cause: fmt.Sprintf("%s %s is not known: use working, returned, snooze or dead", payload.HeaderReply, payload.Quote(kind))}, true
+	var wire struct {
+		Stream    string              `json:"stream"`
+		Sequence  uint64              `json:"seq"`
+		Duplicate bool                `json:"duplicate"`
+		Count     int                 `json:"count"`
+		Error     *jetstream.APIError `json:"error"`
 	}
-	return reply{}, false
-}
-
-// readReplyBody knows a stream's acknowledgement, and those that a JetStream consumer's client sends.
-func readReplyBody(body []byte) reply {
-	word, rest, _ := bytes.Cut(body, []byte(" "))
-	switch string(word) {
-	case "-NAK":
-		return reply{verdict: scheduler.Failed, cause: "the subscriber answered -NAK"}
-	case "+WPI":
-		return reply{verdict: scheduler.Taken}
-	case "+TERM":
-		return reply{verdict: scheduler.Dead, cause: strings.TrimSpace("the subscriber answered +TERM " + string(rest))}
+	if json.Unmarshal(body, &wire) != nil || wire.Stream == "" {
+		return scheduler.StreamAck{}, false
 	}
-	var ack pubAck
-	if !bytes.Contains(body, []byte(`"stream"`)) || json.Unmarshal(body, &ack) != nil || ack.Stream == "" || ack.Sequence == 0 && ack.Error == nil {
-		return reply{verdict: scheduler.Delivered}
+	ack := scheduler.StreamAck{Stream: wire.Stream, Sequence: wire.Sequence, Duplicate: wire.Duplicate, Count: wire.Count}
+	if wire.Error != nil {
+		ack.Refusal, ack.Busy = cmp.Or(wire.Error.Description, "it gave no reason"), jsapi.IsBusy(wire.Error)
 	}
-	if ack.Error != nil {
-		return reply{verdict: scheduler.Failed, cause: fmt.Sprintf("stream %s refused the message: %s", ack.Stream, ack.Error.Description), ack: &ack}
-	}
-	return reply{verdict: scheduler.Delivered, ack: &ack}
-}
-
-// outcome is what the reply means for a firing that no stream is known to capture.
-func (r *reply) outcome() scheduler.Outcome {
-	o := scheduler.Outcome{Verdict: r.verdict, Error: r.cause, RetryAfter: r.retryAfter, Confirmed: r.verdict == scheduler.Delivered || r.verdict == scheduler.Taken}
-	if r.ack != nil {
-		o.Stream = r.ack.Stream
-	}
-	return o
+	return ack, wire.Sequence != 0 || wire.Error != nil
 }

@@ -53,10 +53,9 @@ func (id Identity) MicroConfig(key, value string) micro.Config {
 type requestHandler struct {
 	*Tenant
 	held    func() bool
-	news    *mailbox.Box[news]
 	service micro.Service
 	prefix  string
-	// stopping refuses all but heartbeats, which bring the results of the last firings.
+	// stopping refuses all but pulls, which bring the results of the last firings.
 	stopping atomic.Bool
 
 	waiting                                 *mailbox.Box[request]
@@ -71,9 +70,9 @@ type requestHandler struct {
 	lastSubmitted func() (scheduler.IntakePosition, error)
 }
 
-func newRequestHandler(t *Tenant, held func() bool, news *mailbox.Box[news]) (*requestHandler, error) {
+func newRequestHandler(t *Tenant, held func() bool) (*requestHandler, error) {
 	h := &requestHandler{
-		Tenant: t, held: held, news: news, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
+		Tenant: t, held: held, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
 		operationSlots: make(chan struct{}, maxOperations), fetchSlots: make(chan struct{}, maxFetches),
 		searchSlots: make(chan struct{}, maxSearches), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch),
 	}
@@ -125,8 +124,8 @@ func (h *requestHandler) receive(r micro.Request) {
 	switch size := sizeOf(r); {
 	case h.opOf(r) == payload.OpSubmit:
 		h.Intake.noteSubmission() // The intake's stream answers.
-	case h.opOf(r) == payload.OpHeartbeat:
-		h.takeHeartbeat(r)
+	case h.opOf(r) == payload.OpPull:
+		h.takePull(r)
 	case h.stopping.Load():
 		h.refuse(r, errLeaderChanging)
 	case h.opOf(r) == payload.OpStats && h.Scheduler.Progress() != "":

@@ -42,10 +42,14 @@ func (h *requestHandler) fail(reply, jobID string, op payload.Op, err error) {
 		}
 		return
 	}
+	_ = h.Requests.PublishMsg(errorReply(reply, refusal))
+}
+
+func errorReply(subject string, refusal *payload.Error) *nats.Msg {
 	body, _ := json.Marshal(payload.ErrorReply{Error: refusal}) // Two strings always encode.
-	_ = h.Requests.PublishMsg(&nats.Msg{Subject: reply, Data: body, Header: nats.Header{
+	return &nats.Msg{Subject: subject, Data: body, Header: nats.Header{
 		payload.HeaderError: {refusal.Message}, payload.HeaderErrorCode: {strconv.Itoa(refusal.Code.Status())},
-	}})
+	}}
 }
 
 // jobIDIn names the job of a request that may not have been read.

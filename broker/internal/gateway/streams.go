@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler"
 	"golang.org/x/time/rate"
 )
 
@@ -155,6 +158,30 @@ func (m *streamMap) find(subject string) string {
 		}
 	}
 	return ""
+}
+
+// overlaps reports whether a stream captures any subject that a pattern matches.
+func (m *streamMap) overlaps(pattern string) bool {
+	first, _, _ := strings.Cut(pattern, ".")
+	// Streams of NATS's own subjects, and the intakes, capture no job's target.
+	overlaps := func(c capture) bool {
+		return c.pattern[0] != '$' && !strings.HasPrefix(c.pattern, "sched.") && payload.Overlaps(c.pattern, pattern)
+	}
+	tokens := []string{first, "*", ">"}
+	if first == "*" || first == ">" {
+		tokens = slices.Collect(maps.Keys(m.byToken))
+	}
+	return slices.ContainsFunc(tokens, func(token string) bool { return slices.ContainsFunc(m.byToken[token], overlaps) })
+}
+
+// routeOf never waits, and says if it may be out of date.
+func (s *Streams) routeOf(subject string) scheduler.Route {
+	m := s.current.Load()
+	stream := m.find(subject)
+	return scheduler.Route{
+		Stream: stream, Atomic: m.atomic[stream], StoresRepeats: m.storesRepeats[stream],
+		Unsure: m.changes < s.changes.Load() || !m.complete,
+	}
 }
 
 // captured never waits, and so may be out of date.

@@ -26,8 +26,8 @@ type Tenant struct {
 	Logger    *slog.Logger
 	OnEvents  func([]payload.Event)
 
-	// Requests carries requests, replies and events. Deliveries carries firings
-	// and nothing else, since its errors are read as theirs; it must have no
+	// Requests carries requests, replies and events. Deliveries carries firings,
+	// pulled or published, and nothing else, since its errors are read as theirs; it must have no
 	// reconnect buffer.
 	Requests, Deliveries *nats.Conn
 }
@@ -55,7 +55,7 @@ func (t *Tenant) Lead(ctx context.Context, lease Lease) error {
 		return fmt.Errorf("listen for confirmations: %w", err)
 	}
 	// Subscribing before replay makes requests wait, where they would otherwise get no responders.
-	requests, err := newRequestHandler(t, lease.Held, sender.subjects.news)
+	requests, err := newRequestHandler(t, lease.Held)
 	if err != nil {
 		return fmt.Errorf("listen for requests: %w", err)
 	}

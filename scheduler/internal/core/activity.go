@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
@@ -45,10 +46,10 @@ func (t *targetActivity) turnTo(now int64) {
 }
 
 func (a *outcomeCounts) note(o *Outcome, now int64) {
-	if o.Verdict != Delivered && o.Verdict != Failed && o.Verdict != Dead {
+	if o.Verdict != delivery.Delivered && o.Verdict != delivery.Failed && o.Verdict != delivery.Dead {
 		return
 	}
-	name, runner := o.Firing.Target, o.Firing.ticket.Lane.Runner()
+	name, runner := o.Firing.Target, o.Firing.Ticket.Lane.Runner()
 	if runner != nil {
 		name = runner.Target
 	} else if payload.IsURL(name) {
@@ -63,7 +64,7 @@ func (a *outcomeCounts) note(o *Outcome, now int64) {
 		t = &targetActivity{TargetActivity: payload.TargetActivity{Target: name}}
 		a.targets[name] = t
 	}
-	if o.Verdict != Delivered {
+	if o.Verdict != delivery.Delivered {
 		t.Failed++
 		t.LastFailed, t.LastError = payload.UnixMilli(now), record.ShortError(o.Error)
 		return

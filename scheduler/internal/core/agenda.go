@@ -28,19 +28,21 @@ type agenda struct {
 	alarms      index.Order    // These are for jitter, backoff, time off and the end of a grace.
 	alarmAt     map[index.Handle]int64
 	slots       []index.Slot
+	order       keyOrder
 }
 
 func newAgenda(s *step, jobs *index.Index, log *committer, r *recorder, fs *flights, bodies *bodyCache, sw *sweeper) *agenda {
 	return &agenda{
 		step: s, jobs: jobs, log: log, recorder: r, flights: fs, lanes: fs.lanes, bodies: bodies, sweeper: sw,
 		cursor: index.FirstSlot, alarms: index.NewOrder(), alarmAt: map[index.Handle]int64{},
+		order: keyOrder{delayed: map[index.Handle]dispatch.Blocker{}},
 	}
 }
 
 // firing reports whether due jobs are to be sent.
 func (a *agenda) firing() bool { return !a.Stopping && !a.Standby && !a.jobs.Settings.Standby }
 
-func (a *agenda) placing() bool { return len(a.changed)+len(a.uncommitted) > 0 }
+func (a *agenda) placing() bool { return len(a.changed)+len(a.uncommitted)+len(a.order.unwritten) > 0 }
 
 func (a *agenda) item(h index.Handle) dispatch.Item {
 	e := a.jobs.At(h)
@@ -52,6 +54,7 @@ func (a *agenda) Changing(h index.Handle) {
 	if count := a.sweeper.counting; count != nil {
 		count.noteChanging(h)
 	}
+	a.holdKeyUntilWritten(h)
 	a.unplace(h)
 }
 
@@ -64,6 +67,7 @@ func (a *agenda) unplace(h index.Handle) {
 	}
 	e.Place = index.PlaceNone
 	a.clearAlarm(h)
+	a.freeKey(h)
 }
 
 // Changed does not place the entry at once, since that may write commands, and one is being applied.
@@ -73,7 +77,7 @@ func (a *agenda) Changed(h index.Handle, newBody bool) {
 		a.bodies.drop(h)
 	}
 	if f := a.flights.of(h); f != nil && (newBody || e.Is(record.FlagPaused)) {
-		f.recall()
+		f.Recall()
 	}
 	if count := a.sweeper.counting; count != nil {
 		count.noteChanged(h)
@@ -109,11 +113,13 @@ func (a *agenda) frontier() index.Slot {
 func (a *agenda) placeLater(h index.Handle) {
 	if e := a.jobs.At(h); !e.Is(record.FlagDead|record.FlagKept) && a.isReached(h) {
 		e.Place, a.changed = index.PlacePending, append(a.changed, h)
+		a.holdKey(h)
 	}
 }
 
 func (a *agenda) commitWritten() {
 	a.changed, a.uncommitted = append(a.changed, a.uncommitted...), a.uncommitted[:0]
+	a.freeWrittenKeys()
 }
 
 // promote places the jobs whose time has come.
@@ -177,9 +183,17 @@ func (a *agenda) placeAgain(h index.Handle) {
 	}
 }
 
-// place decides where an entry that is behind the cursor waits.
+// place decides where an entry that is behind the cursor waits. Anywhere but in its lane, it holds up its key.
 func (a *agenda) place(h index.Handle) {
-	if a.sweeper.overtake(h) || a.flights.of(h) != nil {
+	a.freeKey(h)
+	a.choosePlace(h)
+	if a.jobs.Live(h) && a.jobs.At(h).Place != index.PlaceLane {
+		a.holdKey(h)
+	}
+}
+
+func (a *agenda) choosePlace(h index.Handle) {
+	if a.sweeper.overtake(h) || a.flights.isBusy(h) {
 		return
 	}
 	e, s := a.jobs.At(h), a.jobs.StateOf(h)

@@ -107,7 +107,7 @@ func (c *bodyCache) stored(job *record.Job, due int64) {
 	}
 	if h := c.jobs.Find(job.Key); h != 0 {
 		if f := c.flights.of(h); f != nil {
-			f.latestBody = job.Body
+			f.LatestBody = job.Body
 		}
 		c.offer(h, job.Body)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -38,8 +39,10 @@ type Core struct {
 	runners      *runners
 	calendars    *calendars
 	pauses       *pauses
-	delivery     *delivery
-	heir         *heir
+	machine      *delivery.Machine
+	attempts     *attempts
+	claims       *claims
+	interrupts   *interrupts
 	adder        *adder
 	updater      *updater
 	selector     *selector
@@ -48,6 +51,7 @@ type Core struct {
 
 	queue       requestQueue
 	idleWaiters []Request
+	outcomes    []Outcome // This is only reused.
 }
 
 // Takeover is a term's first commit. Once it is in the journal, the former leader's writes are refused.
@@ -80,7 +84,8 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	// Each part comes after those that it uses.
 	c.log = newCommitter(s, jobs)
 	c.pager = &pager{step: s, jobs: jobs, asked: map[string]bool{}}
-	c.flights = &flights{jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}}
+	c.flights = newFlights(jobs, lanes)
+	c.machine = delivery.New(jobs.Latest.Term, lanes, jobs.Settings.Pulled)
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: shelves{byNumber: map[index.Handle]*shelf{}}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
 	c.queue = requestQueue{mostWaiting: cfg.Limits.WaitingRequests, pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}, repeats: &repeats{step: s, jobs: jobs, flights: c.flights, bodies: c.bodies}}
@@ -90,21 +95,22 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.compactor = &compactor{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget}
 	c.agenda = newAgenda(s, jobs, c.log, recorder, c.flights, c.bodies, c.sweeper)
 	c.kept = &keptFirings{step: s, jobs: jobs, log: c.log, pager: c.pager, budget: budget, reviveFrom: index.FirstSlot}
-	c.runners = &runners{step: s, jobs: jobs, log: c.log, lanes: lanes, flights: c.flights, kept: c.kept}
+	c.runners = &runners{step: s, jobs: jobs, log: c.log, lanes: lanes, flights: c.flights, kept: c.kept, machine: c.machine}
 	c.runners.applyRules()
 	c.calendars = &calendars{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, agenda: c.agenda, from: index.FirstSlot}
 	c.late = &lateReplies{step: s, jobs: jobs, log: c.log, pager: c.pager, recorder: recorder, runners: c.runners}
-	c.delivery = &delivery{
-		step: s, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
+	c.attempts = &attempts{
+		step: s, machine: c.machine, jobs: jobs, log: c.log, lanes: lanes, recorder: recorder, flights: c.flights, bodies: c.bodies,
 		sweeper: c.sweeper, agenda: c.agenda, kept: c.kept, runners: c.runners, receipts: &c.late.receipts,
 		activity: outcomeCounts{since: s.now, targets: map[string]*targetActivity{}},
 	}
-	c.heir = &heir{step: s, jobs: jobs, pager: c.pager, delivery: c.delivery}
+	c.interrupts = &interrupts{jobs, c.machine, c.flights, c.runners}
+	c.claims = &claims{step: s, jobs: jobs, pager: c.pager, attempts: c.attempts, interrupts: c.interrupts}
 	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept, c.queue.repeats}
-	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}
+	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.attempts.lateness}
 	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}
-	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, &c.late.receipts, c.intake, c.heir}
+	c.selector = &selector{s, jobs, c.log, budget, c.flights, c.sweeper, &c.late.receipts, c.intake, c.claims}
 	c.pauses = &pauses{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights, runners: c.runners, selector: c.selector}
 	jobs.Watcher = c.agenda
 	c.selector.resumeShift()
@@ -122,18 +128,24 @@ func (c *Core) Step(env Env, inputs []Input) (effects *Effects) {
 		}
 	}()
 	c.begin(env)
+	c.machine.Begin(delivery.Env{Real: env.Real, Steady: env.Steady, Leased: env.Leased, Stopping: env.Stopping, MaxMessage: env.MaxMessage, Routes: env.Routes})
 	c.jobs.Requests.Advance(c.now)
 	for _, input := range inputs {
 		c.take(input)
 	}
+	c.machine.Expire()
+	c.takeOutcomes()
 	c.out.Sleep = max(c.LeasePoll, 10*time.Millisecond)
 	if c.Leased {
 		c.runners.noteWorkers()
-		c.heir.tend()
+		c.tendClaims()
 		c.pager.advanceFrontier(c.agenda.firing())
 		c.serveWaiting()
 		c.out.Sleep = c.work()
 	}
+	var untilDeadline time.Duration
+	c.out.Send, untilDeadline = c.machine.End()
+	c.out.Sleep = min(c.out.Sleep, untilDeadline)
 	c.pager.flush()
 	c.flights.lanes.Tidy(c.Steady)
 	if c.out.Sleep = min(c.out.Sleep, c.log.flush()); c.busy || len(c.queue.waiting) > 0 && !c.queue.stalled && c.takesRequests() {
@@ -154,16 +166,8 @@ func (c *Core) take(input Input) {
 		c.agenda.commitWritten()
 	case Announced:
 		c.log.announced(in.Commit)
-	case Outcomes:
-		for i := range in {
-			switch o := &in[i]; {
-			case c.delivery.putsOff(o):
-			case o.Firing != nil:
-				c.delivery.finish(o)
-			case !c.delivery.confirmLate(o):
-				c.late.judge(o)
-			}
-		}
+	case Heard:
+		c.machine.Hear(in.Report)
 	case BodiesRead:
 		if c.checkRead(in.Err); in.Read.failures != nil {
 			c.late.bodiesRead(&in)
@@ -175,7 +179,7 @@ func (c *Core) take(input Input) {
 		c.compactor.segmentRead(&in)
 	case *lookup:
 		c.pager.lookedUp(in)
-		c.take(c.delivery.lookedUp())
+		c.record(c.attempts.lookedUp())
 	case *scan:
 		if in.done = true; in.err != nil {
 			c.fail(in.err)
@@ -191,6 +195,38 @@ func (c *Core) take(input Input) {
 			c.fail(in.Err)
 		}
 		c.compactor.trimmed(&in)
+	}
+}
+
+// takeOutcomes records the ends of attempts that the machine has come to.
+func (c *Core) takeOutcomes() {
+	c.outcomes = c.machine.Outcomes(c.outcomes)
+	c.record(c.outcomes)
+}
+
+func (c *Core) record(outcomes []Outcome) {
+	for i := range outcomes {
+		o := &outcomes[i]
+		if c.attempts.defers(o) {
+			continue
+		}
+		if !o.IsLateReply() {
+			c.attempts.finish(o)
+		} else if success := c.late.judge(o); success != nil {
+			c.flights.lanes.ConfirmedLate(success.Target)
+			c.claims.add(success)
+		}
+	}
+}
+
+func (c *Core) tendClaims() {
+	c.claims.add(c.machine.Claims()...)
+	if c.claims.active() {
+		c.claims.tend()
+		c.takeOutcomes()
+	}
+	if !c.claims.active() && !c.sweeper.active() {
+		c.interrupts.forget()
 	}
 }
 
@@ -240,7 +276,7 @@ func (c *Core) work() time.Duration {
 	}
 	if c.agenda.firing() {
 		c.agenda.promote()
-		wait = min(wait, c.delivery.dispatch(c.maySend))
+		wait = min(wait, c.attempts.dispatch(c.maySend))
 		c.bodies.load()
 	} else {
 		c.agenda.placeChanged()
@@ -284,17 +320,25 @@ func (c *Core) maySend() bool {
 	if c.sweeper.active() && !c.sweeper.journalled && len(c.log.queue) > 2 {
 		return false
 	}
-	return c.log.mayRecord() && !c.compactor.needsTheRoom() && !c.heir.active()
+	return c.log.mayRecord() && !c.compactor.needsTheRoom() && !c.claims.active()
+}
+
+// isIdle reports whether nothing more would happen until the clock moves or somebody asks.
+func (c *Core) isIdle() bool {
+	delivering := c.flights.count() > 0 || c.machine.Flushing() || c.late.active() || c.claims.active()
+	refitting := c.calendars.refitting() && !c.Room.Short()
+	if c.busy || c.steppedBack || delivering || refitting || c.sweeper.active() || c.pauses.nextEnd() <= c.now {
+		return false
+	}
+	if !c.agenda.firing() {
+		return true
+	}
+	somethingDue := min(c.agenda.nextWake(), c.agenda.frontier().Time) <= c.now
+	return !somethingDue && !c.agenda.placing() && !c.bodies.loading() && c.flights.lanes.Idle()
 }
 
 func (c *Core) releaseIdleWaiters() {
-	if len(c.idleWaiters) == 0 || c.busy || c.steppedBack || c.flights.awaitsReceivers() || c.sweeper.active() || c.late.active() || c.heir.active() || c.pauses.nextEnd() <= c.now ||
-		c.calendars.refitting() && !c.Room.Short() {
-		return
-	}
-	counts := c.flights.lanes.Counts()
-	if c.agenda.firing() && (c.agenda.placing() || c.flights.lanes.Waits() || c.bodies.loading() || counts.Firings > counts.Held ||
-		min(c.agenda.nextWake(), c.agenda.frontier().Time) <= c.now) {
+	if len(c.idleWaiters) == 0 || !c.isIdle() {
 		return
 	}
 	for _, r := range c.idleWaiters {
@@ -310,11 +354,13 @@ var (
 		"the leader changed before the journal confirmed this request: check whether it took effect, or send it again with the same Nats-Msg-Id")
 )
 
-// Close ends the term. It recalls the firings that have yet to begin, and returns the
+// TurnAwayWorkers is for the end of a term. It gives the refusals of the pulls that wait.
+func (c *Core) TurnAwayWorkers() delivery.Outgoing { return c.machine.Close() }
+
+// Close ends the term. It returns the
 // requests that no effect has answered, each with its error. It also says whether the
 // index holds only what the journal does, and so is fit to follow it.
 func (c *Core) Close() (unanswered []Request, indexIsDurable bool) {
-	c.flights.recallAll()
 	unanswered, indexIsDurable = c.log.abandon()
 	unanswered = append(unanswered, c.idleWaiters...)
 	waiting := append(c.queue.waiting, c.queue.aside...)

@@ -122,7 +122,7 @@ func (a *adder) carriedOver(h index.Handle, d *draft.Draft) record.State {
 
 // followStream lets a job that is changed or retried go to a subscriber who must confirm, once its stream is gone.
 func (a *adder) followStream(s *record.State, target string, rules *timing.Rules) {
-	if !s.Is(record.FlagToStream) || a.Receivers.StreamOf(target) != "" {
+	if !s.Is(record.FlagToStream) || a.Routes.RouteOf(target).Stream != "" {
 		return
 	}
 	if _, registered := payload.NarrowestRunner(a.jobs.Settings.Runners, target); registered || rules.Spec.Ack > 0 {
@@ -229,7 +229,7 @@ func (a *adder) linePassingOver(w record.Writer, h index.Handle, firings int64) 
 func (a *adder) passOver(h index.Handle, firings int64) []payload.Event {
 	s := a.jobs.StateOf(h)
 	if f := a.flights.current(h, &s); f != nil && a.jobs.RulesOf(h).Recurs() {
-		f.superseded = true
+		f.Superseded = true
 	}
 	if firings == 0 {
 		return nil

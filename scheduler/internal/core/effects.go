@@ -2,6 +2,8 @@ package core
 
 import (
 	"time"
+
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 )
 
 // Effects is what a step asks for. Each field names the input that reports on it.
@@ -10,10 +12,8 @@ type Effects struct {
 	Write *Commit
 	// Announce is in the journal, so its requests are to be answered and its events told, in order. [Announced] follows each.
 	Announce []*Commit
-	// Send is to be delivered, in order for each target. The slice is the caller's. [Outcomes] follow.
-	Send []*Firing
-	// Interrupt is firings under way whose receivers are to be told to stop. Their outcomes follow as usual.
-	Interrupt []*Firing
+	// Send goes to NATS and to callbacks. What comes of it is [Heard].
+	Send delivery.Outgoing
 	// Reads are to be performed, in any order. Each gives the input that follows it.
 	Reads []Read
 	// Trim asks to drop old commits and measure the store. [Trimmed] follows.
@@ -39,8 +39,11 @@ type Written struct{}
 // Announced gives a commit back, once its requests have been answered and its events told.
 type Announced struct{ *Commit }
 
-// Outcomes report on firings.
-type Outcomes []Outcome
+// Heard is a worker's request, or a report on what was sent.
+type Heard struct{ delivery.Report }
+
+// Woken only has a step taken.
+type Woken struct{}
 
 // Trim asks to drop the commits before one.
 type Trim struct{ Before uint64 }
@@ -53,5 +56,6 @@ type Trimmed struct {
 
 func (Written) input()   {}
 func (Announced) input() {}
-func (Outcomes) input()  {}
+func (Heard) input()     {}
+func (Woken) input()     {}
 func (Trimmed) input()   {}

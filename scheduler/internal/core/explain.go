@@ -47,13 +47,17 @@ func (v *viewer) explain(r *Explain, a *agenda) {
 		say(payload.ReasonStandby, until, "%s is in standby, and gets nothing %s. The job is due at %s.", payload.RedactTarget(target), untilWords(until, "started"), payload.UnixMilli(s.Next()))
 	case start > v.now || v.isStranded(h):
 		r.Reply = v.explainTime(h, &s, start)
-	case held && ln.Attended:
-		say(payload.ReasonWindow, 0, "It has been due since %s, and waits for a free place with its workers.", payload.UnixMilli(s.Next()))
+	case held && ln.Unattended:
+		say(payload.ReasonSubscriber, 0, "It has been due since %s, and the workers of %s are all gone. Start one, or unregister their runner to send to its subscribers.", payload.UnixMilli(s.Next()), p.Shown)
 	case held:
 		say(payload.ReasonSubscriber, 0, "It has been due since %s, and no subscriber or worker is there for %s.", payload.UnixMilli(s.Next()), p.Shown)
 	case v.jobs.At(h).Place == index.PlaceLane:
 		wait := v.flights.lanes.WaitOf(p.Target, p.Key, int8(p.Rules.Spec.Priority))
-		say(wait.Reason, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Next()), strings.Replace(waitWords[wait.Reason], "WHAT", wait.What, 1))
+		words := strings.Replace(waitWords[wait.Reason], "WHAT", wait.What, 1)
+		if wait.Reason == payload.ReasonTurn && wait.What != "" {
+			words = "waits behind " + wait.What
+		}
+		say(wait.Reason, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Next()), words)
 	default:
 		say(payload.ReasonTurn, 0, "It has been due since %s, and %s.", payload.UnixMilli(s.Next()), waitWords[payload.ReasonTurn])
 	}

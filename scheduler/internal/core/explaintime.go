@@ -16,7 +16,7 @@ func (v *viewer) explainTime(h index.Handle, s *record.State, start int64) paylo
 	rules, at := v.jobs.RulesOf(h), payload.UnixMilli(start)
 	calendar, overtaken, tooLate := rules.Spec.Calendar, rules.OvertakenAt(s), rules.TooLateAt(s)
 	reason, timeOff := payload.ReasonSnoozed, ""
-	if s.Failures > 0 {
+	if s.Failures > 0 && !s.Snoozed {
 		reason = payload.ReasonRetry
 	}
 	if rules.WaitsOutTimeOff(s, v.now) {
@@ -31,7 +31,7 @@ func (v *viewer) explainTime(h index.Handle, s *record.State, start int64) paylo
 		return say(reason, tooLate, "Attempt %d failed, and it will be skipped when its grace ends, at %s. The error was: %s", s.Failures, payload.UnixMilli(tooLate), s.LastError)
 	case tooLate <= start:
 		return say(reason, tooLate, "The time off of calendar %s outlasts its grace, so it will be skipped at %s.", calendar, payload.UnixMilli(tooLate))
-	case s.Failures > 0:
+	case s.Failures > 0 && !s.Snoozed:
 		return say(reason, start, "Attempt %d failed, and it is tried again at %s%s. The error was: %s", s.Failures, at, timeOff, s.LastError)
 	case s.RetryAt != 0:
 		return say(reason, start, "Its receiver has snoozed it until %s%s.", at, timeOff)

@@ -18,19 +18,18 @@ type flights struct {
 
 	byJob   map[index.Handle]*Firing
 	orphans map[*Firing]bool // Their jobs have been removed.
+	// orphanByID has those that a new job of the same id must wait for.
+	orphanByID  map[string]*Firing
+	interrupted map[*Firing]bool
+}
+
+func newFlights(jobs *index.Index, lanes *dispatch.Dispatcher) *flights {
+	return &flights{
+		jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}, orphanByID: map[string]*Firing{}, interrupted: map[*Firing]bool{},
+	}
 }
 
 func (fs *flights) count() int { return len(fs.byJob) + len(fs.orphans) }
-
-// awaitsReceivers leaves out the probes for workers that have gone, which an onlooker keeps in flight for their whole time.
-func (fs *flights) awaitsReceivers() bool {
-	for _, f := range fs.byJob {
-		if !f.Unattended || !f.ticket.Lane.Held() {
-			return true
-		}
-	}
-	return len(fs.orphans) > 0
-}
 
 // of gives a job's firing, or nil. It may be of an earlier incarnation.
 func (fs *flights) of(h index.Handle) *Firing { return fs.byJob[h] }
@@ -44,18 +43,29 @@ func (fs *flights) current(h index.Handle, s *record.State) *Firing {
 }
 
 func (fs *flights) add(f *Firing) {
-	if f.handle != 0 {
-		fs.byJob[f.handle] = f
-	} else {
-		fs.orphans[f] = true
+	if f.Handle != 0 {
+		fs.byJob[f.Handle] = f
+		return
+	}
+	fs.orphans[f] = true
+	if f.OwnID == "" {
+		fs.orphanByID[f.JobID] = f
 	}
 }
 
 func (fs *flights) remove(f *Firing) {
-	if f.handle != 0 {
-		delete(fs.byJob, f.handle)
+	delete(fs.interrupted, f)
+	if f.Handle != 0 {
+		delete(fs.byJob, f.Handle)
 	} else {
-		delete(fs.orphans, f)
+		fs.removeOrphan(f)
+	}
+}
+
+func (fs *flights) removeOrphan(f *Firing) {
+	delete(fs.orphans, f)
+	if fs.orphanByID[f.JobID] == f {
+		delete(fs.orphanByID, f.JobID)
 	}
 }
 
@@ -63,22 +73,34 @@ func (fs *flights) remove(f *Firing) {
 func (fs *flights) orphan(h index.Handle) {
 	if f := fs.byJob[h]; f != nil {
 		delete(fs.byJob, h)
-		f.handle, fs.orphans[f] = 0, true
-		f.recall()
+		f.Handle = 0
+		f.Recall()
+		fs.add(f)
 	}
 }
 
-func (fs *flights) recallAll() {
-	for _, f := range fs.byJob {
-		f.recall()
+// isBusy reports whether an entry must wait for a firing under way. That of a removed job with the same id becomes its own.
+func (fs *flights) isBusy(h index.Handle) bool {
+	if fs.byJob[h] != nil {
+		return true
 	}
+	if len(fs.orphanByID) == 0 {
+		return false
+	}
+	f := fs.orphanByID[string(fs.jobs.Key(h))]
+	if f != nil {
+		fs.removeOrphan(f)
+		f.Handle = h
+		fs.add(f)
+	}
+	return f != nil
 }
 
 // recallUnsent takes back the firings that match and have not left.
 func (fs *flights) recallUnsent(matches func(*Firing) bool) {
 	for _, f := range fs.byJob {
-		if matches(f) {
-			f.phase.CompareAndSwap(phaseQueued, phaseRecalled)
+		if !f.Begun() && matches(f) {
+			f.Recall()
 		}
 	}
 }
@@ -86,7 +108,7 @@ func (fs *flights) recallUnsent(matches func(*Firing) bool) {
 // begun counts the firings that have left, or may yet.
 func (fs *flights) begun() (n int) {
 	count := func(f *Firing) {
-		if f.phase.Load() != phaseRecalled {
+		if f.Counts() {
 			n++
 		}
 	}
@@ -105,7 +127,7 @@ func (fs *flights) stateOf(h index.Handle) payload.State {
 	f, e := fs.byJob[h], fs.jobs.At(h)
 	switch {
 	case stored == payload.StateDead || stored == payload.StatePaused:
-	case f != nil && f.ticket.Lane.Held() && f.Probe:
+	case f != nil && f.Ticket.Lane.Held() && f.Probe:
 		return payload.StateHeld
 	case f != nil && f.Serial == e.Serial:
 		return payload.StateRunning
@@ -136,7 +158,7 @@ type Delivery struct {
 func (fs *flights) describe() (deliveries []Delivery) {
 	add := func(f *Firing) {
 		deliveries = append(deliveries, Delivery{
-			JobID: f.JobID, FiringID: f.ID(), Target: f.profile.Shown, Due: time.UnixMilli(f.Due).UTC(), Sent: time.UnixMilli(f.Sent).UTC(), Run: f.Run, Attempt: f.Attempt,
+			JobID: f.JobID, FiringID: f.ID(), Target: f.Profile.Shown, Due: time.UnixMilli(f.Due).UTC(), Sent: time.UnixMilli(f.Sent).UTC(), Run: f.Run, Attempt: f.Attempt,
 		})
 	}
 	for _, f := range fs.byJob {

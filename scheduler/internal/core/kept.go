@@ -21,14 +21,14 @@ type keptFirings struct {
 
 // keep adds the command that stores a firing, if it is to be kept.
 func (k *keptFirings) keep(w record.Writer, f *Firing, s *record.State) record.Writer {
-	p := k.jobs.ProfileOf(k.jobs.At(f.handle))
+	p := k.jobs.ProfileOf(k.jobs.At(f.Handle))
 	until := min(k.now+k.KeepFired.Milliseconds(), p.Rules.TooLateAt(s))
-	job := record.Job{Key: record.FiringKey(f.ID()), Profile: []byte(p.Encoded), Body: f.latestBody}
+	job := record.Job{Key: record.FiringKey(f.ID()), Profile: []byte(p.Encoded), Body: f.LatestBody}
 	if until <= k.now || !k.budget.allowsKept(int64(len(job.Body))) || len(job.Body)+2*len(job.Profile)+record.StateMargin > k.MaxCommit {
 		return w
 	}
 	job.State = record.State{Serial: k.log.newSerial(), Due: f.Due, Flags: record.FlagAlone | record.FlagKept}
-	job.State.Progress = record.Progress{JobID: f.JobID, Runs: f.Run - 1, Missed: f.missed, RetryAt: until}
+	job.State.Progress = record.Progress{JobID: f.JobID, Runs: f.Run - 1, Missed: f.Missed, RetryAt: until}
 	return w.Job(record.OpPut, &job)
 }
 

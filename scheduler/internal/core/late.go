@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
@@ -25,14 +26,23 @@ type lateReplies struct {
 
 func (l *lateReplies) active() bool { return l.reading || len(l.failures) > 0 }
 
-func (l *lateReplies) judge(o *Outcome) {
-	r := l.receipts.find(o.Token)
-	if r == nil || r.failed || r.timedOut {
-		return
+// judge returns a claim for the confirmation of an attempt that was recorded as failed, and otherwise nil.
+func (l *lateReplies) judge(o *Outcome) *delivery.Claim {
+	switch r := l.receipts.find(o.Token); {
+	case r == nil || r.failed:
+	case !r.timedOut:
+		l.judgeDelivered(r, o)
+	case o.Verdict == delivery.Delivered && !r.confirmed:
+		r.confirmed = true
+		return delivery.LateSuccess(delivery.Ticket{Identity: r.Identity, JobID: r.jobID, Target: r.profile.Target, Attempt: r.attempt, Sent: r.sent, Groups: 1})
 	}
+	return nil
+}
+
+func (l *lateReplies) judgeDelivered(r *receipt, o *Outcome) {
 	switch l.runners.learn(r.profile.Target, o); {
-	case o.Verdict == Taken, o.Verdict == Delivered && r.confirmed:
-	case o.Verdict == Delivered:
+	case o.Verdict == delivery.Taken, o.Verdict == delivery.Delivered && r.confirmed:
+	case o.Verdict == delivery.Delivered:
 		r.confirmed = true
 		w := l.log.commands().Amend(record.Amendment{Line: r.line})
 		if h := l.jobs.FindFiring(r.ID(l.Tenant)); h != 0 && l.jobs.At(h).Is(record.FlagKept) {
@@ -126,10 +136,10 @@ func (l *lateReplies) reopen(r *receipt, o *Outcome, body []byte) {
 	} else if s.Generation = r.Generation; other != 0 {
 		w = l.log.dropping(w, other)
 	}
-	if o.Verdict == Snoozed {
+	if o.Verdict == delivery.Snoozed {
 		l.recorder.snooze(s, o)
 	}
-	if o.Verdict == Unsent || o.Verdict == Snoozed {
+	if !o.Verdict.IsFailure() {
 		l.log.write(w.Job(record.OpPut, &job))
 		return
 	}

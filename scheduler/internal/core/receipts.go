@@ -155,9 +155,10 @@ func (r *receipt) removeIn(s record.Span) {
 	r.removed = r.removed || s.Covers(r.next, r.profile.Target, r.profile.Tags)
 }
 
-func (f *Firing) receipt(o *Outcome) receipt {
+func receiptOf(o *Outcome) receipt {
+	f := o.Firing
 	return receipt{
-		Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.profile, missed: f.missed, next: f.Next, sent: f.Sent, attempt: f.Attempt,
-		job: f.location, confirmed: o.Confirmed, replay: f.Replay,
+		Identity: f.Identity, token: o.Token, jobID: f.JobID, profile: f.Profile, missed: f.Missed, next: f.Next, sent: f.Sent, attempt: f.Attempt,
+		job: f.Location, confirmed: o.Confirmed, replay: f.Replay,
 	}
 }

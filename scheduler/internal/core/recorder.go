@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
@@ -46,12 +47,12 @@ func (r *recorder) advance(w record.Writer, h index.Handle, s *record.State, sen
 func (r *recorder) failed(h index.Handle, s *record.State, o *Outcome) {
 	f, rules := o.Firing, r.jobs.RulesOf(h)
 	r.countFailure(rules, s, f.Sent, o)
-	event := f.event(payload.EventFailed)
+	event := f.Event(payload.EventFailed)
 	event.Error = s.LastError
 	r.log.emit(event)
 	switch {
 	case r.dies(h, s) && r.canBury(r.jobs.IdentityOf(h, s)):
-		r.bury(h, s, f.latestBody, f.Sent)
+		r.bury(h, s, f.LatestBody, f.Sent)
 		return
 	case r.dies(h, s):
 		// Its id has changed since it was sent. It goes back to its lane, and dies there once the disk has answered.
@@ -64,9 +65,9 @@ func (r *recorder) failed(h index.Handle, s *record.State, o *Outcome) {
 
 func (r *recorder) countFailure(rules *timing.Rules, s *record.State, sent int64, o *Outcome) {
 	s.Failures++
-	s.ByHand = false
+	s.ByHand, s.Snoozed = false, false
 	s.FirstTry, s.LastError, s.RetryAt = cmp.Or(s.FirstTry, sent), record.ShortError(o.Error), r.retryTime(rules, s, o)
-	if s.Flags &^= record.FlagGivenUp; o.Verdict == Dead || int64(s.Failures) >= rules.Attempts {
+	if s.Flags &^= record.FlagGivenUp; o.Verdict == delivery.Dead || int64(s.Failures) >= rules.Attempts {
 		s.Flags, s.RetryAt = s.Flags|record.FlagGivenUp, r.now
 	}
 	rules.Rewind(s, r.now)
@@ -95,7 +96,7 @@ func (r *recorder) after(wait time.Duration) int64 {
 // snooze puts a firing off, and counts no attempt.
 func (r *recorder) snooze(s *record.State, o *Outcome) {
 	s.RetryAt, s.Flags = r.after(o.RetryAfter), s.Flags&^record.FlagGivenUp
-	s.ByHand = false
+	s.ByHand, s.Snoozed = false, true
 }
 
 // isGivenUp reports whether a firing has had its last attempt, or must make way for the job's next.
@@ -173,8 +174,8 @@ func (r *recorder) skipping(h index.Handle, s record.State, next timing.Successo
 
 // dropped writes some commands, and reports a firing that was sent, did not arrive, and will not be sent again.
 func (r *recorder) dropped(w record.Writer, f *Firing, reason string) {
-	line := f.line(payload.OutcomeSkipped)
+	line := f.Line(payload.OutcomeSkipped)
 	line.LastError = reason
 	r.log.write(w.Finished(&line))
-	r.log.emit(payload.Event{Kind: payload.EventSkipped, ID: f.JobID, Target: f.profile.Shown, Due: payload.UnixMilli(f.Due), Count: 1, Error: reason})
+	r.log.emit(payload.Event{Kind: payload.EventSkipped, ID: f.JobID, Target: f.Profile.Shown, Due: payload.UnixMilli(f.Due), Count: 1, Error: reason})
 }

@@ -33,7 +33,7 @@ func (r *repeats) is(h index.Handle, d *draft.Draft) bool {
 	}
 	s := r.jobs.StateOf(h)
 	if f := r.flights.current(h, &s); f != nil {
-		return f.profile.Encoded == string(d.Job.Profile) && d.HasBody(f.body) && d.HasBody(f.latestBody)
+		return f.Profile.Encoded == string(d.Job.Profile) && d.HasBody(f.Body) && d.HasBody(f.LatestBody)
 	}
 	return r.jobs.At(h).Is(record.FlagCached) && d.HasBody(r.bodies.get(h))
 }

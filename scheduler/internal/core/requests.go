@@ -72,6 +72,7 @@ func (c *Core) serve(request Request) bool {
 		r.Reply, err = c.runners.unregister(r.Target)
 	case *Runners:
 		r.Reply = c.runners.list()
+		c.machine.ExpectListeners() // A client asks this as it subscribes.
 	case *SetCalendar:
 		r.Reply, err = c.calendars.set(r.Calendar)
 	case *RemoveCalendar:
@@ -104,11 +105,12 @@ func (c *Core) serve(request Request) bool {
 	case *Survey:
 		err = c.viewer.survey(r)
 	case *Activity:
-		r.Reply = c.delivery.activity.report(c.now)
+		r.Reply = c.attempts.activity.report(c.now)
 	case *Deliveries:
 		r.Reply = c.flights.describe()
 	case *WaitIdle:
 		c.flights.lanes.EndRests()
+		c.machine.ExpectListeners()
 		c.idleWaiters = append(c.idleWaiters, r)
 		return true
 	case *Audit:

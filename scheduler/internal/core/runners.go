@@ -1,10 +1,12 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/dispatch"
 	"github.com/natsched/natsched/scheduler/internal/index"
 	"github.com/natsched/natsched/scheduler/internal/record"
@@ -23,54 +25,51 @@ type runners struct {
 	lanes   *dispatch.Dispatcher
 	flights *flights
 	kept    *keptFirings
-
-	pools []dispatch.Pool
-	begun bool
+	machine *delivery.Machine
 }
 
 func (r *runners) applyRules() {
 	s := &r.jobs.Settings
-	r.lanes.SetRules(dispatch.Rules{Runners: s.Runners, Holds: s.Holds, Announced: s.Announced})
+	r.lanes.SetRules(dispatch.Rules{Runners: s.Runners, Holds: s.Holds, Pulled: subjectsOf(s.Pulled)})
 }
 
-// save reports false if the settings have grown too large to write.
+func subjectsOf(pulled []record.Pulled) (subjects []string) {
+	for _, p := range pulled {
+		subjects = append(subjects, p.Subject)
+	}
+	return slices.Compact(subjects)
+}
+
+// save writes the settings, and has the lanes follow them. It reports false if they have grown too large.
 func (r *runners) save(settings record.Settings) bool {
+	written := r.write(settings)
+	if written {
+		r.applyRules()
+	}
+	return written
+}
+
+// write is save for a change that concerns no lane.
+func (r *runners) write(settings record.Settings) bool {
 	w := r.log.commands().Settings(settings)
 	if len(w) > max(r.MaxCommit/2, len(record.Writer(nil).Settings(r.jobs.Settings))) {
 		return false
 	}
 	r.log.write(w)
-	r.applyRules()
 	return true
 }
 
-// noteWorkers follows the workers that come and go, and remembers their subjects.
+// noteWorkers follows the workers that come and go.
 func (r *runners) noteWorkers() {
-	if !r.begun {
-		r.begun = true
-		r.lanes.AwaitWorkers(r.Steady)
-	}
-	pools := r.Receivers.Workers()
-	if len(pools) == len(r.pools) && (len(pools) == 0 || &pools[0] == &r.pools[0]) {
-		return
-	}
-	r.pools = pools
-	r.lanes.SetPools(pools)
-	r.coverWorkers()
-	settings := r.jobs.Settings
-	for _, p := range pools {
-		if !slices.Contains(settings.Announced, p.Subject) && len(settings.Announced) < mostRunners {
-			settings.Announced = append(slices.Clip(settings.Announced), p.Subject)
-		}
-	}
-	if len(settings.Announced) > len(r.jobs.Settings.Announced) {
-		r.save(settings)
+	if r.machine.PulledChanged() {
+		r.coverWorkers()
+		r.notePulled(func(string) bool { return false })
 	}
 }
 
-// coverWorkers gives default runners to live workers that have none, whose firings would otherwise go unconfirmed.
+// coverWorkers gives default runners to live workers that have none.
 func (r *runners) coverWorkers() {
-	for _, p := range r.pools {
+	for _, p := range r.machine.Pulled() {
 		if _, covered := payload.NarrowestRunner(r.jobs.Settings.Runners, p.Subject); !covered {
 			if _, err := r.register(&payload.Registration{Runner: payload.Runner{Target: p.Subject}}); err != nil {
 				r.warn("the workers on "+p.Subject+" have no runner, since "+err.Error(), "")
@@ -79,15 +78,29 @@ func (r *runners) coverWorkers() {
 	}
 }
 
-// unannounce forgets the subjects that no live worker has, among those that match.
-func (r *runners) unannounce(matches func(subject string) bool) {
-	settings := r.jobs.Settings
-	settings.Announced = slices.DeleteFunc(slices.Clone(settings.Announced), func(subject string) bool {
-		return matches(subject) && !slices.ContainsFunc(r.pools, func(p dispatch.Pool) bool { return p.Subject == subject })
-	})
-	if len(settings.Announced) < len(r.jobs.Settings.Announced) {
-		r.save(settings)
+// notePulled journals the live workers' subjects and numbers, for the next leader. A subject whose
+// workers are all gone stays, so that its firings are held, unless it is to be released.
+func (r *runners) notePulled(released func(subject string) bool) {
+	settings, pulled := r.jobs.Settings, r.machine.Pulled()
+	before := subjectsOf(settings.Pulled)
+	for _, subject := range before {
+		live := slices.ContainsFunc(pulled, func(p record.Pulled) bool { return p.Subject == subject })
+		if !live && !released(subject) {
+			pulled = append(pulled, record.Pulled{Subject: subject})
+		}
 	}
+	pulled = pulled[:min(len(pulled), mostRunners)]
+	slices.SortFunc(pulled, func(a, b record.Pulled) int {
+		return cmp.Or(strings.Compare(a.Subject, b.Subject), strings.Compare(a.Group, b.Group))
+	})
+	if slices.Equal(pulled, settings.Pulled) {
+		return
+	}
+	settings.Pulled = pulled
+	if r.write(settings) && !slices.Equal(subjectsOf(pulled), before) {
+		r.applyRules()
+	}
+	r.log.hurry()
 }
 
 func byTarget(a, b payload.Runner) int { return strings.Compare(a.Target, b.Target) }
@@ -105,13 +118,14 @@ func (r *runners) register(request *payload.Registration) (payload.Runner, error
 	if len(settings.Runners) > mostRunners || !r.save(settings) {
 		return runner, payload.Errorf(payload.CodeFull, "there is no room for another runner (at most %d): unregister some, or use a wildcard", mostRunners)
 	}
-	r.forget(runner.Target)
+	// A stream still comes before the runner's workers.
+	r.forget(runner.Target, func(t *index.LearnedTarget) bool { return t.Stream == "" })
 	r.kept.runnerRegistered()
 	return runner, nil
 }
 
 func (r *runners) unregister(target string) (payload.Runner, error) {
-	forgotten, settings := r.forget(target), r.jobs.Settings
+	forgotten, settings := r.forget(target, func(*index.LearnedTarget) bool { return true }), r.jobs.Settings
 	i, found := slices.BinarySearchFunc(settings.Runners, payload.Runner{Target: target}, byTarget)
 	switch {
 	case found:
@@ -120,7 +134,7 @@ func (r *runners) unregister(target string) (payload.Runner, error) {
 		settings.Runners = slices.Delete(slices.Clone(settings.Runners), i, i+1)
 		r.save(settings)
 		r.coverWorkers()
-		r.unannounce(func(subject string) bool { return payload.Governs(target, subject) })
+		r.notePulled(func(subject string) bool { return payload.Governs(target, subject) })
 		return gone, nil
 	case len(forgotten) == 1:
 		return forgotten[0], nil
@@ -133,7 +147,9 @@ func (r *runners) unregister(target string) (payload.Runner, error) {
 func (r *runners) list() payload.Runners {
 	all := append([]payload.Runner{}, r.jobs.Settings.Runners...)
 	for t := range r.jobs.Learned.All {
-		all = append(all, t.Runner())
+		if _, registered := slices.BinarySearchFunc(r.jobs.Settings.Runners, t.Runner(), byTarget); !registered {
+			all = append(all, t.Runner())
+		}
 	}
 	loads := r.lanes.Loads()
 	for i := range all {
@@ -162,15 +178,21 @@ func (r *runners) learn(target string, o *Outcome) {
 	}
 }
 
-// forget unlearns the subjects that a pattern matches, and returns them.
-func (r *runners) forget(pattern string) (forgotten []payload.Runner) {
+func (r *runners) unlearn(subject string) {
+	if r.jobs.Learned.Find(subject) != nil {
+		r.log.write(r.log.commands().Unlearned(subject))
+	}
+}
+
+// forget unlearns some of the subjects that a pattern matches, and returns them.
+func (r *runners) forget(pattern string, which func(*index.LearnedTarget) bool) (forgotten []payload.Runner) {
 	for t := range r.jobs.Learned.All {
-		if payload.Governs(pattern, t.Subject) {
+		if payload.Governs(pattern, t.Subject) && which(t) {
 			forgotten = append(forgotten, t.Runner())
 		}
 	}
 	for _, runner := range forgotten {
-		r.log.write(r.log.commands().Unlearned(runner.Target))
+		r.unlearn(runner.Target)
 	}
 	return forgotten
 }

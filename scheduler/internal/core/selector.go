@@ -21,7 +21,7 @@ type selector struct {
 	sweeper  *sweeper
 	receipts *receipts
 	intake   *intake
-	heir     *heir
+	claims   *claims
 }
 
 // namedID is the id of the job that a selection names, if it names one.
@@ -48,6 +48,7 @@ type removal struct {
 	*selector
 	request   *Remove
 	id        string
+	interrupt record.Interrupt
 	asOne     bool     // It is journalled as one command.
 	recurring []string // These jobs may have earlier firings outside the range.
 }
@@ -84,6 +85,7 @@ func (s *selector) remove(r *Remove) {
 			}
 		}
 		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.LastSubmitted); !r.DryRun {
+			v.interruptOrphans(w.span)
 			s.forestall(r, w.span)
 		}
 		w.journalled = v.asOne
@@ -93,7 +95,6 @@ func (s *selector) remove(r *Remove) {
 
 // forestall keeps what a removal selects from coming back by another way.
 func (s *selector) forestall(r *Remove, span record.Span) {
-	s.interruptOrphans(r, span)
 	if r.Reply.Waiting > 0 {
 		s.intake.withdraw(r.Selection, r.LastSubmitted)
 	}
@@ -107,20 +108,36 @@ func (s *selector) forestall(r *Remove, span record.Span) {
 }
 
 // interruptOrphans reaches the firings of jobs that an earlier removal has left running.
-func (s *selector) interruptOrphans(r *Remove, span record.Span) {
+func (v *removal) interruptOrphans(span record.Span) {
+	r := v.request
+	v.interrupt = record.Interrupt{JobID: v.id, Span: span, Serial: v.log.nextSerial}
 	if !r.Interrupt || r.Firing != "" || cmp.Or(r.State, payload.StateRunning) != payload.StateRunning {
 		return
 	}
-	selected := interruption{r.ID, span}
-	s.heir.remember(selected)
+	if v.claims.active() || v.claims.attempts.machine.MissesWorkers() {
+		v.claims.interrupts.remember(v.interrupt)
+	}
 	var found []*Firing
-	for f := range s.flights.orphans {
-		if selected.covers(f) && f.recall() {
+	for f := range v.flights.orphans {
+		if covers(&v.interrupt, f) && f.Recall() {
 			found = append(found, f)
 		}
 	}
 	slices.SortFunc(found, func(a, b *Firing) int { return strings.Compare(a.ID(), b.ID()) })
-	r.Reply.InFlight, s.out.Interrupt = len(found), append(s.out.Interrupt, found...)
+	r.Reply.InFlight = len(found)
+	for _, f := range found {
+		v.stop(f)
+	}
+}
+
+// stop interrupts a firing that has left.
+func (v *removal) stop(f *Firing) {
+	switch stoppable := v.claims.interrupts.send(f); {
+	case !stoppable:
+		v.request.Reply.Unstoppable++
+	case !payload.IsURL(f.Target): // A call ends with its leader.
+		v.claims.interrupts.remember(v.interrupt)
+	}
 }
 
 func (v *removal) visit(h index.Handle) {
@@ -147,9 +164,9 @@ func (v *removal) visit(h index.Handle) {
 
 // recall takes an entry's firing back, or counts it if it has left.
 func (v *removal) recall(h index.Handle) {
-	if f, r := v.flights.of(h), v.request; f != nil && (r.DryRun || f.recall()) {
+	if f, r := v.flights.of(h), v.request; f != nil && (r.DryRun || f.Recall()) {
 		if r.Reply.InFlight++; r.Interrupt && !r.DryRun {
-			v.out.Interrupt = append(v.out.Interrupt, f)
+			v.stop(f)
 		}
 	}
 }
@@ -219,7 +236,7 @@ func (v *restatement) visit(h index.Handle) {
 		// Nobody can tell when it was meant to fire.
 	case v.request.Op == payload.OpPause:
 		v.pause(&s)
-		if f := v.flights.of(h); f != nil && f.recall() {
+		if f := v.flights.of(h); f != nil && f.Recall() {
 			v.request.Reply.InFlight++
 		}
 	case v.request.Op == payload.OpResume:
@@ -232,7 +249,10 @@ func (v *restatement) visit(h index.Handle) {
 		v.intake.adder.followStream(&s, p.Target, p.Rules)
 	}
 	if s != before {
-		if v.log.setState(h, &s); !s.Is(record.FlagKept) {
+		v.log.setState(h, &s)
+		// A kept firing is unseen, unless it is all that is left of the job that was named.
+		standsForJob := v.request.ID != "" && v.jobs.Find([]byte(v.request.ID)) == 0
+		if !s.Is(record.FlagKept) || standsForJob {
 			v.request.Reply.Changed++
 		}
 	}

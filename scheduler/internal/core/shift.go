@@ -70,7 +70,7 @@ func (v *shifting) visit(h index.Handle) {
 	}
 	// A firing that has left is not the next any more. A probe has most likely found nobody, and moves back if it has not.
 	f, rules := v.flights.current(h, &s), v.jobs.RulesOf(h)
-	begun := f != nil && (dry && f.phase.Load() == phaseBegun || !dry && f.recall())
+	begun := f != nil && (dry && f.Begun() || !dry && f.Recall())
 	if begun {
 		v.reply.InFlight++
 	}

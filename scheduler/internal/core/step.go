@@ -3,7 +3,7 @@ package core
 import (
 	"time"
 
-	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
@@ -38,6 +38,7 @@ type Config struct {
 type Env struct {
 	Wall   time.Time // Due times are compared with this.
 	Steady time.Time // Rests and rates run on this, which never steps.
+	Real   time.Time // Receivers' deadlines run on this, which is Steady without a test's skips.
 
 	// While Leased is false, nothing is sent and no request is served. The journal's fence covers only writes.
 	Leased   bool
@@ -46,7 +47,7 @@ type Env struct {
 
 	Room                  Room
 	MaxCommit, MaxMessage int
-	Receivers             Receivers
+	Routes                delivery.Routes
 }
 
 // Room describes the store: the bytes held, the bytes free, and how many of those adds must leave.
@@ -54,16 +55,6 @@ type Room struct{ Stored, Free, Headroom int64 }
 
 // Short reports whether the store is so full that adds are refused, or nearly so.
 func (r Room) Short() bool { return r.Free < r.Headroom+r.Headroom/4 }
-
-// Receivers says what is known of those who take firings. It must not wait.
-type Receivers interface {
-	// StreamOf names the stream that is known to capture a subject, if any is.
-	StreamOf(subject string) string
-	// Workers gives the live workers by subject, in order. The slice is never changed.
-	Workers() []dispatch.Pool
-	// Inheritance gives what workers have said they got from an earlier leader, since the last call.
-	Inheritance() []Inherited
-}
 
 // step is what every part of a Core shares: the present step's surroundings and its effects.
 type step struct {

@@ -152,7 +152,7 @@ func (u *updater) retime(h index.Handle, s *record.State, start *payload.Spec, r
 	} else if due == record.Never {
 		return payload.Invalid(payload.FieldAt, "leaves no due time that the job has not passed already: give a later one")
 	}
-	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && (dryRun || f.recall()) {
+	if f := u.adder.flights.current(h, s); f != nil && !f.Probe && (dryRun || f.Recall()) {
 		if s.Runs++; s.Resume == 0 && rules.Recurs() {
 			s.Step++
 		}
@@ -190,7 +190,7 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 		return refuse("it is paused while a firing waits to be retried: resume it first")
 	case tried && f == nil:
 		s.RetryAt = min(s.RetryAt, u.now)
-	case tried || s.Resume != 0 || f != nil && f.recall():
+	case tried || s.Resume != 0 || f != nil && f.Recall():
 		return refuse("a firing is under way: let it end first")
 	default:
 		s.Resume, s.Due, s.Wait = max(s.Due, 1), u.now, 0

@@ -64,6 +64,9 @@ func (v *viewer) position(r *Position, a *agenda) error {
 	if a.firing() {
 		r.NextWake = min(r.NextWake, a.frontier().Time)
 	}
+	if until := v.flights.lanes.ThrottledUntil(); !until.IsZero() {
+		r.NextWake = min(r.NextWake, v.now+record.CeilMillis(until.Sub(v.Steady)))
+	}
 	r.LastCommit, r.MeanCommit = x.Applied, x.Ledger.MeanCommit()
 	r.Amended, r.LastLine, r.History, r.Checkpointed = x.Settings.Amended, x.Settings.History, x.History, x.Version > 0
 	return v.awaitNextDue()

@@ -9,7 +9,6 @@ package dispatch
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/natsched/natsched/payload"
@@ -84,9 +83,17 @@ func (d *Dispatcher) Admit(q *Queue, need Need, now time.Time) bool {
 	ln := q.head().Lane
 	ln.limit, q.limit = d.windowOf(ln, need), unlimited
 	if q.key != "" {
-		q.limit = ln.perKey
+		q.limit = q.keyWindow()
 	}
 	if !d.pass(q, &q.gate, now) || !d.pass(q, &ln.gate, now) || ln.inFlight == 0 && (ln.absent || need.Retry) && !d.pass(q, &d.stragglers, now) {
+		return false
+	}
+	for _, r := range ln.runners {
+		if !d.pass(q, &r.rest, now) {
+			return false
+		}
+	}
+	if ln.crew != nil && !d.pass(q, &ln.crew.gate, now) {
 		return false
 	}
 	for _, g := range ln.windows {
@@ -104,13 +111,13 @@ func (d *Dispatcher) Admit(q *Queue, need Need, now time.Time) bool {
 
 func (d *Dispatcher) windowOf(ln *Lane, need Need) int {
 	switch {
-	case ln.suspended:
+	case ln.suspended, ln.Unattended:
 		return 0
 	case ln.absent:
 		return 1
 	case d.bytes > mostBytes || d.extra > mostExtra || ln.inFlight*need.Bytes > mostLaneBytes:
 		return max(ln.inFlight, 1)
-	case len(ln.windows) > 0:
+	case ln.Attended, len(ln.windows) > 0:
 		return unlimited
 	case need.Confirms:
 		return int(ln.window)
@@ -132,7 +139,12 @@ type Ticket struct {
 // Start puts the first firing of a queue under way, once it has been admitted.
 func (d *Dispatcher) Start(q *Queue, need Need, t *Ticket, now time.Time) {
 	item, _ := q.waiting.PopMin()
+	q.countPriority(item.Priority, -1)
 	ln := item.Lane
+	if ln.crew != nil {
+		d.turns++
+		ln.crew.lastTurn = d.turns
+	}
 	*t = Ticket{Lane: ln, Queue: q, rated: ln.rated, probe: ln.absent, bytes: need.Bytes}
 	if ln.inFlight == 0 && (ln.absent || need.Retry) {
 		d.stragglers.charge(now)
@@ -181,7 +193,7 @@ const (
 	Prompt               // Its confirmation came with time to spare.
 	Absent               // Nobody is there to take it.
 	Unsent               // It could not be sent or started just now.
-	Withdrawn            // It was recalled before it was sent.
+	Withdrawn            // It was recalled before it was sent, or did not arrive, through no fault of its target.
 )
 
 // Finish frees a firing's place in its windows.
@@ -208,15 +220,14 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 		d.reach(ln, now)
 		ln.bounces = 0
 	case end == Absent && ln.Attended:
-		d.setAbsent(ln, true)
-		ln.bounce(now, probeRest)
+		// Workers have come since it was published.
 	case end == Absent:
 		d.setAbsent(ln, true)
 		// The interval grows with the held targets, so that their probes do not queue, and then cost little.
 		ln.restUntil = now.Add(max(probeRest, min(d.probeRound(stragglerRate)<<(2*ln.bounces), d.probeRound(restingProbeRate))))
 		ln.bounces, d.probesTaken = min(ln.bounces+1, 2), 0
 	case end == Unsent && ln.Attended:
-		ln.bounce(now, unsentRest)
+		ln.bounce(now)
 	case end == Unsent:
 		ln.restUntil = now.Add(unsentRest)
 	}
@@ -254,7 +265,7 @@ func (d *Dispatcher) Taken(t *Ticket, now time.Time) {
 }
 
 func (d *Dispatcher) reach(ln *Lane, now time.Time) {
-	if !ln.absent {
+	if !ln.absent || ln.Unattended {
 		return
 	}
 	d.setAbsent(ln, false)
@@ -269,7 +280,7 @@ func (d *Dispatcher) reach(ln *Lane, now time.Time) {
 func (d *Dispatcher) widen(ln *Lane, end End) {
 	window, most := &ln.window, payload.DefaultMaxInFlight
 	if ln.narrowest != nil {
-		window, most = &ln.narrowest.window, ln.narrowest.MaxInFlight
+		window, most = &ln.narrowest.window, ln.narrowest.fullWindow()
 	}
 	if *window == float64(most) {
 		return
@@ -295,43 +306,31 @@ func (d *Dispatcher) ConfirmedLate(target string) {
 	}
 }
 
+// Throttle rests a lane's runner, or the lane itself if it has none.
+func (d *Dispatcher) Throttle(ln *Lane, until time.Time) {
+	g := &ln.gate
+	if ln.narrowest != nil {
+		g = &ln.narrowest.rest
+	}
+	if until.After(g.restUntil) {
+		g.restUntil = until
+	}
+}
+
+// ThrottledUntil is when the first rest ends for which a firing waits, or zero.
+func (d *Dispatcher) ThrottledUntil() (first time.Time) {
+	for _, r := range d.runners {
+		if r.rest.blocked.len > 0 && (first.IsZero() || r.rest.restUntil.Before(first)) {
+			first = r.rest.restUntil
+		}
+	}
+	return first
+}
+
 // EndRests lets every held target be tried at once.
 func (d *Dispatcher) EndRests() {
 	for _, ln := range d.lanesWhere(func(ln *Lane) bool { return !ln.restUntil.IsZero() }) {
 		ln.restUntil = time.Time{}
 		d.mayOpen(&ln.gate)
 	}
-}
-
-// Wait says what stops a queue.
-type Wait struct {
-	Reason payload.Reason
-	What   string // This is the key, runner, stream or host that it concerns.
-}
-
-// WaitOf is for a firing in a queue whose target is not held. It is that of the first in the queue, which the others wait behind.
-func (d *Dispatcher) WaitOf(target, key string, priority int8) Wait {
-	ln := d.lanes[target]
-	q := d.QueueOf(ln, key, priority)
-	switch {
-	case q.at == &q.gate && key != "" && q.inFlight < q.limit:
-		return Wait{payload.ReasonRate, "its key " + payload.Quote(key)}
-	case key != "" && (q.inFlight > 0 || q.head().Lane != ln):
-		return Wait{Reason: payload.ReasonKey, What: payload.Quote(key)}
-	case q.at == &ln.gate:
-		return Wait{Reason: payload.ReasonWindow, What: "its target"}
-	case ln.own != nil && q.at == &ln.own.gate:
-		return Wait{Reason: payload.ReasonWindow, What: ln.own.name}
-	}
-	for _, r := range ln.runners {
-		if q.at == &r.rate {
-			return Wait{payload.ReasonRate, "the runner " + r.Target}
-		} else if q.at == &r.gate {
-			return Wait{Reason: payload.ReasonWindow, What: "the runner " + r.Target}
-		}
-	}
-	if slices.ContainsFunc(d.pools, func(p *pool) bool { return q.at == &p.gate }) {
-		return Wait{Reason: payload.ReasonWindow, What: "its workers"}
-	}
-	return Wait{Reason: payload.ReasonTurn}
 }

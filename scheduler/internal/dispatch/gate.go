@@ -89,7 +89,7 @@ func (gs *gates) pass(q *Queue, g *gate, now time.Time) bool {
 	room, _ := g.room(now)
 	// A queue that has not waited at a shared gate overtakes none that has, which is how keys take turns.
 	newcomer := q.releasedBy == nil || q.releasedBy != passedAll && !q.releasedBy.shared
-	if room > 0 && (!newcomer || !g.shared || !g.blocked.hasFrom(q.head().Priority)) {
+	if room > 0 && (!newcomer || !g.shared || !g.blocked.hasFrom(q.topPriority())) {
 		return true
 	}
 	// One that was let go and then beaten to the room keeps its place.
@@ -194,7 +194,7 @@ func (l *line) levelOf(priority int8) int {
 }
 
 func (l *line) add(q *Queue, atFront bool) {
-	q.priority, q.taken, q.inLine = q.head().Priority, false, true
+	q.priority, q.taken, q.inLine = q.topPriority(), false, true
 	i := l.levelOf(q.priority)
 	if l.len++; i == len(l.levels) || l.levels[i].priority != q.priority {
 		l.levels = slices.Insert(l.levels, i, level{q.priority, q, q})

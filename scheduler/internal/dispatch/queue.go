@@ -23,11 +23,12 @@ func (a Item) before(b Item) bool { return a.Due < b.Due || a.Due == b.Due && a.
 // Queue is firings that go in order. Its own gate limits a key.
 type Queue struct {
 	gate
-	ReadAhead int // This is the caller's own.
+	ReadAhead int // The caller counts here the payloads that it has loaded. The dispatcher never reads it.
 
 	keyName
 	lane    *Lane // This is nil for a key's, whose firings may have several.
 	waiting *btree.BTreeG[Item]
+	keyState
 
 	// A key rests from when its last firing started, for as long as that one's runners say.
 	startedAt time.Time
@@ -66,22 +67,23 @@ type Lane struct {
 	gate
 	Route
 	Target   string
-	HeldTill int64 // This is the caller's own.
+	HeldTill int64 // The caller notes here when the lane was last held. The dispatcher never reads it.
 
-	queues  []*Queue // These are for the firings with no key, by priority.
-	waiting int
-	absent  bool // Nobody took the last firing, so one is sent now and then.
-	bounces int
-	window  float64
+	queues   []*Queue // These are for the firings with no key, by priority.
+	waiting  int
+	blockers int  // So many of its firings hold up their keys from outside the queues.
+	absent   bool // Nobody took the last firing, so one is sent now and then.
+	bounces  int
+	window   float64
 }
 
 // Held reports whether the target has nobody to take its firings, or is in standby.
 func (ln *Lane) Held() bool { return ln.absent || ln.suspended }
 
 // bounce rests a lane whose workers had no place after all, and for longer each time running.
-func (ln *Lane) bounce(now time.Time, longest time.Duration) {
+func (ln *Lane) bounce(now time.Time) {
 	if !ln.restUntil.After(now) {
-		ln.restUntil, ln.bounces = now.Add(min(time.Millisecond<<ln.bounces, longest)), min(ln.bounces+1, 10)
+		ln.restUntil, ln.bounces = now.Add(min(time.Millisecond<<ln.bounces, unsentRest)), min(ln.bounces+1, 10)
 	}
 }
 
@@ -109,7 +111,10 @@ func (d *Dispatcher) Add(target, key string, item Item) *Queue {
 
 func (d *Dispatcher) enqueue(key string, item Item) *Queue {
 	q := d.QueueOf(item.Lane, key, item.Priority)
-	if q.waiting.Load(item); !q.inLine || key != "" && q.head() == item {
+	q.waiting.Load(item)
+	q.countPriority(item.Priority, 1)
+	keyChanged := key != "" && (q.head() == item || q.topPriority() != q.priority)
+	if !q.inLine || keyChanged {
 		d.headChanged(q)
 	}
 	return q
@@ -145,8 +150,11 @@ func (d *Dispatcher) Remove(target, key string, item Item) {
 	q := d.QueueOf(ln, key, item.Priority)
 	wasHead := q.head().Handle == item.Handle
 	q.waiting.Delete(item)
+	q.countPriority(item.Priority, -1)
 	ln.waiting--
-	if d.count(ln, -1); wasHead && (key != "" || q.waiting.Len() == 0) {
+	d.count(ln, -1)
+	keyChanged := key != "" && (wasHead || q.topPriority() != q.priority)
+	if keyChanged || q.waiting.Len() == 0 {
 		d.headChanged(q)
 	}
 	d.mayBeIdle(ln, q)
@@ -175,11 +183,17 @@ func (d *Dispatcher) Release(q *Queue) {
 	}
 }
 
+func (ln *Lane) isEmpty() bool { return ln.waiting+ln.inFlight+ln.blockers == 0 }
+
+func (q *Queue) isEmpty() bool {
+	return q.waiting.Len()+q.inFlight+len(q.blockers[Delayed])+len(q.blockers[Unwritten]) == 0
+}
+
 func (d *Dispatcher) mayBeIdle(ln *Lane, q *Queue) {
-	if ln.waiting+ln.inFlight == 0 {
+	if ln.isEmpty() {
 		d.idleLanes = append(d.idleLanes, ln)
 	}
-	if q.key != "" && q.waiting.Len()+q.inFlight == 0 {
+	if q.key != "" && q.isEmpty() {
 		d.idleQueues = append(d.idleQueues, q)
 	}
 }
@@ -187,14 +201,14 @@ func (d *Dispatcher) mayBeIdle(ln *Lane, q *Queue) {
 // Tidy drops what has become empty. A key is remembered until its rate would let it go again.
 func (d *Dispatcher) Tidy(now time.Time) {
 	for _, ln := range d.idleLanes {
-		if ln.waiting+ln.inFlight == 0 && d.lanes[ln.Target] == ln {
+		if ln.isEmpty() && d.lanes[ln.Target] == ln {
 			d.setHeld(ln, false, false)
 			d.leaveRoute(ln)
 			delete(d.lanes, ln.Target)
 		}
 	}
 	for _, q := range d.idleQueues {
-		if q.waiting.Len()+q.inFlight == 0 && q.restUntil.After(now) {
+		if q.isEmpty() && q.restUntil.After(now) {
 			d.resting = append(d.resting, q)
 		} else {
 			d.dropIfIdle(q)
@@ -203,7 +217,7 @@ func (d *Dispatcher) Tidy(now time.Time) {
 	// A few are looked at each time, which keeps up with their coming.
 	for visits := min(len(d.resting), 2*len(d.idleQueues)+64); visits > 0; visits-- {
 		q := d.resting[0]
-		if d.resting = d.resting[1:]; q.waiting.Len()+q.inFlight == 0 && q.restUntil.After(now) {
+		if d.resting = d.resting[1:]; q.isEmpty() && q.restUntil.After(now) {
 			d.resting = append(d.resting, q)
 		} else {
 			d.dropIfIdle(q)
@@ -215,7 +229,7 @@ func (d *Dispatcher) Tidy(now time.Time) {
 }
 
 func (d *Dispatcher) dropIfIdle(q *Queue) {
-	if q.waiting.Len()+q.inFlight == 0 && d.keyed[q.keyName] == q {
+	if q.isEmpty() && d.keyed[q.keyName] == q {
 		delete(d.keyed, q.keyName)
 	}
 }

@@ -12,11 +12,12 @@ import (
 
 // Route is what governs a lane.
 type Route struct {
-	// Attended says that a worker which sends heartbeats is there for the target. Unattended says that some were, and none is.
+	// Attended says that workers pull the target's firings. Unattended says that some did, and all are gone.
 	Attended, Unattended bool
 
 	suspended bool
-	stream    string
+	receiver  Stream
+	crew      *crew     // This is set while the lane is attended.
 	runners   []*runner // These all match.
 	narrowest *runner
 	windows   []*gate
@@ -25,6 +26,7 @@ type Route struct {
 
 	scope       string // Keys are told apart within this.
 	perKey      int
+	strict      bool // A firing that waits for a retry holds up its key.
 	keyInterval time.Duration
 }
 
@@ -42,7 +44,11 @@ type runner struct {
 	gate
 	window       float64
 	rate, probes gate
+	rest         gate // A throttle shuts this for a while.
 }
+
+// fullWindow is for subscribers that confirm promptly.
+func (r *runner) fullWindow() int { return cmp.Or(r.MaxInFlight, payload.DefaultMaxInFlight) }
 
 // rateFor lets a probe by without a token, unless the rate is in debt for one already.
 func (r *runner) rateFor(ln *Lane) *gate {
@@ -53,17 +59,10 @@ func (r *runner) rateFor(ln *Lane) *gate {
 	return &r.probes
 }
 
-// Pool is the live workers that are subscribed to one subject, which may have wildcards.
-type Pool struct {
-	Subject string
-	Workers int
-	// Places counts those of all the workers that get its firings, and Own those of its own.
-	Places, Own int
-}
-
-type pool struct {
-	Pool
-	gate
+// Stream says whether a stream takes a target's firings.
+type Stream struct {
+	Name     string // This one captures the target.
+	Indirect bool   // One has acknowledged for it from behind a mapping or a leaf link.
 }
 
 type namedGate struct {
@@ -74,35 +73,22 @@ type namedGate struct {
 
 // Rules are the tenant's settings that say what governs a target.
 type Rules struct {
-	Runners   []payload.Runner
-	Holds     []string // These targets are in standby.
-	Announced []string // These subjects have had workers that send heartbeats.
+	Runners []payload.Runner
+	Holds   []string // These targets are in standby.
+	Pulled  []string // These subjects have had workers that pull.
 }
 
 type routes struct {
 	rules   Rules
 	runners []*runner
-	pools   []*pool
 	named   map[string]*namedGate
-	// These give workers time to tell a new leader what they have in hand, and that they are there.
-	attended, unattended gate
+
+	pools []*Pool // These are in order of group, and then of subject.
+	crews map[string]*crew
+	turns uint64 // This counts the firings that crews have started.
 }
 
-func newRoutes() routes {
-	return routes{named: map[string]*namedGate{}, attended: gate{limit: unlimited, shared: true}, unattended: gate{limit: unlimited, shared: true}}
-}
-
-// AwaitWorkers is for the beginning of a term.
-func (d *Dispatcher) AwaitWorkers(now time.Time) {
-	if len(d.rules.Announced) > 0 {
-		d.attended.restUntil, d.unattended.restUntil = now.Add(300*time.Millisecond), now.Add(payload.HeartbeatInterval+200*time.Millisecond)
-	}
-}
-
-// AwaitsWorkers reports whether a lane's workers may yet say that they have one of its firings from the last term.
-func (d *Dispatcher) AwaitsWorkers(ln *Lane, now time.Time) bool {
-	return (ln.Attended || ln.Unattended) && d.unattended.restUntil.After(now)
-}
+func newRoutes() routes { return routes{named: map[string]*namedGate{}, crews: map[string]*crew{}} }
 
 // SetRules matches the gates to the rules. A runner that stays keeps its counts.
 func (d *Dispatcher) SetRules(rules Rules) {
@@ -114,40 +100,21 @@ func (d *Dispatcher) SetRules(rules Rules) {
 	for i, given := range rules.Runners {
 		r := old[given.Target]
 		if r == nil {
-			r = &runner{gate: gate{shared: true}, rate: gate{limit: unlimited, shared: true}, probes: gate{shared: true}}
+			r = &runner{gate: gate{shared: true}, rate: gate{limit: unlimited, shared: true}, probes: gate{shared: true}, rest: gate{limit: unlimited}}
 		}
-		if r.MaxInFlight != given.MaxInFlight {
-			r.window, r.limit = float64(given.MaxInFlight), given.MaxInFlight
-		}
+		resized := r.window == 0 || r.MaxInFlight != given.MaxInFlight
 		if r.Rate != given.Rate {
 			r.rate.setRate(given.Rate)
 			r.rate.nextAt = time.Time{}
 		}
 		r.Runner, runners[i] = given, r
+		if resized {
+			r.window, r.limit = float64(r.fullWindow()), r.fullWindow()
+		}
 	}
 	d.unblockShared()
 	d.rules, d.runners = rules, runners
 	d.reroute()
-}
-
-// SetPools takes the live workers, by subject in order.
-func (d *Dispatcher) SetPools(pools []Pool) {
-	same := slices.EqualFunc(d.pools, pools, func(old *pool, given Pool) bool { return old.Subject == given.Subject })
-	if !same {
-		d.unblockShared()
-	}
-	updated := make([]*pool, len(pools))
-	for i, given := range pools {
-		at, found := slices.BinarySearchFunc(d.pools, given.Subject, func(p *pool, subject string) int { return strings.Compare(p.Subject, subject) })
-		if updated[i] = (&pool{gate: gate{shared: true}}); found {
-			updated[i] = d.pools[at]
-		}
-		updated[i].Pool, updated[i].limit = given, given.Places
-		d.mayOpen(&updated[i].gate)
-	}
-	if d.pools = updated; !same {
-		d.reroute()
-	}
 }
 
 // unblockShared lets every queue find out afresh which gates it has to pass.
@@ -156,14 +123,14 @@ func (d *Dispatcher) unblockShared() {
 		d.unblockAll(&r.gate)
 		d.unblockAll(&r.rate)
 		d.unblockAll(&r.probes)
+		d.unblockAll(&r.rest)
 	}
-	for _, p := range d.pools {
-		d.unblockAll(&p.gate)
+	for _, name := range slices.Sorted(maps.Keys(d.crews)) {
+		d.unblockAll(&d.crews[name].gate)
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.named)) {
 		d.unblockAll(&d.named[name].gate)
 	}
-	d.unblockAll(&d.unattended)
 }
 
 func (d *Dispatcher) reroute() {
@@ -176,10 +143,10 @@ func (d *Dispatcher) reroute() {
 	d.regroupKeys(rescoped)
 }
 
-// SetStream says which stream captures a lane's target, or that none does.
-func (d *Dispatcher) SetStream(ln *Lane, stream string) {
-	if ln.stream != stream {
-		ln.stream = stream
+// SetStream says which stream takes a lane's firings, or that none does.
+func (d *Dispatcher) SetStream(ln *Lane, stream Stream) {
+	if ln.receiver != stream {
+		ln.receiver = stream
 		d.route(ln)
 	}
 }
@@ -187,26 +154,26 @@ func (d *Dispatcher) SetStream(ln *Lane, stream string) {
 func (d *Dispatcher) route(ln *Lane) {
 	old := ln.Route
 	d.leaveRoute(ln)
-	r, covers := Route{stream: old.stream, suspended: old.suspended, scope: ln.Target}, func(pattern string) bool { return payload.Governs(pattern, ln.Target) }
+	r, covers := Route{receiver: old.receiver, suspended: old.suspended, scope: ln.Target}, func(pattern string) bool { return payload.Governs(pattern, ln.Target) }
 	isURL := payload.IsURL(ln.Target)
 	if isURL {
 		r.scope = payload.Origin(ln.Target)
 	}
 	r.matchRunners(d.runners, covers)
 	switch {
-	case r.stream != "":
-		r.windows, r.rated, r.own = nil, nil, d.gateNamed(r.stream, streamWindow)
+	case r.receiver.Name != "":
+		r.windows, r.rated, r.own = nil, nil, d.gateNamed(r.receiver.Name, streamWindow)
 	case isURL && r.narrowest == nil:
 		r.own = d.gateNamed(r.scope, payload.DefaultMaxCalls)
-	case !isURL:
+	case !isURL && !r.receiver.Indirect:
 		d.matchWorkers(&r, covers)
 	}
 	if r.own != nil {
 		r.windows = append(r.windows, &r.own.gate)
 	}
 	ln.Route = r
-	absent := r.Unattended && (ln.absent || !old.Unattended) || ln.absent && r.Attended == old.Attended
-	d.setHeld(ln, absent, d.isOnHold(ln.Target))
+	lacksSubscriber := ln.absent && !old.Unattended && !r.Attended
+	d.setHeld(ln, r.Unattended || lacksSubscriber, d.isOnHold(ln.Target))
 	if old.own != nil && old.own != r.own {
 		d.mayOpen(&old.own.gate)
 	}
@@ -232,32 +199,13 @@ func (r *Route) matchRunners(all []*runner, covers func(pattern string) bool) {
 		if r.runners, r.windows = append(r.runners, each), append(r.windows, &each.gate); each.Rate > 0 {
 			r.rated = append(r.rated, each)
 		}
+		r.strict = r.strict || each.StrictOrder == payload.On
 		if perKey = min(perKey, cmp.Or(each.MaxPerKey, unlimited)); each.RatePerKey > 0 {
 			r.keyInterval = max(r.keyInterval, time.Duration(float64(time.Second)/each.RatePerKey))
 		}
 	}
 	if r.perKey = perKey; perKey == unlimited {
 		r.perKey = 1
-	}
-}
-
-func (d *Dispatcher) matchWorkers(r *Route, covers func(pattern string) bool) {
-	var narrowest *pool
-	for _, p := range d.pools {
-		if covers(p.Subject) && (narrowest == nil || payload.Covers(narrowest.Subject, p.Subject)) {
-			narrowest = p
-		}
-	}
-	if r.Attended = narrowest != nil; r.Attended {
-		r.windows = slices.Insert(r.windows, 0, &d.attended, &narrowest.gate)
-		// Narrower pools count these workers' places too. Outside their gates, this lane would lose each place that comes free.
-		for _, p := range d.pools {
-			if p != narrowest && payload.Covers(narrowest.Subject, p.Subject) {
-				r.windows = append(r.windows, &p.gate)
-			}
-		}
-	} else if r.Unattended = r.narrowest != nil && slices.ContainsFunc(d.rules.Announced, covers); r.Unattended {
-		r.windows = slices.Insert(r.windows, 0, &d.unattended)
 	}
 }
 
@@ -298,7 +246,11 @@ func (d *Dispatcher) regroupKeys(rescoped bool) {
 		}
 		for _, item := range moved {
 			q.waiting.Delete(item)
+			q.countPriority(item.Priority, -1)
 			d.enqueue(q.key, item)
+		}
+		if rescoped {
+			d.moveBlockers(q)
 		}
 		d.headChanged(q)
 	}
@@ -308,58 +260,4 @@ func (d *Dispatcher) regroupKeys(rescoped bool) {
 			old.inFlight, t.Queue.inFlight, d.idleQueues = old.inFlight-1, t.Queue.inFlight+1, append(d.idleQueues, old)
 		}
 	}
-}
-
-// Loads describes each runner, and each lane that has none, by target.
-func (d *Dispatcher) Loads() map[string]payload.RunnerLoad {
-	loads := map[string]payload.RunnerLoad{}
-	change := func(ln *Lane, edit func(*payload.RunnerLoad)) {
-		one := func(target string) {
-			load := loads[target]
-			edit(&load)
-			loads[target] = load
-		}
-		for _, r := range ln.runners {
-			one(r.Target)
-		}
-		if len(ln.runners) == 0 {
-			one(ln.Target)
-		}
-	}
-	noteHead := func(q *Queue) {
-		if head, ok := q.Head(); ok {
-			change(head.Lane, func(load *payload.RunnerLoad) {
-				if due := payload.UnixMilli(head.Due); load.OldestDue.IsZero() || due.Before(load.OldestDue.Time) {
-					load.OldestDue = due
-				}
-			})
-		}
-	}
-	for _, ln := range d.lanes {
-		change(ln, func(load *payload.RunnerLoad) {
-			load.Backlog, load.InFlight = load.Backlog+ln.waiting, load.InFlight+ln.inFlight
-		})
-		for _, q := range ln.queues {
-			noteHead(q)
-		}
-	}
-	for _, q := range d.keyed {
-		noteHead(q)
-	}
-	for _, r := range d.runners {
-		loads[r.Target] = d.withWorkers(loads[r.Target], r.Target)
-	}
-	return loads
-}
-
-func (d *Dispatcher) withWorkers(load payload.RunnerLoad, target string) payload.RunnerLoad {
-	overlaps := func(subject string) bool { return payload.Governs(target, subject) || payload.Governs(subject, target) }
-	for _, p := range d.pools {
-		if overlaps(p.Subject) {
-			load.Workers, load.Free = load.Workers+p.Workers, load.Free+max(min(p.Own, p.Places-p.inFlight), 0)
-		}
-	}
-	load.Announced = slices.ContainsFunc(d.rules.Announced, overlaps)
-	load.Held = d.isOnHold(target)
-	return load
 }

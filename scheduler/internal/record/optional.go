@@ -7,7 +7,8 @@ const (
 	partShiftedTo
 	partShiftOwed
 	partPausedUntil
-	partByHand // The bit says it all.
+	partByHand  // The bit says it all.
+	partSnoozed // So does this.
 
 	knownParts = 1<<iota - 1
 )
@@ -23,6 +24,7 @@ func (s *State) presentParts() (present uint64) {
 	mark(partShiftOwed, s.ShiftOwed != 0)
 	mark(partPausedUntil, s.PausedUntil != 0)
 	mark(partByHand, s.ByHand)
+	mark(partSnoozed, s.Snoozed)
 	return present
 }
 
@@ -52,4 +54,5 @@ func (r *Reader) optionalParts(s *State) {
 	s.ShiftOwed = number(partShiftOwed)
 	s.PausedUntil = number(partPausedUntil)
 	s.ByHand = present&partByHand != 0
+	s.Snoozed = present&partSnoozed != 0
 }

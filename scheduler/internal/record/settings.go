@@ -11,17 +11,18 @@ import (
 
 // Settings are the tenant's own state. They are written whole when they change, and each time the floor rises.
 type Settings struct {
-	Standby   bool             `json:"standby,omitempty"`
-	Runners   []payload.Runner `json:"runners,omitempty"`
-	Holds     []string         `json:"holds,omitempty"`     // These targets are in standby.
-	Announced []string         `json:"announced,omitempty"` // These subjects have had workers that send heartbeats.
-	Shift     *Shift           `json:"shift,omitempty"`     // This has begun, and the next leader is to finish it.
-	Intake    IntakePosition   `json:"intake,omitzero"`
-	Floors    []PastFloor      `json:"floors,omitempty"`
-	History   uint64           `json:"history,omitempty"`   // This is the last commit with a finished firing.
-	Amended   []Stretch        `json:"amended,omitempty"`   // These cover the commits that amend history.
-	Refitting bool             `json:"refitting,omitempty"` // A calendar has changed, and some jobs may have yet to follow.
-	Finite    FiniteJobs       `json:"finite,omitempty"`
+	Standby    bool             `json:"standby,omitempty"`
+	Runners    []payload.Runner `json:"runners,omitempty"`
+	Holds      []string         `json:"holds,omitempty"` // These targets are in standby.
+	Pulled     []Pulled         `json:"pulled,omitempty"`
+	Interrupts []Interrupt      `json:"interrupts,omitempty"`
+	Shift      *Shift           `json:"shift,omitempty"` // This has begun, and the next leader is to finish it.
+	Intake     IntakePosition   `json:"intake,omitzero"`
+	Floors     []PastFloor      `json:"floors,omitempty"`
+	History    uint64           `json:"history,omitempty"`   // This is the last commit with a finished firing.
+	Amended    []Stretch        `json:"amended,omitempty"`   // These cover the commits that amend history.
+	Refitting  bool             `json:"refitting,omitempty"` // A calendar has changed, and some jobs may have yet to follow.
+	Finite     FiniteJobs       `json:"finite,omitempty"`
 
 	StandbyUntil int64            `json:"standby_until,omitempty"`
 	HoldsUntil   map[string]int64 `json:"holds_until,omitempty"` // These holds end by themselves. It is replaced, never changed.
@@ -60,8 +61,16 @@ func (s *Settings) Decode(content []byte) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(s); err != nil {
+	stored := struct {
+		*Settings
+		Announced []string `json:"announced"` // Format 2 lists the subjects of workers that sent heartbeats.
+	}{Settings: s}
+	if err := decoder.Decode(&stored); err != nil {
 		return fmt.Errorf("%w a setting (%w)", ErrNewer, err)
+	}
+	for i := range s.Runners {
+		// Runners had no strict order before format 3.
+		s.Runners[i].StrictOrder = cmp.Or(s.Runners[i].StrictOrder, payload.Off)
 	}
 	return nil
 }
@@ -70,6 +79,20 @@ func (s *Settings) Decode(content []byte) error {
 type Shift struct {
 	Span   Span   `json:"span"`
 	By     int64  `json:"by"`
+	Serial uint64 `json:"serial"`
+}
+
+// Pulled is a subject whose firings go to workers that pull, and are held while there is none.
+type Pulled struct {
+	Subject string `json:"subject"`
+	Group   string `json:"group,omitempty"`
+	Workers int    `json:"workers,omitempty"` // A new leader waits to hear from so many.
+}
+
+// Interrupt is a removal with interrupt, whose workers may not have been told yet. It covers the jobs from before a serial was taken.
+type Interrupt struct {
+	JobID  string `json:"id,omitempty"`
+	Span   Span   `json:"span"`
 	Serial uint64 `json:"serial"`
 }
 

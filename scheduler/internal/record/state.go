@@ -122,6 +122,7 @@ type Progress struct {
 	Failures  int
 	FirstTry  int64
 	RetryAt   int64
+	Snoozed   bool // That time is a receiver's wish, and no failure's backoff.
 	LastError string
 
 	JobID string // This is for a firing that stands alone.
@@ -142,7 +143,7 @@ type Progress struct {
 // ForgetFailures clears what the attempts at one firing have left.
 func (s *State) ForgetFailures() {
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError, s.Flags = 0, 0, 0, "", s.Flags&^(FlagGivenUp|FlagWasHeld)
-	s.ByHand = false
+	s.ByHand, s.Snoozed = false, false
 }
 
 // State appends only those parts that are not zero.

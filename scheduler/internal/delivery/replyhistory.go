@@ -1,4 +1,4 @@
-package gateway
+package delivery
 
 import (
 	"cmp"

@@ -1,9 +1,7 @@
-package gateway
+package delivery
 
 import (
 	"time"
-
-	"github.com/natsched/natsched/scheduler"
 )
 
 const (
@@ -24,7 +22,7 @@ type streamHealth struct {
 
 	// Firings wait behind an atomic batch until it is answered, or they would pass one that is refused.
 	batchOpen      bool
-	behindBatch    []*scheduler.Firing
+	behindBatch    []routed
 	unbatchedUntil time.Time // No atomic batch is sent before this time.
 }
 
@@ -47,12 +45,12 @@ func (h *streamHealth) workingTowards(token uint64, now time.Time) bool {
 }
 
 // unavailable is the verdict on a firing that the stream has neither stored nor refused.
-func (h *streamHealth) unavailable(now time.Time) scheduler.Verdict {
+func (h *streamHealth) unavailable(now time.Time) Verdict {
 	if now.Sub(h.outageSeen) > 2*streamOutageGrace {
 		h.outageBegan = now
 	}
 	if h.outageSeen = now; now.Sub(h.outageBegan) < streamOutageGrace {
-		return scheduler.Unsent
+		return Unsent
 	}
-	return scheduler.Failed
+	return Failed
 }

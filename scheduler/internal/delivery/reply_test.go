@@ -1,11 +1,9 @@
-package gateway
+package delivery
 
 import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
-
-	"github.com/natsched/natsched/scheduler"
 )
 
 func FuzzReply(f *testing.F) {
@@ -15,10 +13,10 @@ func FuzzReply(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name, value string, body []byte) {
 		r := readReply(&nats.Msg{Header: nats.Header{name: {value}}, Data: body})
-		if fails := r.verdict == scheduler.Failed || r.verdict == scheduler.Dead; fails != (r.cause != "") || fails && r.outcome().Confirmed {
+		if fails := r.verdict == Failed || r.verdict == Dead; fails != (r.cause != "") || fails && r.outcome().Confirmed {
 			t.Errorf("the reply is read as %+v", r)
 		}
-		if r := readReply(&nats.Msg{Header: nats.Header{"Nats-Service-Error": {value}}, Data: body}); r.verdict != scheduler.Failed {
+		if r := readReply(&nats.Msg{Header: nats.Header{"Nats-Service-Error": {value}}, Data: body}); r.verdict != Failed {
 			t.Errorf("an error is read as %+v", r)
 		}
 	})

@@ -1,0 +1,201 @@
+package delivery
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/dispatch"
+)
+
+const (
+	// unassignedFor is how long a firing waits for a worker that can take it, before it goes back to its lane.
+	unassignedFor = time.Second
+	// ticketOverhead is the JSON around a ticket in a request.
+	ticketOverhead = len(`{"ticket":""},`)
+)
+
+// pulledState is the part of a [Firing] that is about workers.
+type pulledState struct {
+	pulled      bool
+	inherited   bool // A worker had it before this leader put it under way.
+	interrupted bool
+	groups      int // So many get it, or got it from the last leader.
+	open        int // So many of their workers have yet to end it.
+	unclaimed   int // So many of the last leader's groups have not spoken of it.
+	worst       Outcome
+}
+
+// assignment is a firing in the hands of one group.
+type assignment struct {
+	firing *Firing // This is nil while the assignment is only a claim.
+	claim  *Claim
+	ticket string
+	apart  bool // The firing may be what has killed workers, so it shares none with another such.
+
+	sentIn   uint64 // The answer to the request with this number carries it.
+	listedIn uint64 // This is the latest request that named it.
+	ended    bool   // It stays on the books for as long as the worker repeats its result.
+	told     bool   // An answer has carried its interrupt.
+
+	// These are for while it has no worker.
+	group    string
+	admitted time.Time
+}
+
+func (a *assignment) isInterrupted() bool { return !a.ended && a.firing != nil && a.firing.interrupted }
+
+// assign gives a firing to one worker of each group.
+func (r *roster) assign(f *Firing, groups [][]*dispatch.Pool) {
+	f.pulled, f.groups, f.open = true, len(groups), len(groups)
+	size, apart := f.framedSize(), r.losses[f.Identity] >= lossesUntilApart
+	for _, pools := range groups {
+		ticket := f.ticket(r.term, r.newToken())
+		a := &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: pools[0].Group, admitted: r.Real}
+		switch size := size + len(a.ticket); {
+		case signalBytes+size > r.MaxMessage:
+			r.finish(a, Outcome{Verdict: Failed, Error: fmt.Sprintf("the job is over the server's max_payload of %d bytes: raise that, or give the job a smaller payload", r.MaxMessage)})
+		case !r.giveToGroup(a, size, pools):
+			r.unassigned = append(r.unassigned, a)
+			r.checkBy(r.Real.Add(unassignedFor))
+		}
+	}
+}
+
+// giveToGroup tries the narrowest pool first, which leaves wildcard workers for the subjects that only they take.
+func (r *roster) giveToGroup(a *assignment, size int, pools []*dispatch.Pool) bool {
+	if len(pools) > 1 {
+		pools = slices.SortedStableFunc(slices.Values(pools), func(a, b *dispatch.Pool) int { return breadth(a.Subject) - breadth(b.Subject) })
+	}
+	for _, each := range pools {
+		p := r.byPool[each]
+		for range len(p.turns) {
+			w := p.turns[0]
+			given := r.give(a, size, w)
+			p.turns = p.turns[1:]
+			if w.inTurn = w.free > 0; w.inTurn {
+				p.turns = append(p.turns, w)
+			}
+			if given {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// breadth is higher for a pattern with more wildcards, and highest for one that ends in ">".
+func breadth(pattern string) (score int) {
+	for _, c := range pattern {
+		switch c {
+		case '*':
+			score++
+		case '>':
+			score += len(pattern)
+		}
+	}
+	return score
+}
+
+// give puts a firing into a worker's answer, if that can take it.
+func (r *roster) give(a *assignment, size int, w *worker) bool {
+	if w.free == 0 || a.apart && w.hasOneApart() {
+		return false
+	}
+	if signalBytes+w.answerBytes+size > r.MaxMessage {
+		r.setFree(w, 0) // No later firing may pass this one.
+		return false
+	}
+	if f := a.firing; !f.begun {
+		f.begin()
+		r.subjects.publishCopy(f)
+	}
+	a.sentIn = w.number
+	w.add(a)
+	w.answer.Firings = append(w.answer.Firings, Assigned{a.firing, a.ticket})
+	w.answerBytes += size
+	if r.hasTooManyTickets(w) {
+		r.setFree(w, 0)
+	} else {
+		r.setFree(w, w.free-1)
+	}
+	r.answerSoon(w)
+	return true
+}
+
+func (w *worker) add(a *assignment) {
+	w.assignments, w.byTicket[a.ticket] = append(w.assignments, a), a
+	w.ticketBytes += ticketOverhead + len(a.ticket)
+}
+
+func (w *worker) hasOneApart() bool {
+	return slices.ContainsFunc(w.assignments, func(a *assignment) bool { return a.apart && !a.ended })
+}
+
+func (r *roster) dropAssignments(w *worker, drop func(*assignment) bool) {
+	w.assignments = slices.DeleteFunc(w.assignments, func(a *assignment) bool {
+		if !drop(a) {
+			return false
+		}
+		delete(w.byTicket, a.ticket)
+		w.ticketBytes -= ticketOverhead + len(a.ticket)
+		return true
+	})
+}
+
+// offerUnassigned comes before the lanes have their turn, since these firings were admitted earlier.
+func (r *roster) offerUnassigned(w *worker) {
+	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
+		f := a.firing
+		isItsOwn := a.group == w.name.group && payload.Covers(w.name.subject, f.Target)
+		return w.free > 0 && isItsOwn && !f.recalled && r.give(a, f.framedSize()+len(a.ticket), w)
+	})
+}
+
+// withdrawUnassigned sends back to their lanes the firings that have been recalled or have waited too long.
+func (r *roster) withdrawUnassigned() {
+	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
+		by := a.admitted.Add(unassignedFor)
+		if !a.firing.recalled && r.Real.Before(by) {
+			r.checkBy(by)
+			return false
+		}
+		r.finish(a, Outcome{Verdict: Withdrawn})
+		return true
+	})
+}
+
+// precedence says whose verdict stands when several groups have had a firing. One that has it sent again comes before one that ends it.
+var precedence = [...]int{Delivered: 0, Dead: 1, Withdrawn: 2, Unsent: 3, Snoozed: 4, Throttled: 5, Failed: 6}
+
+// finish ends one group's part in a firing, and with the last part the attempt.
+func (r *roster) finish(a *assignment, o Outcome) {
+	a.ended = true
+	f := a.firing
+	if f == nil {
+		a.claim.result = &o
+		return
+	}
+	if a.claim != nil && f.Overtaken && o.Verdict == Delivered {
+		// The firing may have been given up as dead meanwhile.
+		r.claims = append(r.claims, LateSuccess(a.claim.Ticket))
+	}
+	if precedence[o.Verdict] >= precedence[f.worst.Verdict] {
+		f.worst = o
+	}
+	f.open--
+	if f.open > 0 {
+		return
+	}
+	o = f.worst
+	o.Firing = f
+	if f.unclaimed > 0 && !o.Verdict.IsFailure() {
+		// Another group may have failed, and told only the last leader.
+		o = Outcome{Firing: f, Verdict: Withdrawn}
+	}
+	if o.Verdict == Delivered && len(r.losses) > 0 {
+		delete(r.losses, f.Identity)
+	}
+	r.outcomes = append(r.outcomes, o)
+}
