@@ -214,7 +214,7 @@ func TestDeclaringARunningJobAgainRepeatsNothing(t *testing.T) {
 
 func TestFiringOfAnEarlierDeclarationCostsNoTick(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.underWay(payload.Spec{}, true)
+		r.underWay(payload.Spec{})
 		tick := r.add(payload.Spec{Cron: "0 * * * *"}).Next
 		r.add(payload.Spec{Delay: day})
 		Equal(t, "the first tick", r.add(payload.Spec{Cron: "0 * * * *"}).Next, tick)
@@ -235,7 +235,7 @@ func TestSentTimesOutlastASpellAsAOneShotJob(t *testing.T) {
 func TestRepeatingAOneShotJobThatIsDueSendsNothingAnew(t *testing.T) {
 	withRig(t, func(r *rig) {
 		spec := payload.Spec{At: epoch, Backoff: time.Hour, Payload: []byte("a")}
-		r.script(func(a *arrival) { a.Begin() })
+		r.script(leaveRunning)
 		r.add(spec)
 		first := r.takeOne()
 		Must(r.hold(true, ""))

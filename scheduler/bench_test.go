@@ -13,14 +13,13 @@ import (
 // countingSender delivers everything at once.
 type countingSender struct{ sent atomic.Int64 }
 
-func (*countingSender) StreamOf(string) string   { return "" }
-func (*countingSender) Inheritance() []Inherited { return nil }
-func (*countingSender) Workers() []Pool          { return nil }
-func (*countingSender) Interrupt([]*Firing)      {}
+func (*countingSender) RouteOf(string) Route  { return Route{} }
+func (*countingSender) Captures(string) bool  { return false }
+func (*countingSender) HasStream(string) bool { return false }
 
-func (s *countingSender) Send(firings []*Firing, report func([]Outcome)) {
-	s.sent.Add(int64(len(firings)))
-	report(Each(firings, func(f *Firing) Outcome { return Outcome{Firing: f, Verdict: Delivered} }))
+func (s *countingSender) Send(out Outgoing, report func(Report)) {
+	s.sent.Add(int64(len(out.Publish)))
+	report(Flushed{Count: len(out.Publish)})
 }
 
 // BenchmarkCronTick is one tick of 100,000 jobs: each is sent, recorded and

@@ -172,10 +172,9 @@ func TestWasteIsKeptOnlyForHistory(t *testing.T) {
 		Equal(t, "kept before any firing", wasteIsKept(), false)
 
 		// Compaction moves this job while it is out, and history names its old place.
-		r.script(leaveQueued)
+		r.script(leaveRunning)
 		r.add(payload.Spec{Immediate: true})
 		out := r.takeOne()
-		out.Begin()
 		Equal(t, "kept during one", wasteIsKept(), true)
 		out.end(Delivered)
 		r.churn(200)

@@ -45,14 +45,12 @@ func TestHeldTargetIsProbedWithOneFiring(t *testing.T) {
 		Equal(t, "idle", r.WaitIdle(r.ctx), nil)
 
 		r.take()
-		r.script(func(a *arrival) {
-			if a.Probe {
-				a.end(Taken)
-			}
-			answerAfter(time.Minute, Delivered)(a)
-		})
+		r.script(answerAfter(20*sec, Delivered))
 		r.wait(2 * sec)
 		sent := r.take()
+		Equal(t, "firings while the probe is at work", len(sent), payload.DefaultMaxInFlight)
+		r.wait(20 * sec)
+		sent = append(sent, r.take()...)
 		Equal(t, "firings", len(sent), 500)
 		for i, a := range sent {
 			Equal(t, "job and attempt", fmt.Sprintln(a.JobID, a.Attempt), fmt.Sprintf("job%d 1\n", i))
@@ -88,16 +86,23 @@ func TestRetriesThenDeath(t *testing.T) {
 	})
 }
 
-func TestRetryAfterAndStreamsAreRemembered(t *testing.T) {
+func TestRetryAfterIsRemembered(t *testing.T) {
 	withRig(t, func(r *rig) {
-		a := r.underWay(payload.Spec{}, true)
-		a.report([]Outcome{{Firing: a.Firing, Verdict: Failed, RetryAfter: 42 * sec, ToStream: true}})
+		r.underWay(payload.Spec{}).endWithWait(Failed, 42*sec)
 		r.wait(sec)
 		r.restart()
 		r.wait(time.Minute)
-		a = r.takeOne()
-		Equal(t, "sent at", a.at.Sub(epoch), 42*sec)
-		Equal(t, "to a stream", a.ToStream, true)
+		Equal(t, "sent at", sentAt(r.take()), seconds(42))
+	})
+}
+
+func TestStreamIsRemembered(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.underWay(payload.Spec{Target: "work.stream", Backoff: 10 * sec}).end(Failed)
+		r.wait(sec)
+		r.restart()
+		r.wait(time.Minute)
+		Equal(t, "to a stream", r.takeOne().ToStream, true)
 	})
 }
 
@@ -178,6 +183,7 @@ func TestRunnerRate(t *testing.T) {
 		r.addMany("job", 100, payload.Spec{Target: "work", Immediate: true})
 		r.wait(2050 * ms)
 		Equal(t, "firings in two seconds", len(r.take()), 21)
+		r.script(sayNothing) // A reply would be learned, which makes a runner again.
 		Must(r.Unregister(r.ctx, runner).Wait(r.ctx))
 		Equal(t, "the rest", len(r.take()), 79)
 		Equal(t, "again", code(r.Unregister(r.ctx, runner).Wait(r.ctx)), payload.CodeNotFound)

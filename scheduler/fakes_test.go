@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
@@ -127,89 +125,6 @@ func (j *memJournal) Room() (stored, free, headroom int64) {
 }
 
 func (j *memJournal) MaxBody() int { return j.model.MaxBody() }
-
-// arrival is a firing as its target would see it.
-type arrival struct {
-	*Firing
-	header  payload.Header
-	payload string
-	at      time.Time
-	report  func([]Outcome)
-}
-
-func (a *arrival) end(verdict Verdict) {
-	a.report([]Outcome{{Firing: a.Firing, Verdict: verdict, Confirmed: verdict == Delivered && a.Confirm > 0, Error: "it broke"}})
-}
-
-// fakeSender hands each firing to a script, which must see that it ends.
-type fakeSender struct {
-	now func() time.Time
-
-	mu          sync.Mutex
-	script      func(*arrival)
-	arrivals    []*arrival
-	pools       []Pool
-	interrupted []*Firing
-	inheritance []Inherited
-}
-
-func (s *fakeSender) StreamOf(subject string) string {
-	if strings.HasPrefix(subject, "work.stream") {
-		return "STREAM"
-	}
-	return ""
-}
-
-func (s *fakeSender) Workers() []Pool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pools
-}
-
-func (s *fakeSender) Inheritance() (taken []Inherited) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	taken, s.inheritance = s.inheritance, nil
-	return taken
-}
-
-func (s *fakeSender) Interrupt(firings []*Firing) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.interrupted = append(s.interrupted, firings...)
-}
-
-func (s *fakeSender) Send(firings []*Firing, report func([]Outcome)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, f := range firings {
-		a := &arrival{Firing: f, header: payload.Header{}, at: s.now(), report: report}
-		if !f.Inherited {
-			a.payload = string(f.Message(a.header))
-		}
-		s.arrivals = append(s.arrivals, a)
-		s.script(a)
-	}
-}
-
-// answer is a script that ends every firing at once.
-func answer(verdict Verdict) func(*arrival) {
-	return func(a *arrival) {
-		a.Begin()
-		a.end(verdict)
-	}
-}
-
-// answerAfter is a script whose firings take a while.
-func answerAfter(d time.Duration, verdict Verdict) func(*arrival) {
-	return func(a *arrival) {
-		a.Begin()
-		time.AfterFunc(d, func() { a.end(verdict) })
-	}
-}
-
-// leaveQueued is a script under which the test begins and ends firings itself.
-func leaveQueued(*arrival) {}
 
 func (j *memJournal) bytesRead() (bytes int64) {
 	j.with(func() { bytes = j.scanned })

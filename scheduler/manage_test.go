@@ -284,7 +284,7 @@ func TestWhyNamesWhatADueJobWaitsFor(t *testing.T) {
 			Must(r.Register(r.ctx, payload.Registration{Runner: runner}).Wait(r.ctx))
 		}
 		r.script(func(a *arrival) {
-			if a.Begin(); a.Target == "dead" {
+			if a.Target == "dead" {
 				a.end(Dead)
 			}
 		})

@@ -44,9 +44,7 @@ func (j *modelJob) recurs() bool {
 
 type flight struct {
 	*arrival
-	job   *modelJob
-	begun bool
-	stale bool // it must not begin
+	job *modelJob
 }
 
 // model is what the scheduler should hold, in a plain map. Its clock stands still between steps.
@@ -76,7 +74,7 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			clock := new(atomic.Int64)
 			withRig(t, func(r *rig) {
-				r.script(leaveQueued)
+				r.script(leaveRunning)
 				m := &model{
 					rig: r, rand: rand.New(rand.NewPCG(seed, 0)), clock: clock, follower: r.instance(new(memory.Engine)),
 					jobs: map[string]*modelJob{}, seen: map[string]bool{}, requests: map[string]modelRequest{},
@@ -157,11 +155,6 @@ func (m *model) mayCrash() (lost bool, revive func()) {
 func (m *model) crash() {
 	m.kill()
 	m.take()
-	for _, f := range m.flights {
-		if !f.begun && f.Begin() {
-			m.t.Errorf("%s could begin after the term", f.JobID)
-		}
-	}
 	for _, j := range m.jobs {
 		j.flight = nil
 	}
@@ -231,7 +224,6 @@ func (m *model) addJob() {
 		return
 	}
 	if old != nil {
-		m.recall(old)
 		if j.flight, j.paused = old.flight, old.paused; j.due == old.due {
 			j.order = old.order
 		}
@@ -244,12 +236,6 @@ func (m *model) addJob() {
 	}
 	if m.jobs[j.id] = j; spec.RequestID != "" {
 		m.requests[spec.RequestID] = modelRequest{m.now(), j.id}
-	}
-}
-
-func (m *model) recall(j *modelJob) {
-	if j.flight != nil {
-		j.flight.stale = true
 	}
 }
 
@@ -271,7 +257,6 @@ func (m *model) updateJob() {
 	}
 	Equal(m.t, "update", got, "")
 	j.payload = string(u.Set.Payload)
-	m.recall(j)
 }
 
 // selection makes a random selection, and gives the keys that it should pick.
@@ -302,10 +287,9 @@ func (m *model) removeSome() {
 		}
 	}
 	for _, key := range keys {
-		if f := m.jobs[key].flight; f != nil && f.begun {
+		if m.jobs[key].flight != nil {
 			want.InFlight++
 		}
-		m.recall(m.jobs[key])
 		delete(m.jobs, key)
 	}
 	Equal(m.t, "remove", m.remove(sel), want)
@@ -316,9 +300,7 @@ func (m *model) pauseOrResume() {
 	pause, changed := pick(m, true, false), 0
 	for _, key := range keys {
 		if j := m.jobs[key]; j.paused != pause {
-			if j.paused, changed = pause, changed+1; pause {
-				m.recall(j)
-			}
+			j.paused, changed = pause, changed+1
 		}
 	}
 	Equal(m.t, "pause", m.setPaused(sel, pause), changed)
@@ -333,11 +315,7 @@ func (m *model) retryDead() {
 }
 
 func (m *model) changeSettings() {
-	if m.standby = m.rand.IntN(5) == 0; m.standby {
-		for _, f := range m.flights {
-			f.stale = true
-		}
-	}
+	m.standby = m.rand.IntN(5) == 0
 	Must(m.SetStandby(m.ctx, m.standby, payload.Hold{}).Wait(m.ctx))
 	Must(m.Register(m.ctx, payload.Registration{Runner: payload.Runner{Target: "runner", MaxInFlight: 1 + m.rand.IntN(3)}}).Wait(m.ctx))
 }
@@ -347,11 +325,7 @@ func (m *model) endFirings() {
 		i := m.rand.IntN(len(m.flights))
 		f, verdict := m.flights[i], pick(m, Delivered, Delivered, Delivered, Failed, Failed, Dead, Unsent, NoSubscriber)
 		m.flights = slices.Delete(m.flights, i, i+1)
-		if !f.begun {
-			f.begun = f.Begin()
-			Equal(m.t, "whether "+f.JobID+" may begin", f.begun, !f.stale)
-		}
-		if !f.begun || verdict == NoSubscriber && f.Target != "absent" {
+		if verdict == NoSubscriber && f.Target != "absent" {
 			verdict = Unsent
 		}
 		key := cmp.Or(f.OwnID, f.JobID)
@@ -421,7 +395,7 @@ func (m *model) settle() {
 			j.firing, m.seen[a.ID()] = a.ID(), true
 		}
 		Equal(m.t, "the firing's id", a.ID(), j.firing)
-		j.flight = &flight{arrival: a, job: j, begun: pick(m, true, false) && a.Begin()}
+		j.flight = &flight{arrival: a, job: j}
 		m.flights = append(m.flights, j.flight)
 	}
 	for _, j := range m.jobs {

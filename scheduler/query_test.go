@@ -66,6 +66,7 @@ func TestPageFitsInOneMessage(t *testing.T) {
 
 func TestHistoryBothWays(t *testing.T) {
 	withRig(t, func(r *rig) {
+		r.script(sayNothing)
 		r.addMany("job", 3, payload.Spec{Target: "work", Period: sec, Limit: 150})
 		r.wait(200 * sec)
 		want := headers(r.take(), payload.HeaderMsgID)

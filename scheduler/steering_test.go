@@ -10,51 +10,8 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-func (r *rig) setWorkers(pools ...Pool) {
-	r.sender.mu.Lock()
-	r.sender.pools = pools
-	r.sender.mu.Unlock()
-	r.Wake()
-	r.wait(ms)
-}
-
 func (r *rig) hold(standby bool, target string) (payload.Stats, error) {
 	return r.SetStandby(r.ctx, standby, payload.Hold{Target: target}).Wait(r.ctx)
-}
-
-func TestWorkersGetOnlyWhatTheyHavePlacesFor(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.register("work")
-		r.setWorkers(Pool{Subject: "work", Workers: 1, Places: 1, Own: 1})
-		r.script(answerAfter(sec, Delivered))
-		r.addMany("job", 60, payload.Spec{Target: "work", Immediate: true})
-		r.wait(3500 * ms)
-		Equal(t, "running", Each(r.list(payload.StateRunning), func(j payload.Job) string { return j.ID }), []string{"job3"})
-		Equal(t, "the load", Must(r.Runners(r.ctx)).Runners[0].RunnerLoad, payload.RunnerLoad{Announced: true, Workers: 1, InFlight: 1, Backlog: 56, OldestDue: after(sec + ms)})
-		r.setWorkers(Pool{Subject: "work", Workers: 2, Places: 9, Own: 9})
-		Equal(t, "sent", len(r.take()), 12)
-		Equal(t, "pause", Must(r.Pause(r.ctx, payload.All()).Wait(r.ctx)), payload.Changed{Changed: 57, InFlight: 9})
-		r.wait(time.Minute)
-		Equal(t, "sent after the pause", len(r.take()), 0)
-	})
-}
-
-func TestJobsAreHeldWhileTheirWorkersAreGone(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.register("work")
-		r.setWorkers(Pool{Subject: "work", Workers: 1, Places: 4, Own: 4})
-		r.setWorkers()
-		r.script(func(a *arrival) { a.Begin() })
-		r.restart()
-		r.addMany("job", 5, payload.Spec{Target: "work", Immediate: true})
-		r.wait(2 * sec)
-		probe := r.takeOne()
-		Equal(t, "unattended, and held", fmt.Sprint(probe.Unattended, len(r.list(payload.StateHeld))), "true 5")
-		// A subscriber that sends no heartbeats takes their place.
-		probe.end(Delivered)
-		r.wait(sec)
-		Equal(t, "the rest", Each(r.take(), func(a *arrival) bool { return a.Unattended }), make([]bool, 4))
-	})
 }
 
 func TestHoldingATarget(t *testing.T) {
@@ -92,24 +49,21 @@ func TestHoldingAURL(t *testing.T) {
 	})
 }
 
-func TestStandbyTakesBackWhatHasNotLeft(t *testing.T) {
+func TestStandbyCountsWhatHasLeft(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.script(leaveQueued)
-		r.addMany("job", 2, payload.Spec{Target: "work", Immediate: true})
-		sent := r.take()
-		sent[0].Begin()
+		r.underWay(payload.Spec{})
 		Equal(t, "in flight", Must(r.hold(true, "")).InFlight, 1)
-		Equal(t, "whether the other may begin", sent[1].Begin(), false)
 	})
 }
 
 func TestReceiverSteersTheNextTry(t *testing.T) {
 	withRig(t, func(r *rig) {
-		ends := []Outcome{{Verdict: Snoozed, RetryAfter: time.Hour}, {Verdict: Failed}, {Verdict: Failed, RetryAfter: sec}, {Verdict: Failed}, {Verdict: Failed}, {}}
+		ends := []struct {
+			verdict Verdict
+			wait    time.Duration
+		}{{Snoozed, time.Hour}, {Failed, 0}, {Failed, sec}, {Failed, 0}, {Failed, 0}, {Delivered, 0}}
 		r.script(func(a *arrival) {
-			a.Begin()
-			ends[0].Firing = a.Firing
-			a.report(ends[:1])
+			a.endWithWait(ends[0].verdict, ends[0].wait)
 			ends = ends[1:]
 		})
 		r.add(payload.Spec{Immediate: true, Backoffs: []time.Duration{day, 3 * day}, Attempts: 5, Key: "k", Tags: []string{"b", "a"}, Zone: "Asia/Tokyo"})
@@ -147,13 +101,13 @@ func TestLateConfirmationCounts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
-				r.script(func(a *arrival) { a.Begin() })
+				r.script(sayNothing)
 				spec.Immediate, spec.Ack = true, sec
 				r.add(spec)
 				first := r.takeOne()
-				first.report([]Outcome{{Firing: first.Firing, Verdict: Failed, Token: 1}})
-				r.wait(sec)
-				first.report([]Outcome{{Verdict: Delivered, Confirmed: true, Token: 1}})
+				r.wait(1500 * ms)
+				Equal(t, "failed", len(r.eventsOf(payload.EventFailed)), 1)
+				first.end(Delivered)
 				for _, retry := range r.take() {
 					retry.end(Delivered)
 				}
@@ -167,18 +121,4 @@ func TestLateConfirmationCounts(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestInterruptReachesAJobThatWasRemovedEarlier(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.script(func(a *arrival) { a.Begin() })
-		r.addMany("job", 2, payload.Spec{Target: "work", Immediate: true})
-		sent := r.take()
-		r.remove(payload.ByID("job0"))
-		Equal(t, "interrupted by a plain removal", len(r.sender.interrupted), 0)
-		removed := Must(r.Remove(r.ctx, payload.Removal{Selection: payload.All(), Interrupt: true}).Wait(r.ctx))
-		Equal(t, "the reply", removed, payload.Removed{Removed: 1, InFlight: 2})
-		r.take()
-		Equal(t, "interrupted", r.sender.interrupted, []*Firing{sent[0].Firing, sent[1].Firing})
-	})
 }

@@ -18,7 +18,7 @@ func (r *rig) holdThenSendToSilence(between func()) {
 	r.addMany("held", 3, payload.Spec{Target: "work", Immediate: true})
 	r.wait(100 * ms)
 	between()
-	r.script(answer(Delivered))
+	r.script(sayNothing)
 	r.wait(sec)
 	Equal(r.t, "jobs left", r.stats().Jobs, 0)
 	r.take()
@@ -28,7 +28,7 @@ func TestBeingHeldOutlastsTheLeader(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.holdThenSendToSilence(func() {
 			r.kill()
-			r.script(answer(Delivered))
+			r.script(sayNothing)
 			r.start()
 		})
 		r.register("work")
@@ -52,17 +52,14 @@ func TestLateFailureBringsBackNoJobThatWasDeclaredAgain(t *testing.T) {
 	for name, again := range map[string]payload.Spec{"pending": {Delay: day}, "fired": {Immediate: true}} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
-				var tokens uint64
-				r.script(func(a *arrival) {
-					tokens++
-					a.Begin()
-					a.report([]Outcome{{Firing: a.Firing, Verdict: Delivered, Token: tokens}})
-				})
+				r.script(sayNothing)
 				r.add(payload.Spec{Immediate: true})
 				old := r.takeOne()
+				r.wait(sec)
 				r.add(again)
+				r.wait(sec)
 				r.take()
-				old.report([]Outcome{{Verdict: Failed, Token: 1}})
+				old.end(Failed)
 				r.wait(10 * sec)
 				Equal(t, "sent again", len(r.take()), 0)
 			})

@@ -61,15 +61,12 @@ func TestUpdateRules(t *testing.T) {
 	}
 }
 
-// underWay adds a job and returns its first firing, begun or still queued.
-func (r *rig) underWay(spec payload.Spec, begun bool) *arrival {
-	r.script(leaveQueued)
+// underWay adds a job and returns its first firing, which the test must end.
+func (r *rig) underWay(spec payload.Spec) *arrival {
+	r.script(leaveRunning)
 	spec.Immediate, spec.Payload = true, []byte("old")
 	r.add(spec)
 	a := r.takeOne()
-	if begun {
-		a.Begin()
-	}
 	r.script(answer(Delivered))
 	return a
 }
@@ -77,7 +74,7 @@ func (r *rig) underWay(spec payload.Spec, begun bool) *arrival {
 func TestReplaceWhileFiring(t *testing.T) {
 	for _, verdict := range []Verdict{Delivered, Failed, Dead, NoSubscriber} {
 		withRig(t, func(r *rig) {
-			old := r.underWay(payload.Spec{}, true)
+			old := r.underWay(payload.Spec{})
 			r.add(payload.Spec{Immediate: true, Payload: []byte("new")})
 			Equal(t, "firings that overlap", len(r.take()), 0)
 			old.end(verdict)
@@ -93,41 +90,38 @@ func TestReplaceWhileFiring(t *testing.T) {
 
 func TestRemoveWhileFiring(t *testing.T) {
 	for _, sel := range []payload.Selection{payload.ByID("job"), payload.All(), payload.DueAt(epoch)} {
-		for inFlight, begun := range []bool{false, true} {
-			withRig(t, func(r *rig) {
-				a := r.underWay(payload.Spec{Period: sec}, begun)
-				Equal(t, "reply", r.remove(sel), payload.Removed{Removed: 1, InFlight: inFlight})
-				Equal(t, "may begin", a.Begin(), false)
-				a.end(Failed)
-				r.wait(time.Minute)
-				Equal(t, "later firings", len(r.take()), 0)
-				r.checkEmpty()
-			})
-		}
+		withRig(t, func(r *rig) {
+			a := r.underWay(payload.Spec{Period: sec})
+			Equal(t, "reply", r.remove(sel), payload.Removed{Removed: 1, InFlight: 1})
+			a.end(Failed)
+			r.wait(time.Minute)
+			Equal(t, "later firings", len(r.take()), 0)
+			r.checkEmpty()
+		})
 	}
 }
 
 func TestUpdateWhileFiring(t *testing.T) {
 	withRig(t, func(r *rig) {
-		queued := r.underWay(payload.Spec{}, false)
+		unsent := r.underWay(payload.Spec{})
 		Must(r.update(payload.Spec{Payload: []byte("new")}))
-		Equal(t, "may begin", queued.Begin(), false)
-		queued.end(Unsent)
+		unsent.end(Unsent)
+		r.wait(sec)
 		a := r.takeOne()
-		Equal(t, "the firing", a.payload+a.ID(), "new"+queued.ID())
+		Equal(t, "the firing", a.payload+a.ID(), "new"+unsent.ID())
 
-		a = r.underWay(payload.Spec{}, true)
+		a = r.underWay(payload.Spec{})
 		Must(r.update(payload.Spec{Payload: []byte("new")}))
 		a.end(Dead)
 		r.wait(0)
 		Equal(t, "the dead firing", string(Must(r.Get(r.ctx, payload.Ref{Firing: a.ID()})).Payload), "new")
 
-		a = r.underWay(payload.Spec{Period: sec, Repeat: new(2)}, true)
+		a = r.underWay(payload.Spec{Period: sec, Repeat: new(2)})
 		Must(r.update(payload.Spec{Delay: 10 * sec}))
 		a.end(Delivered)
 		r.wait(time.Minute)
 		sent := r.take()
-		Equal(t, "sent at", sentAt(sent), seconds(10, 11))
+		Equal(t, "sent at", sentAt(sent), seconds(11, 12))
 		Equal(t, "runs", headers(sent, payload.HeaderFiredRun), []string{"2", "3"})
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/payload"
-	"github.com/natsched/natsched/scheduler/internal/dispatch"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/draft"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/replica"
@@ -29,13 +29,13 @@ type rig struct {
 	sent        []string
 }
 
-func (*rig) StreamOf(string) string   { return "" }
-func (*rig) Inheritance() []Inherited { return nil }
-func (*rig) Workers() []dispatch.Pool { return nil }
+func (*rig) RouteOf(string) delivery.Route { return delivery.Route{} }
+func (*rig) Captures(string) bool          { return false }
+func (*rig) HasStream(string) bool         { return false }
 
 func newRig(t *testing.T, limits CompactionLimits) *rig {
 	r, start := &rig{t: t}, time.Unix(1e9, 0)
-	r.env = Env{Wall: start, Steady: start, Leased: true, Room: Room{Free: math.MaxInt64}, MaxCommit: 1 << 20, MaxMessage: 1 << 20, Receivers: r}
+	r.env = Env{Wall: start, Steady: start, Leased: true, Room: Room{Free: math.MaxInt64}, MaxCommit: 1 << 20, MaxMessage: 1 << 20, Routes: r}
 	r.sources = Sources{Journal: &r.journal, Records: &spool.Spool{Journal: &r.journal}, Drafts: &draft.Maker{
 		Limits: func() (int, int) { return 1 << 20, 1 << 20 }, Admit: func(*payload.Spec) (bool, error) { return false, nil },
 	}}
@@ -73,7 +73,7 @@ func (r *rig) run(d time.Duration, inputs ...Input) {
 		for _, read := range e.Reads {
 			inputs = append(inputs, Must(read.Perform(r.t.Context(), r.sources)))
 		}
-		r.sent = append(r.sent, Each(e.Send, func(f *Firing) string { return f.JobID })...)
+		r.sent = append(r.sent, Each(e.Send.Publish, func(p delivery.Publication) string { return p.Firing.JobID })...)
 		busy = len(inputs) > 0 || e.Sleep == 0
 	}
 }

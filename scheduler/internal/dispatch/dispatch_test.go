@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -37,6 +38,30 @@ func (r *rig) add(n int, target, key string, priority int8) {
 	}
 }
 
+// setWorkers gives each subject a pool with so many free places.
+func (r *rig) setWorkers(free map[string]int) map[string]*Pool {
+	pools := map[string]*Pool{}
+	for subject := range free {
+		pools[subject] = &Pool{Subject: subject}
+	}
+	r.SetPools(slices.Collect(maps.Values(pools)))
+	for _, subject := range slices.Sorted(maps.Keys(pools)) {
+		r.SetFree(pools[subject], free[subject])
+	}
+	return pools
+}
+
+// takePlace gives a firing to the last pool that has room, which here is the narrowest.
+func (r *rig) takePlace(ln *Lane) {
+	for _, p := range slices.Backward(ln.Groups()[0]) {
+		if p.free > 0 {
+			r.SetFree(p, p.free-1)
+			return
+		}
+	}
+	panic("a firing was admitted with no place for it")
+}
+
 // start starts every firing that may start.
 func (r *rig) start() (all []started) {
 	for r.Advance(r.now); r.Runnable() > 0; r.Advance(r.now) {
@@ -50,6 +75,9 @@ func (r *rig) start() (all []started) {
 			}
 			all = append(all, started{new(Ticket), head})
 			r.Start(q, r.need, all[len(all)-1].Ticket, r.now)
+			if head.Lane.Attended {
+				r.takePlace(head.Lane)
+			}
 		}
 	}
 	r.Tidy(r.now)
@@ -100,7 +128,7 @@ func TestWindows(t *testing.T) {
 	} {
 		r := newRig(payload.Runner{Target: "slow.>", MaxInFlight: 9, Rate: 10}, payload.Runner{Target: "slow.a", MaxInFlight: 9}, payload.Runner{Target: "slow.b", MaxInFlight: 9},
 			payload.Runner{Target: "work.*", MaxInFlight: 3}, payload.Runner{Target: "work.a", MaxInFlight: 9}, payload.Runner{Target: "https://example.org", MaxInFlight: 100})
-		r.SetPools([]Pool{{Subject: "pool.*", Places: 5}})
+		r.setWorkers(map[string]int{"pool.*": 5})
 		for _, target := range c.targets {
 			r.add(plainWindow+1, target, "", 0)
 		}
@@ -113,7 +141,7 @@ func TestSubjectsOfOneStreamShareItsWindow(t *testing.T) {
 	r := newRig()
 	for i := range 2 * streamWindow {
 		r.add(1, fmt.Sprint("s.", i), "", 0)
-		r.SetStream(r.Lane(fmt.Sprint("s.", i)), "S")
+		r.SetStream(r.Lane(fmt.Sprint("s.", i)), Stream{Name: "S"})
 	}
 	Equal(t, "started", len(r.start()), streamWindow)
 }
@@ -139,8 +167,17 @@ func TestKeysTakeTurnsAndPrioritiesGoFirst(t *testing.T) {
 	r.add(1, "w.b", "small", 0)
 	r.add(1, "w.a", "", -1)
 	r.add(2, "w.b", "", 9)
-	r.add(1, "w.b", "big", 9)
+	r.add(1, "w.b", "big", 0)
 	Equal(t, "order", r.drain(), []uint32{6, 7, 1, 4, 2, 3, 8, 5})
+}
+
+func TestKeyHasThePriorityOfItsHighestFiringUntilThatHasGone(t *testing.T) {
+	r := newRig(payload.Runner{Target: "w", MaxInFlight: 1})
+	r.add(2, "w", "other", 0)
+	r.add(1, "w", "urgent", -9)
+	r.add(1, "w", "urgent", 9)
+	r.add(1, "w", "urgent", -9)
+	Equal(t, "order", r.drain(), []uint32{3, 4, 1, 2, 5})
 }
 
 func TestKeyStaysExclusiveWhenARunnerIsRegisteredAboveIt(t *testing.T) {
@@ -180,12 +217,13 @@ func TestKeyFollowsAChangeOfItsRate(t *testing.T) {
 
 func TestWildcardWorkersPlacesAreNotAllTakenByANarrowerSubject(t *testing.T) {
 	r := newRig()
-	r.SetPools([]Pool{{Subject: "p.>", Places: 2}, {Subject: "p.a", Places: 6}})
+	pools := r.setWorkers(map[string]int{"p.>": 2, "p.a": 6})
 	r.add(20, "p.a", "", 0)
 	running := r.start()
 	r.add(1, "p.b", "", 9)
 	Equal(t, "started while all are busy", len(r.start()), 0)
-	r.Finish(running[0].Ticket, Prompt, r.now)
+	r.Finish(running[7].Ticket, Prompt, r.now)
+	r.SetFree(pools["p.>"], 1)
 	Equal(t, "the next", Each(r.start(), func(s started) string { return s.Item.Lane.Target }), []string{"p.b"})
 }
 
@@ -236,7 +274,7 @@ func TestLimitsHoldUnderChange(t *testing.T) {
 				rules.Holds = []string{"w.b"}[:random.IntN(2)]
 				r.SetRules(rules)
 			case step < 400 && n == 1:
-				r.SetPools([]Pool{{Subject: "w.a", Places: random.IntN(3)}}[:random.IntN(2)])
+				r.setWorkers([]map[string]int{nil, {"w.a": random.IntN(3)}}[random.IntN(2)])
 			case step < 400 && n < 5:
 				r.add(1, []string{"w.a", "w.b"}[random.IntN(2)], []string{"", "x", "y"}[random.IntN(3)], int8(random.IntN(3)))
 			case len(running) > 0:
