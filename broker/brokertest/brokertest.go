@@ -15,6 +15,7 @@ import (
 	"github.com/natsched/natsched/broker/client"
 	"github.com/natsched/natsched/broker/embedded"
 	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/payload"
 )
 
 // patience bounds each wait, so that a stuck handler fails the test and does not hang it.
@@ -59,6 +60,7 @@ type Broker struct {
 	service *service.Service // nil while stopped
 	own     *nats.Conn       // The service copies this connection's options.
 	conns   []*nats.Conn     // The test uses these.
+	workers int              // The last scheduler had so many when it stopped.
 }
 
 // Start returns once the scheduler takes jobs. Everything ends with the test.
@@ -88,7 +90,7 @@ func Start(t testing.TB, opts ...Option) *Broker {
 	b.own, err = b.server.Connect()
 	b.check("connect", err)
 	b.Conn = b.Connect()
-	t.Cleanup(b.Stop)
+	t.Cleanup(b.shutDown)
 	b.Restart()
 	b.Client = b.ClientFor(b.service.Tenants()[0])
 	return b
@@ -120,6 +122,14 @@ func (b *Broker) Service() *service.Service { return b.service }
 // Stop shuts the scheduler down and leaves NATS running. The clock can still be moved.
 func (b *Broker) Stop() {
 	b.t.Helper()
+	if b.service != nil {
+		b.workers = b.countWorkers()
+	}
+	b.shutDown()
+}
+
+func (b *Broker) shutDown() {
+	b.t.Helper()
 	if b.service == nil {
 		return
 	}
@@ -131,6 +141,7 @@ func (b *Broker) Stop() {
 }
 
 // Restart stops the scheduler if it is running, and starts a new one on the same journal.
+// It returns once the workers have been heard from again, which takes up to a second.
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Stop()
@@ -140,6 +151,24 @@ func (b *Broker) Restart() {
 	b.service, err = service.Open(ctx, b.own, b.cfg)
 	b.check("start the scheduler", err)
 	b.check("start the scheduler", b.service.WaitReady(ctx))
+	// Workers ask again in real time, so the clock would leave them behind. Some may have ended meanwhile.
+	for began := time.Now(); b.workers > 0 && b.countWorkers() < b.workers && time.Since(began) < 2*payload.PullTimeout; {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (b *Broker) countWorkers() (workers int) {
+	b.t.Helper()
+	for _, tenant := range b.service.Tenants() {
+		c, err := client.New(b.own, tenant)
+		b.check("make a client", err)
+		runners, err := c.Runners(context.Background())
+		b.check("count the workers", err)
+		for _, runner := range runners {
+			workers += runner.Workers
+		}
+	}
+	return workers
 }
 
 func (b *Broker) check(doing string, err error) {

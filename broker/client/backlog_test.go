@@ -91,21 +91,25 @@ func TestFastWorkerKeepsTheOrderAndGivesBackItsQueueWhenItStalls(t *testing.T) {
 
 func TestFiringsAreHeldForAnAbsentWorkerWhoeverElseSubscribes(t *testing.T) {
 	t.Parallel()
-	b, ctx, g := brokertest.Start(t, brokertest.WithRealClock()), t.Context(), newGate()
-	bystander := Must(b.Conn.SubscribeSync("*"))
-	gone := Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{Ack: 100 * time.Millisecond}))
-	// A worker that comes and goes between two of the scheduler's steps is never seen.
-	Eventually(t, "the worker is known", func() bool { return Must(b.Client.Runners(ctx))[0].Announced })
-	Check(gone.Drain(ctx))
-	Must(b.Client.Add(ctx, client.Spec{ID: "a", Target: "work", Immediate: true, Attempts: 1}))
-	// The job has one attempt, so a third probe shows that silence uses none.
-	for range 3 {
-		Must(bystander.NextMsg(Patience))
-	}
-	Equal(t, "failures", Must(b.Client.Get(ctx, "a")).Failures, 0)
-	Must(b.Client.Work(ctx, "work", g.handle, client.WorkerConfig{}))
-	Equal(t, "attempt", receive(t, g.entered).Attempt, 1)
+	b, ctx, g := brokertest.Start(t), t.Context(), newGate()
+	observed := make(chan client.Firing, 10)
+	Must(b.Client.Subscribe(ctx, "work", func(f client.Firing) { observed <- f }))
+	Check(Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{})).Drain(ctx))
+	Must(b.Client.Add(ctx, dueNow("a")))
+	b.Restart()
+	b.Advance(time.Hour)
+	Equal(t, "state", Must(b.Client.Get(ctx, "a")).State, payload.StateHeld)
+	Equal(t, "observed", len(observed), 0)
+
 	close(g.open)
+	worker := Must(b.Client.Work(ctx, "work", g.handle, client.WorkerConfig{}))
+	wantDoneAtFirstAttempt(t, b, 1)
+	Equal(t, "copy", receive(t, observed).Job, "a")
+
+	Check(worker.Drain(ctx))
+	Must(b.Client.Add(ctx, dueNow("b")))
+	Must(b.Client.Unregister(ctx, "work"))
+	Equal(t, "sent once the runner is gone", receive(t, observed).Job, "b")
 }
 
 func TestKeysGoInOrderAndOneAtATimeOverTwoWorkers(t *testing.T) {
@@ -160,34 +164,4 @@ func TestInterruptEndsTheHandlersContext(t *testing.T) {
 	wantError(t, receive(t, causes), nil)
 	b.Advance(time.Hour)
 	Equal(t, "further runs", len(g.entered), 0)
-}
-
-func TestWorkerThatQueuesDropsWhatIsInterruptedAndReturnsTheRestOnDrain(t *testing.T) {
-	t.Parallel()
-	b, ctx, busy, idle := brokertest.Start(t), t.Context(), newGate(), newGate()
-	beats := overhear(b.Conn)
-	// The wider worker's places let more through than the narrow one can start, and every node gets each firing.
-	narrow := Must(b.Client.Work(ctx, "work", busy.handle, client.WorkerConfig{Concurrency: 1, EveryNode: true}))
-	Must(b.Client.Work(ctx, "work", idle.handle, client.WorkerConfig{Concurrency: 3, EveryNode: true}))
-	Must(b.Client.Batch(ctx, []client.Spec{dueNow("running"), dueNow("interrupted"), dueNow("queued")}))
-	Equal(t, "running", receive(t, busy.entered).Job, "running")
-	for full := map[string]bool{}; len(full) < 2; {
-		if beat := beats.next(); len(beat.Holds) == 3 {
-			full[beat.Worker] = true
-		}
-	}
-	awaitReturned := func() {
-		for beat := beats.next(); !slices.ContainsFunc(beat.Ended, func(e payload.Ended) bool { return e.Reply == payload.ReplyReturned }); {
-			beat = beats.next()
-		}
-	}
-	Must(b.Client.Interrupt(ctx, payload.ByID("interrupted")))
-	awaitReturned()
-	drained := make(chan error, 1)
-	go func() { drained <- narrow.Drain(ctx) }()
-	awaitReturned()
-	close(busy.open)
-	close(idle.open)
-	wantError(t, receive(t, drained), nil)
-	Equal(t, "further runs", len(busy.entered), 0)
 }

@@ -103,9 +103,9 @@ func TestWorkerKeepsWhatAnOperatorRegistered(t *testing.T) {
 	Must(c.Work(ctx, "bulk", doNothing, client.WorkerConfig{Concurrency: 500}))
 	want := map[string]payload.Runner{
 		"orders.>":      wide,
-		"orders.pay":    {Target: "orders.pay", Ack: wide.Ack, MaxInFlight: payload.MaxMaxInFlight, Rate: 9, MaxPerKey: 2, RatePerKey: 3},
-		"orders.refund": {Target: "orders.refund", Ack: payload.Duration(time.Hour), MaxInFlight: payload.MaxMaxInFlight},
-		"bulk":          {Target: "bulk", Ack: payload.Duration(payload.DefaultAck), MaxInFlight: 500},
+		"orders.pay":    {Target: "orders.pay", Ack: wide.Ack, StrictOrder: payload.On, Rate: 9, MaxPerKey: 2, RatePerKey: 3},
+		"orders.refund": {Target: "orders.refund", Ack: payload.Duration(time.Hour), StrictOrder: payload.On},
+		"bulk":          {Target: "bulk", Ack: payload.Duration(payload.DefaultAck), StrictOrder: payload.On},
 	}
 	for _, cfg := range []client.WorkerConfig{{Concurrency: -1}, {Rate: -1}, {Ack: -1}, {Group: "a b"}, {Group: "a", EveryNode: true}} {
 		wantError(t, errOf(c.Work(ctx, "other", doNothing, cfg)), client.ErrInvalid)
@@ -145,7 +145,7 @@ func TestResendOfARunningFiringDoesNotRunItAgain(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t)
 	g := newGate()
-	worker := Must(b.Client.Work(t.Context(), "work", g.handle, client.WorkerConfig{}))
+	worker := Must(b.Client.Work(t.Context(), "work", g.handle, client.WorkerConfig{EveryNode: true}))
 	replies := Must(b.Conn.SubscribeSync("leader.*"))
 	for _, leader := range []string{"leader.old", "leader.new"} {
 		wantError(t, b.Conn.PublishMsg(&nats.Msg{Subject: "work", Reply: leader, Header: nats.Header{

@@ -18,6 +18,7 @@ import (
 	"github.com/natsched/natsched/broker/client"
 	. "github.com/natsched/natsched/broker/expect"
 	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/payload"
 )
 
 // startOn is start on a server with a configuration.
@@ -343,4 +344,41 @@ func TestDeadFiringHasThePayloadOfAnUpdateDuringItsLastAttempt(t *testing.T) {
 	answerWith(msg.Msg, "-NAK")
 	r.await("get", fmt.Sprintf(`{"firing":%q}`, msg.Header.Get("Nats-Msg-Id")), "payload", "bmV3")
 	r.get("x").refused("not_found", "has ended", "dead", msg.Header.Get("Nats-Msg-Id"))
+}
+
+func TestMappingFromAStreamsSubjectToAWorkerRunsOnce(t *testing.T) {
+	r := startOn(t, `mappings { "orders.replied": "work.replied", "orders.pulled": "work.pulled" }`)
+	orders := r.stream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+	runs := make(chan string, 10)
+	r.ask("register", `{"target":"orders.replied"}`).has()
+	r.handle("work.replied", func(msg *nats.Msg) {
+		runs <- msg.Header.Get(payload.HeaderFiredJob)
+		Check(msg.Respond(nil))
+	})
+	Must(r.Client.Work(t.Context(), "orders.pulled", func(_ context.Context, f client.Firing) error {
+		runs <- f.Job
+		return nil
+	}, client.WorkerConfig{}))
+	for _, name := range []string{"replied", "pulled", "stored"} {
+		r.add(name, "orders."+name, "Sched-Delay:0").has()
+		r.Advance(time.Minute)
+	}
+	r.ask("stats", "").has("jobs=0", "dead=0", "confirmed=3")
+	Equal(t, "runs", []any{<-runs, <-runs, len(runs)}, []any{"replied", "pulled", 0})
+	Equal(t, "stored", stored(t, orders), 1)
+}
+
+func TestHeartbeatIsAnUnknownOperation(t *testing.T) {
+	r := start(t, service.Config{})
+	r.ask("heartbeat", `{"worker":"w","subject":"a","places":1}`).refused("invalid_request", "unknown operation")
+}
+
+func TestBadPullIsRefusedWithItsCause(t *testing.T) {
+	r := start(t, service.Config{})
+	r.ask("pull", `worker`).refused("invalid_request", "JSON")
+	r.ask("pull", `{"worker":"w","subject":"a"}`).refused("invalid_number", "from 1")
+	r.ask("pull", `{"worker":"w","number":1}`).refused("invalid_subject", "missing")
+	r.ask("pull", `{"worker":"w","subject":"https://example.com","number":1}`).refused("invalid_target", "not a subject")
+	r.ask("pull", `{"worker":"w","subject":"a","number":1,"free":-1}`).refused("invalid_free", "out of range")
+	r.ask("pull", `{"worker":"w","subject":"a","number":1,"results":[{"ticket":"default-1-1"}]}`).refused("invalid_ticket", "as it came")
 }

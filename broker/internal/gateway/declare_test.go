@@ -116,7 +116,7 @@ func TestRegisterChangesOnlyWhatIsGiven(t *testing.T) {
 	r.ask("register", `{"target":"x","rate":5,"max_in_flight":3}`).has("ack=30s")
 	r.ask("register", `{"target":"x","ack":"1m"}`).has("ack=1m", "rate=5", "max_in_flight=3")
 	r.ask("register", `{"target":"x","rate":null,"ack":null}`).has("ack=30s", "rate=", "max_in_flight=3")
-	r.ask("register", `{"target":"x","max_in_flight":0}`).has("max_in_flight=256")
+	r.ask("register", `{"target":"x","max_in_flight":0}`).has("max_in_flight=")
 	r.ask("register", `{"target":"x","rte":1}`).refused("invalid_request", "rte")
 }
 

@@ -111,8 +111,7 @@ func (d *denials) deniedTargets(ctx context.Context, denied, sent map[string]int
 			break
 		}
 		before := d.nc.LastError()
-		trace := &nats.Msg{Subject: target, Header: nats.Header{"Nats-Trace-Dest": {traceSubject}, "Nats-Trace-Only": {"true"}}}
-		if d.nc.PublishMsg(trace) != nil || d.nc.FlushWithContext(ctx) != nil {
+		if d.nc.PublishMsg(traceOnly(target, traceSubject)) != nil || d.nc.FlushWithContext(ctx) != nil {
 			return nil, false
 		}
 		traced, sure := d.since(ctx, before)

@@ -143,7 +143,7 @@ func (p *publisher) send(ctx context.Context, queued [][]scheduler.Publication) 
 
 // publish gives a cause if the message can never be sent. If one of an atomic batch is not, the stream refuses the batch for its gap.
 func (p *publisher) publish(message *scheduler.Publication, check *streamCheck) (sent bool, cause string) {
-	routeHolds := message.Copy || check.agrees(message.Firing.Target, message.Stream)
+	routeHolds := message.Copy || check.agrees(message)
 	if !routeHolds || !p.held() {
 		return false, ""
 	}
@@ -186,14 +186,20 @@ type streamCheck struct {
 	failed          bool // After one failure, the rest of the batch does not wait for a look-up.
 }
 
-// agrees reports whether a subject is known to be captured by just that stream, or by none.
-func (c *streamCheck) agrees(subject, stream string) bool {
-	if subject != c.subject {
+// agrees reports whether a message's subject is known to lead to just the stream that it names, or to none.
+func (c *streamCheck) agrees(message *scheduler.Publication) bool {
+	if subject := message.Firing.Target; subject != c.subject {
 		c.subject, c.stream, c.known = subject, "", false
 		if !c.failed || c.streams.captured(subject) {
 			c.stream, c.known = c.streams.lookUp(subject)
 			c.failed = c.failed || !c.known
 		}
+		if message.MayBeDiverted {
+			c.streams.diversions.trace(subject)
+		}
+		if c.stream != "" && c.streams.isDiverted(subject) {
+			c.stream = ""
+		}
 	}
-	return c.known && c.stream == stream
+	return c.known && c.stream == message.Stream
 }

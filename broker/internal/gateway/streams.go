@@ -37,6 +37,7 @@ type Streams struct {
 	current     atomic.Pointer[streamMap]
 	checks      *rate.Limiter
 	checksSpent atomic.Bool
+	diversions  diversions
 }
 
 // streamMap is a snapshot of the account's streams. It is immutable once published, except waitOver.
@@ -59,6 +60,7 @@ func WatchStreams(js jetstream.JetStream, log *slog.Logger) (*Streams, error) {
 	nc := js.Conn()
 	s := &Streams{js: js, log: log, stale: make(chan struct{}, 1), checks: rate.NewLimiter(checksPerSecond, checkBurst)}
 	s.current.Store(&streamMap{replaced: make(chan struct{})})
+	s.diversions.nc = nc
 	s.invalidate()
 	for _, change := range []string{"CREATED", "UPDATED", "DELETED", "RESTORE_COMPLETE"} {
 		if _, err := nc.Subscribe("$JS.EVENT.ADVISORY.STREAM."+change+".*", s.noteChange); err != nil {
@@ -178,10 +180,19 @@ func (m *streamMap) overlaps(pattern string) bool {
 func (s *Streams) routeOf(subject string) scheduler.Route {
 	m := s.current.Load()
 	stream := m.find(subject)
+	if stream != "" && s.isDiverted(subject) {
+		return scheduler.Route{Diverted: true}
+	}
 	return scheduler.Route{
 		Stream: stream, Atomic: m.atomic[stream], StoresRepeats: m.storesRepeats[stream],
 		Unsure: m.changes < s.changes.Load() || !m.complete,
 	}
+}
+
+// isDiverted reports whether a mapping is known to lead a subject to one that no stream captures.
+func (s *Streams) isDiverted(subject string) bool {
+	mappedTo := s.diversions.mappedTo(subject)
+	return mappedTo != "" && !s.captured(mappedTo)
 }
 
 // captured never waits, and so may be out of date.

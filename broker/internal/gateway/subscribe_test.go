@@ -31,7 +31,7 @@ func TestSubscribeOnAWildcardLosesNothingInACrash(t *testing.T) {
 	nc, stuck := Must(nats.Connect(r.URL())), make(chan struct{})
 	defer close(stuck)
 	Must(Must(client.New(nc, "default")).Subscribe(t.Context(), "orders.>", func(client.Firing) { <-stuck }))
-	r.ask("runners", "").has("runners.*.target=orders.>", "runners.0.ack=30s", "runners.0.max_in_flight=256")
+	r.ask("runners", "").has("runners.*.target=orders.>", "runners.0.ack=30s")
 	r.ask("register", `{"target":"orders.>","ack":"1s"}`).has()
 	r.addDue(20, "orders.%[1]d")
 	r.await("stats", "", "in_flight", "20")

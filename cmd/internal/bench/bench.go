@@ -45,6 +45,7 @@ var scenarios = []scenario{
 	{"burst", true, true, measureBurst},
 	{"lateness", true, true, measureLateness},
 	{"million", true, false, measureMillion},
+	{"workers", false, false, measureWorkers},
 	{"single", false, true, measureSingle},
 	{"stream", false, false, measureStream},
 	{"subjects", false, false, measureSubjects},

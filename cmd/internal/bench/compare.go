@@ -171,8 +171,12 @@ func measureSubjects(r *run) error {
 // paced has a thousand jobs a second come due for a while. If disturb is set, it
 // runs from the first, and only the jobs due before it returns are counted.
 func (c *contender) paced(start time.Time, span time.Duration, disturb func(until time.Time) error) (delays, error) {
+	return c.pacedTo(listening, start, span, disturb)
+}
+
+func (c *contender) pacedTo(consume consumer, start time.Time, span time.Duration, disturb func(until time.Time) error) (delays, error) {
 	jobs := int(span.Milliseconds())
-	arrivals, err := c.receive("paced", jobs, listening)
+	arrivals, err := c.receive("paced", jobs, consume)
 	if err != nil {
 		return nil, err
 	}
@@ -201,7 +205,7 @@ func (c *contender) paced(start time.Time, span time.Duration, disturb func(unti
 
 // lateness is the 99th percentile of a paced load that starts shortly.
 func (c *contender) lateness(span time.Duration, disturb func(until time.Time) error) (float64, error) {
-	late, err := c.paced(time.Now().Add(1500*time.Millisecond).Truncate(time.Millisecond), span, disturb)
+	late, err := c.paced(shortly(), span, disturb)
 	if err != nil {
 		return 0, err
 	}

@@ -15,7 +15,8 @@ import (
 
 var (
 	rowWork      = &measure{"200,000 due at once, to a Work handler", perSecond, "built-in, unconfirmed", 4}
-	rowKeyedWork = &measure{"The same with 10,000 keys", perSecond, "no keys", 0.5}
+	rowKeyedWork = &measure{"The same with 10,000 keys", perSecond, "no keys", 0.6}
+	rowOneKey    = &measure{"5,000 due at once with one key", perSecond, "", 0}
 
 	rowHeld = &measure{"100,000 held subjects, at rest", ofACore, "", 5}
 )
@@ -69,7 +70,11 @@ func measureWork(r *run) error {
 	if err != nil {
 		return err
 	}
-	return r.with(bursting(keyed, working, rowKeyedWork), natsched)
+	if err := r.with(bursting(keyed, working, rowKeyedWork), natsched); err != nil {
+		return err
+	}
+	oneKey := load{jobs: r.count(5000), target: "work", key: func(int) string { return "one" }}
+	return r.with(bursting(oneKey, working, rowOneKey), natsched)
 }
 
 func measureHeld(r *run) error {

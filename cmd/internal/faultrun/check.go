@@ -20,6 +20,7 @@ const (
 	WrongDue    Breach = "wrong due time"
 	Resurrected Breach = "fired or kept after its end"
 	Unasked     Breach = "never accepted"
+	OutOfOrder  Breach = "out of order"
 	Miscounted  Breach = "miscounted"
 )
 
@@ -56,6 +57,7 @@ func check(h *history) []Violation {
 	for _, m := range c.handled() {
 		byJob[m.Job] = append(byJob[m.Job], m)
 	}
+	c.keyOrder()
 	c.everyTick(byJob[cronAll])
 	c.mergedTicks(byJob[cronOnce])
 	for _, job := range slices.Sorted(maps.Keys(h.requests)) {

@@ -67,14 +67,17 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	defer interrupt(nil)
 	c := &cluster{cfg: cfg, net: newNetwork(cfg.tamper), callbacks: startCallbacks(), crashed: interrupt}
 	defer c.close()
-	h := &history{requests: map[string][]request{}, pending: map[string]time.Time{}, preloaded: cfg.Preload}
+	h := &history{requests: map[string][]request{}, steps: map[string]int{}, pending: map[string]time.Time{}, preloaded: cfg.Preload}
 	if err := c.prepare(running, h); err != nil {
 		return nil, err
 	}
 
 	stopLoad := make(chan struct{})
 	var loading sync.WaitGroup
-	l := &load{client: c.client, seed: cfg.Seed, requests: h.requests}
+	l := &load{client: c.client, seed: cfg.Seed, requests: h.requests, steps: h.steps}
+	for key := range orderedKeys {
+		loading.Go(func() { l.runOrdered(running, stopLoad, key) })
+	}
 	loading.Go(func() { l.run(running, stopLoad, cfg.Rate, streamJob) })
 	loading.Go(func() { l.run(running, stopLoad, min(cfg.Rate, highestWorkRate), workerJob) })
 	loading.Go(func() { l.run(running, stopLoad, min(cfg.Rate, highestCallRate), c.callbacks.job) })
@@ -98,7 +101,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	if err := c.readPending(ctx, h); err != nil {
 		interrupt(fmt.Errorf("list the pending jobs: %w", err))
 	}
-	h.handlings = c.stopWorkers()
+	c.stopWorkers(h)
 	if err := c.readTarget(ctx, h); err != nil {
 		return nil, errors.Join(fmt.Errorf("read the target stream: %w", err), context.Cause(running))
 	}

@@ -45,6 +45,8 @@ type history struct {
 	requests            map[string][]request // by job, in order
 	messages            []message            // in the stream's order
 	handlings           []handling           // by when they began
+	orderedHandlings    []handling           // the same, for the numbered steps
+	steps               map[string]int       // how many were acknowledged, by key
 	pending             map[string]time.Time // the load's jobs that were left at the end, with their due times
 	firstTick, lastTick time.Time            // the cron ticks that must be accounted for
 	deadTicks           int64                // of the cron job with the default policy

@@ -34,6 +34,7 @@ type load struct {
 
 	mu       sync.Mutex
 	requests map[string][]request
+	steps    map[string]int
 }
 
 func streamJob(n uint64) client.Spec {

@@ -102,6 +102,8 @@ func (p *process) read(log io.Reader) (last string) {
 		case handlerStarted:
 			p.now.running++
 			p.handlings = append(p.handlings, entry.Handling)
+		case handlerFailed:
+			p.now.running--
 		case handlerFinished:
 			p.now.running--
 			p.now.finished = entry.Handling.Began

@@ -26,6 +26,7 @@ type Report struct {
 	Handled, Repeated        int   // firings that a worker or the URL finished, and starts after the first of a firing
 	Called                   int   // those of them that were callbacks
 	HeldUp                   int   // starts after a removal, of a copy that a fault had held up on its way
+	Steps, StepStarts        int   // numbered steps whose order was checked, and their attempts
 	Ticks, MergedTicks       int   // firings of the cron jobs with misfire all, and with the default
 	DeadTicks                int64 // firings of the latter that were still failing at its next tick
 }
@@ -47,6 +48,10 @@ func newReport(h *history, interruption error) *Report {
 		}
 	}
 	r.Handled, r.Repeated = len(finished), len(h.handlings)-len(begun)
+	for _, steps := range h.steps {
+		r.Steps += steps
+	}
+	r.StepStarts = len(h.orderedHandlings)
 	for _, f := range h.faults {
 		resumed, subject, messages := resumedAfter(f, h.messages), jobSubject, h.messages
 		if f.kind.hitsWorker() {
@@ -115,7 +120,7 @@ func resumedAfter(f fault, messages []message) (resumed time.Duration) {
 
 var targets = map[Kind]string{
 	KillLeader: "1.5 s", TermLeader: "1 s", FreezeLeader: "-", CutLeader: "-", KillNode: "12 s", CutNode: "12 s",
-	KillWorker: "7 s", FreezeWorker: "10 s",
+	KillWorker: "5 s", FreezeWorker: "7 s",
 }
 
 // Print writes the report for people.
@@ -132,6 +137,7 @@ func (r *Report) Print(w io.Writer) error {
 		r.Added, r.Replaced, r.Removed, r.InFlight, r.Refused, r.Unknown)
 	fmt.Fprintf(table, "Stored: %d firings; %d cron ticks with misfire all, %d with the default (and %d dead).\n", r.Stored, r.Ticks, r.MergedTicks, r.DeadTicks)
 	fmt.Fprintf(table, "Handled: %d firings, %d of them callbacks; %d started again; %d held up by a fault and started after their removal.\n", r.Handled, r.Called, r.Repeated, r.HeldUp)
+	fmt.Fprintf(table, "In order: %d steps under keys, started %d times.\n", r.Steps, r.StepStarts)
 	const mostShown = 20
 	for _, v := range r.Violations[:min(len(r.Violations), mostShown)] {
 		fmt.Fprintln(table, v)

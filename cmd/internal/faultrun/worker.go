@@ -18,19 +18,23 @@ const (
 
 	handlerStarted  = "handler started"
 	handlerFinished = "handler finished"
+	handlerFailed   = "handler failed"
 
 	// One worker alone, and each key, can carry twice this load.
 	highestWorkRate = 40
 	workKeys        = 16
 	workConcurrency = 8
 	workTime        = 100 * time.Millisecond
+	// workAck is how long a frozen worker keeps its firings. The default would make each such fault take half a minute.
+	workAck = 5 * time.Second
 )
 
 // handling is one call of a worker's handler, as the worker logs it.
 type handling struct {
 	Firing, Job, Payload string
-	Due, Began           time.Time
-	Finished             bool
+	Subject, Key         string
+	Due, Began, Ended    time.Time
+	Finished             bool // It has succeeded.
 	Called               bool // It is a callback's.
 }
 
@@ -45,13 +49,18 @@ func serveWorker(urls string) error {
 	if err != nil {
 		return err
 	}
-	worker, err := tenant.Work(context.Background(), workSubject, func(_ context.Context, firing client.Firing) error {
-		h := handling{Firing: firing.ID, Job: firing.Job, Payload: string(firing.Payload), Due: firing.Due, Began: time.Now()}
+	worker, err := tenant.Work(context.Background(), "work.*", func(_ context.Context, firing client.Firing) error {
+		h := handling{Firing: firing.ID, Job: firing.Job, Payload: string(firing.Payload), Subject: firing.Subject, Key: firing.Key, Due: firing.Due, Began: time.Now()}
 		log.Info(handlerStarted, "handling", h)
 		time.Sleep(workTime)
+		if failsOnce(firing) {
+			log.Info(handlerFailed, "handling", h)
+			return errPlanned
+		}
+		h.Ended = time.Now()
 		log.Info(handlerFinished, "handling", h)
 		return nil
-	}, client.WorkerConfig{Concurrency: workConcurrency})
+	}, client.WorkerConfig{Concurrency: workConcurrency, Ack: workAck})
 	if err != nil {
 		return err
 	}
@@ -64,7 +73,7 @@ func serveWorker(urls string) error {
 func (p *process) noteFinished(h handling) {
 	for i, started := range slices.Backward(p.handlings) {
 		if started.Firing == h.Firing && started.Began.Equal(h.Began) {
-			p.handlings[i].Finished = true
+			p.handlings[i].Finished, p.handlings[i].Ended = true, h.Ended
 			return
 		}
 	}
@@ -90,15 +99,21 @@ func (c *cluster) startWorkers(ctx context.Context) error {
 	return c.await(ctx, "the workers to start", func(context.Context) error { return allReady(c.workers) })
 }
 
-// stopWorkers returns all that they and the receiver of callbacks did, in the order in which it began.
-func (c *cluster) stopWorkers() []handling {
+// stopWorkers notes all that they and the receiver of callbacks did, in the order in which it began.
+func (c *cluster) stopWorkers(h *history) {
 	all := c.callbacks.received()
 	for _, worker := range c.workers {
 		<-worker.end(os.Kill)
 		all = append(all, worker.handlings...)
 	}
 	slices.SortFunc(all, func(a, b handling) int { return a.Began.Compare(b.Began) })
-	return all
+	for _, each := range all {
+		if each.Subject == orderedSubject {
+			h.orderedHandlings = append(h.orderedHandlings, each)
+		} else {
+			h.handlings = append(h.handlings, each)
+		}
+	}
 }
 
 // injectIntoWorker strikes a worker while it is busy, waits until the other has done its
@@ -120,7 +135,7 @@ func (c *cluster) injectIntoWorker(ctx context.Context, kind Kind, victim *proce
 	if err != nil {
 		return f, err
 	}
-	// Firings go on being sent its way until its silence is noticed.
+	// Its last request may yet be answered with firings.
 	sentBy := f.began.Add(500 * time.Millisecond)
 	sleepUntil(ctx, sentBy)
 	err = c.await(ctx, "the other worker to take over", func(ctx context.Context) error { return c.noneLeft(ctx, workSubject, sentBy) })

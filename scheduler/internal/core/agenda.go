@@ -46,7 +46,7 @@ func (a *agenda) placing() bool { return len(a.changed)+len(a.uncommitted)+len(a
 
 func (a *agenda) item(h index.Handle) dispatch.Item {
 	e := a.jobs.At(h)
-	return dispatch.Item{Due: e.Due, Serial: e.Serial, Handle: uint32(h), Priority: int8(a.jobs.RulesOf(h).Spec.Priority)}
+	return dispatch.Item{Due: e.Due, Next: a.jobs.SlotOf(h).Time, Serial: e.Serial, Handle: uint32(h), Priority: int8(a.jobs.RulesOf(h).Spec.Priority)}
 }
 
 // Changing comes just before an entry's state is replaced.

@@ -39,6 +39,8 @@ type Route struct {
 	Stream        string // This stream captures it.
 	Atomic        bool   // That stream takes atomic batches.
 	StoresRepeats bool   // That stream has no duplicate window.
+	// Diverted says that a mapping leads it away from the stream that would capture it.
+	Diverted bool
 	// Unsure says that the list of streams is out of date, so one may capture it after all.
 	Unsure bool
 	// Refusal is why the tenant may not send to it, if it may not.
@@ -158,15 +160,16 @@ func (m *Machine) Expire() {
 
 // Send begins an attempt at a firing that its lane has admitted. Exactly one [Outcome] ends it.
 func (m *Machine) Send(f *Firing, route *Route) {
+	lostItsStream := f.ToStream && route.Stream == "" && !route.Diverted
 	switch lane := f.Ticket.Lane; {
 	case payload.IsURL(f.Target):
 		f.begin()
 		m.out.Call = append(m.out.Call, f)
 	case route.Refusal != "":
 		m.end(f, Failed, route.Refusal)
-	case f.ToStream && route.Stream == "" && route.Unsure:
+	case lostItsStream && route.Unsure:
 		m.end(f, Unsent, "")
-	case f.ToStream && route.Stream == "":
+	case lostItsStream:
 		m.end(f, Failed, "the target was a stream's, and no stream captures it now: to move the job to a worker, start that and then update or retry the job")
 	case lane.Attended:
 		m.workers.assign(f, lane.Groups())

@@ -19,8 +19,10 @@ type Publication struct {
 	// Stream is the one that is thought to capture the subject. If a fresh look
 	// says otherwise, the message is not to be sent: report it with [NotSent].
 	Stream string
-	Ack    time.Duration // A subscriber has so long to reply, if one is to.
-	Copy   bool          // A worker has pulled the firing, and this is for whoever else listens.
+	// MayBeDiverted asks that look to take in the server's mappings, which costs a round trip.
+	MayBeDiverted bool
+	Ack           time.Duration // A subscriber has so long to reply, if one is to.
+	Copy          bool          // A worker has pulled the firing, and this is for whoever else listens.
 
 	// Batch and Sequence are set in an atomic batch. Its last message alone has a token.
 	Batch    uint64
@@ -134,7 +136,8 @@ func (p *publisher) publish(f *Firing, capturing *streamHealth) {
 	a := attempt{firing: f, token: p.newToken(), stream: capturing, captured: capturing != nil, wait: f.Confirm, learned: f.Learned}
 	message := Publication{Firing: f, Token: a.token}
 	if a.captured {
-		message.Stream = capturing.name
+		// A runner on a stream's subject is a sign of that, and so is the stream's silence.
+		message.Stream, message.MayBeDiverted = capturing.name, f.HasRunner || !capturing.outageSeen.IsZero()
 	} else if f.Stream != "" {
 		a.stream = p.healthOf(f.Stream)
 	}

@@ -12,6 +12,7 @@ import (
 // Item is a due firing. A queue orders them by due time, and then by serial.
 type Item struct {
 	Due      int64
+	Next     int64 // It was first to go out then, which jitter or a calendar can make later.
 	Serial   uint64
 	Handle   uint32
 	Priority int8

@@ -92,7 +92,7 @@ func (d *Dispatcher) Loads() map[string]payload.RunnerLoad {
 	noteHead := func(q *Queue) {
 		if head, ok := q.Head(); ok {
 			change(head.Lane, func(load *payload.RunnerLoad) {
-				if due := payload.UnixMilli(head.Due); load.OldestDue.IsZero() || due.Before(load.OldestDue.Time) {
+				if due := payload.UnixMilli(head.Next); load.OldestDue.IsZero() || due.Before(load.OldestDue.Time) {
 					load.OldestDue = due
 				}
 			})
