@@ -1,5 +1,7 @@
 package payload
 
+import "fmt"
+
 // Switch is a setting that is true or false, or left as it is. In JSON it is a boolean.
 type Switch int8
 
@@ -46,7 +48,7 @@ func (s *Switch) UnmarshalJSON(data []byte) error {
 	case "null":
 		*s = 0
 	default:
-		return Errorf(CodeInvalidRequest, "%s is neither true nor false", Quote(string(data)))
+		return fmt.Errorf("%s is not true or false: write one of those, without quotes", Quote(scalarText(data)))
 	}
 	return nil
 }
