@@ -346,6 +346,16 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Runners"}}}}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/tenants/{tenant}/pull:
+    parameters: [{$ref: "#/components/parameters/tenant"}]
+    post:
+      operationId: pull
+      summary: Ask for firings as a worker, and report on those in hand
+      description: It waits up to a second for something to say. After any failure, pause 100 ms and send the next number. A read-only token may not use it.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Pull"}}}}
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Pulled"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/tenants/{tenant}/apply:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
@@ -524,6 +534,10 @@ components:
   schemas:
     Time: {type: string, format: date-time}
     Duration: {type: string, example: 1h30m, description: "Such as 250ms, 90s, 1h30m, 7d, PT5M or 00:05:00."}
+    Rate:
+      oneOf: [{type: number}, {type: string}]
+      example: 15/m
+      description: "Firings a second, or text such as 5/s, 15/m or 100/h. A reply has the number."
     Pattern: {type: string, description: "A subject, with or without wildcards, or a callback's URL."}
     State: {type: string, enum: [pending, running, held, retrying, paused, dead], description: Dead firings are selected only by naming their state.}
     Dialect: {type: string, enum: [unix, spring, quartz]}
@@ -809,6 +823,7 @@ components:
       properties:
         removed: {type: integer}
         in_flight: {type: integer}
+        unstoppable: {type: integer, description: "With interrupt, those in flight that went to a subscriber or a stream, and so cannot be stopped."}
         recurring: {type: integer, description: "In a dry run, the recurring jobs among them."}
         waiting: {type: integer, description: "Submissions that are not jobs yet. Those that the selection matches never will be."}
     Changed:
@@ -892,13 +907,14 @@ components:
       properties:
         target: {$ref: "#/components/schemas/RunnerTarget"}
         ack: {$ref: "#/components/schemas/Duration"}
-        max_in_flight: {type: integer}
-        rate: {type: number}
+        max_in_flight: {type: integer, description: "Without it, workers that pull are limited by their places, subscribers to 256 and a callback's host to 64."}
+        rate: {$ref: "#/components/schemas/Rate"}
         max_per_key: {type: integer, description: Firings of one key at once. The default is 1.}
-        rate_per_key: {type: number, description: The most firings of one key a second.}
+        rate_per_key: {$ref: "#/components/schemas/Rate"}
+        strict_order: {type: boolean, description: "With max_per_key 1, a key's later firings wait while an earlier one is retried. The default is true."}
         set: {type: string, description: "The set that declares it, if one does."}
-        announced: {type: boolean, description: "Its workers send heartbeats, so firings are held while there is none."}
-        workers: {type: integer, description: Workers that have sent a heartbeat lately.}
+        announced: {type: boolean, description: "Its workers pull, so firings are held while there is none."}
+        workers: {type: integer, description: Workers that have pulled lately.}
         free: {type: integer, description: How many more firings they could start.}
         in_flight: {type: integer}
         backlog: {type: integer, description: Firings that are due and have yet to be sent.}
@@ -914,14 +930,65 @@ components:
         target: {$ref: "#/components/schemas/RunnerTarget"}
         ack: {type: string, nullable: true}
         max_in_flight: {type: integer, nullable: true}
-        rate: {type: number, nullable: true}
+        rate: {oneOf: [{type: number}, {type: string}], nullable: true, description: "Firings a second, or text such as 15/m."}
         max_per_key: {type: integer, nullable: true}
-        rate_per_key: {type: number, nullable: true}
+        rate_per_key: {oneOf: [{type: number}, {type: string}], nullable: true}
+        strict_order: {type: boolean, nullable: true}
     Runners:
       type: object
       required: [runners]
       properties:
         runners: {type: array, items: {$ref: "#/components/schemas/Runner"}}
+    Pull:
+      type: object
+      description: All that the scheduler needs to know of a worker. A firing that was sent up to received and is not listed goes out again.
+      required: [worker, subject, number]
+      example: {worker: mailer-7f3a, subject: mail.send, number: 1, free: 1}
+      properties:
+        worker: {type: string, description: A name that no other worker has or has had.}
+        subject: {type: string, description: Wildcards are allowed.}
+        group: {type: string, description: Each group gets each firing. The default is natsched.}
+        number: {type: integer, minimum: 1, description: Rises with each request.}
+        received: {type: integer, minimum: 0, description: The highest number whose answer the worker has taken.}
+        free: {type: integer, minimum: 0, description: How many more firings it can start.}
+        running: {type: array, items: {type: string}, description: The tickets of the firings in hand.}
+        results: {type: array, items: {$ref: "#/components/schemas/PullResult"}, description: Send each until a request that carried it is answered.}
+        leaving: {type: boolean, description: "It gets no more firings, and those that it does not finish use no attempt."}
+    PullResult:
+      type: object
+      description: With only a ticket, the firing is done. With an error and no reply, it is retried.
+      required: [ticket]
+      properties:
+        ticket: {type: string}
+        reply: {type: string, enum: [dead, snooze, throttle, returned]}
+        error: {type: string}
+        retry_after: {type: string, example: 90s, description: "The wait of a retry, a snooze or a throttle."}
+    Pulled:
+      type: object
+      required: [firings, interrupt]
+      properties:
+        firings: {type: array, items: {$ref: "#/components/schemas/PulledFiring"}}
+        interrupt: {type: array, items: {type: string}, description: The tickets of firings whose handlers are to be cancelled.}
+        subscribe: {type: boolean, description: "A stream captures some of the subject. Those firings are published, and cannot be pulled."}
+    PulledFiring:
+      type: object
+      required: [ticket, subject, id, job, due, run, attempt, missed, last, zone, ack, headers, payload]
+      properties:
+        ticket: {type: string, description: Names it in later pulls.}
+        subject: {type: string}
+        id: {type: string, description: "The same on every resend of this firing, and on no other."}
+        job: {type: string}
+        due: {$ref: "#/components/schemas/Time"}
+        run: {type: integer}
+        attempt: {type: integer}
+        missed: {type: integer, description: Firings passed over since the last one.}
+        last: {type: boolean, description: A failure of this attempt makes the firing dead.}
+        key: {type: string}
+        tags: {type: array, items: {type: string}}
+        zone: {type: string}
+        ack: {$ref: "#/components/schemas/Duration"}
+        headers: {$ref: "#/components/schemas/Headers"}
+        payload: {type: string, format: byte}
     HistoryQuery:
       type: object
       properties:

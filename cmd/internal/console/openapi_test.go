@@ -191,7 +191,8 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("POST", "apply", `{"set":"s","allow_empty":true}`, 200, `"removed":3`)
 	try("POST", "pause", `{"id":"b"}`, 200, `"changed":1`)
 	try("POST", "resume", `{"all":true}`, 200, `"changed":1`)
-	try("POST", "register", `{"target":"work.>","rate":2.5,"max_per_key":2,"rate_per_key":0.5}`, 200, "max_in_flight", `"max_per_key":2`)
+	try("POST", "register", `{"target":"work.>","rate":2.5,"max_per_key":2,"rate_per_key":"30/m","strict_order":false}`, 200,
+		`"ack":"30s","rate":2.5,"max_per_key":2,"rate_per_key":0.5,"strict_order":false`)
 	try("POST", "standby", `{"target":""}`, 400, "is empty")
 	try("POST", "standby", `{"target":"work.>"}`, 200, `"started"`, "held_targets")
 	try("GET", "runners", "", 200, `"held":true`)
@@ -220,6 +221,13 @@ func TestEveryOperationAnswersAsDescribed(t *testing.T) {
 	try("GET", "stats", "", 200, `"jobs":4`)
 	try("POST", "stats", "", 200, `"dead":1`)
 	try("POST", "start", "", 200, `"started"`)
+	try("POST", "pull", `{"worker":"w","subject":"pulled","number":1,"free":0}`, 200, `"firings":[]`)
+	s.add(payload.Spec{Target: "pulled", Immediate: true, Key: "k", Tags: []string{"x"}})
+	number := 1
+	Eventually(t, "a firing is pulled", func() bool {
+		number++
+		return strings.Contains(try("POST", "pull", fmt.Sprintf(`{"worker":"w","subject":"pulled","number":%d,"received":%d,"free":1}`, number, number-1), 200), "ticket")
+	})
 	try("POST", "submit", someJob, 200, `"seq":1`)
 	if len(untried) > 0 {
 		t.Errorf("never tried: %v", slices.Sorted(maps.Keys(untried)))

@@ -12,6 +12,8 @@ const (
 	maxRequests          = 1024
 	maxStreamsPerTenant  = 32
 	maxStreams           = 128
+	maxPullsPerTenant    = 1024
+	maxPulls             = 4096
 )
 
 // quota bounds how much is under way at once.

@@ -37,6 +37,7 @@ type api struct {
 	closing  context.Context
 	requests *quota
 	streams  *quota
+	pulls    *quota
 	repeats  *repeats
 }
 
@@ -73,6 +74,7 @@ func (a *api) routes() []route {
 			params: []string{"id", "from", "to", "target", "tag", "outcome", "newest_first", "limit", "cursor"}},
 		{method: "GET", path: tenantPath + "time", handle: readTime, params: []string{"text", "zone", "upcoming"}},
 		{method: "GET", path: tenantPath + "events", handle: a.events, params: []string{"kind", "rate"}},
+		{method: "POST", path: tenantPath + string(payload.OpPull), handle: a.pull},
 		{method: "GET", path: tenantPath + "jobs", handle: a.fromURL(payload.OpList),
 			params: []string{"from", "to", "target", "state", "tag", "search", "limit", "cursor"}},
 		{method: "POST", path: tenantPath + "jobs", handle: a.limited(a.createJob)},
@@ -139,7 +141,7 @@ func (a *api) admit(route route, r *http.Request) (c *call, err error) {
 		return c, payload.Errorf(payload.CodeForbidden, "the token does not open tenant %s: use that tenant's token", payload.Quote(c.tenant))
 	}
 	if c.grant.readOnly && route.method != "GET" && !route.reads {
-		return c, payload.Errorf(payload.CodeForbidden, "the token is read-only: use one that may change jobs and export them")
+		return c, payload.Errorf(payload.CodeForbidden, "the token is read-only: use one that may change jobs, pull them and export them")
 	}
 	if err := payload.CheckTenant(c.tenant); err != nil {
 		return c, err

@@ -11,7 +11,7 @@ import (
 const runnerLabel = "runner"
 
 var (
-	workersGauge        = gauge("natsched_runner_workers", "Workers that have sent a heartbeat lately.", runnerLabel)
+	workersGauge        = gauge("natsched_runner_workers", "Workers that have pulled lately.", runnerLabel)
 	freeGauge           = gauge("natsched_runner_free_places", "How many more firings the runner's workers could start.", runnerLabel)
 	runnerInFlightGauge = gauge("natsched_runner_in_flight", "The runner's firings that are sent and not yet finished.", runnerLabel)
 	backlogGauge        = gauge("natsched_runner_backlog", "The runner's firings that are due and have yet to be sent.", runnerLabel)

@@ -45,7 +45,7 @@ type Config struct {
 	Token string
 	// TenantTokens maps a tenant to a bearer token that opens only that tenant.
 	TenantTokens map[string]string
-	// ReadToken and TenantReadTokens are like those two, and allow no change and no export.
+	// ReadToken and TenantReadTokens are like those two, and allow no change, pull or export.
 	ReadToken        string
 	TenantReadTokens map[string]string
 	// CertFile and KeyFile are a certificate chain and its key, in PEM. With them the console speaks HTTPS alone.
@@ -73,7 +73,7 @@ type Server struct {
 	version  string
 	log      *slog.Logger
 
-	closing context.Context // ends the event streams, which never finish by themselves
+	closing context.Context // ends the event streams and the pulls, which only wait
 	close   context.CancelFunc
 	serving sync.WaitGroup
 }
@@ -174,6 +174,7 @@ func (s *Server) Serve(nc *nats.Conn, svc *service.Service, m *Metrics) {
 		metrics:  m.gatherer(svc, &s.conn, s.version),
 		requests: newQuota("requests", maxRequestsPerTenant, maxRequests),
 		streams:  newQuota("event streams", maxStreamsPerTenant, maxStreams),
+		pulls:    newQuota("pulls", maxPullsPerTenant, maxPulls),
 		repeats:  &repeats{byName: map[digest]*attempt{}},
 	}
 	s.http.Handler = guard(s.hosts, api.handler())
@@ -196,8 +197,8 @@ func (s *Server) URL() string {
 	return "http://" + addr.String()
 }
 
-// Shutdown frees the port, ends the event streams and waits for the requests
-// under way. If ctx ends first it cuts them off, and returns ctx's error.
+// Shutdown frees the port, ends the event streams and the pulls, and waits for the
+// other requests. If ctx ends first it cuts them off, and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.close()
 	err := s.http.Shutdown(ctx)
