@@ -426,3 +426,20 @@ func TestKeyWaitsForItsRetryWhileTheClockIsAdvanced(t *testing.T) {
 		Equal(t, "runs", runs, want)
 	}
 }
+
+func TestFiringThatOneGroupGivesBackIsNotRepeatedInAnother(t *testing.T) {
+	t.Parallel()
+	b, ctx, billing, leaving, staying := brokertest.Start(t), t.Context(), newGate(), newGate(), newGate()
+	close(billing.open)
+	close(staying.open)
+	Must(b.Client.Work(ctx, "work", billing.handle, client.WorkerConfig{Group: "billing"}))
+	worker := Must(b.Client.Work(ctx, "work", leaving.handle, client.WorkerConfig{Group: "audit"}))
+	Must(b.Client.Add(ctx, dueNow("a")))
+	receive(t, leaving.entered)
+	Must(b.Client.Work(ctx, "work", staying.handle, client.WorkerConfig{Group: "audit"}))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	wantError(t, worker.Drain(ended), context.Canceled)
+	wantDoneAtFirstAttempt(t, b, 1)
+	Equal(t, "runs in billing and audit", []int{len(billing.entered), len(staying.entered)}, []int{1, 1})
+}

@@ -39,9 +39,8 @@ type assignment struct {
 	ended    bool   // It stays on the books for as long as the worker repeats its result.
 	told     bool   // An answer has carried its interrupt.
 
-	// These are for while it has no worker.
-	group    string
-	admitted time.Time
+	group      string
+	waitsUntil time.Time // With no worker by then, it goes back to its lane.
 }
 
 func (a *assignment) isInterrupted() bool { return !a.ended && a.firing != nil && a.firing.interrupted }
@@ -51,16 +50,37 @@ func (r *roster) assign(f *Firing, groups [][]*dispatch.Pool) {
 	f.pulled, f.groups, f.open = true, len(groups), len(groups)
 	size, apart := f.framedSize(), r.losses[f.Identity] >= lossesUntilApart
 	for _, pools := range groups {
-		ticket := f.ticket(r.term, r.newToken())
-		a := &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: pools[0].Group, admitted: r.Real}
+		a := r.newAssignment(f, pools[0].Group, apart)
 		switch size := size + len(a.ticket); {
 		case signalBytes+size > r.MaxMessage:
 			r.finish(a, Outcome{Verdict: Failed, Error: fmt.Sprintf("the job is over the server's max_payload of %d bytes: raise that, or give the job a smaller payload", r.MaxMessage)})
 		case !r.giveToGroup(a, size, pools):
-			r.unassigned = append(r.unassigned, a)
-			r.checkBy(r.Real.Add(unassignedFor))
+			r.awaitWorker(a, unassignedFor)
 		}
 	}
+}
+
+func (r *roster) newAssignment(f *Firing, group string, apart bool) *assignment {
+	ticket := f.ticket(r.term, r.newToken())
+	return &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: group}
+}
+
+func (r *roster) awaitWorker(a *assignment, wait time.Duration) {
+	a.waitsUntil = r.Real.Add(wait)
+	r.unassigned = append(r.unassigned, a)
+	r.checkBy(a.waitsUntil)
+}
+
+// takeBack is for a firing that its worker has not begun. Where several groups have it, only this one gets it again.
+func (r *roster) takeBack(a *assignment, verdict Verdict) {
+	f := a.firing
+	if f == nil || f.groups == 1 || f.inherited || f.recalled {
+		r.finish(a, Outcome{Verdict: verdict})
+		return
+	}
+	a.ended = true
+	r.awaitWorker(r.newAssignment(f, a.group, a.apart), f.Confirm)
+	r.checkBy(r.Real)
 }
 
 // giveToGroup tries the narrowest pool first, which leaves wildcard workers for the subjects that only they take.
@@ -148,22 +168,30 @@ func (r *roster) dropAssignments(w *worker, drop func(*assignment) bool) {
 func (r *roster) offerUnassigned(w *worker) {
 	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
 		f := a.firing
-		isItsOwn := a.group == w.name.group && payload.Covers(w.name.subject, f.Target)
-		return w.free > 0 && isItsOwn && !f.recalled && r.give(a, f.framedSize()+len(a.ticket), w)
+		return w.free > 0 && a.isFor(w.pool) && !f.recalled && r.give(a, f.framedSize()+len(a.ticket), w)
 	})
 }
 
-// withdrawUnassigned sends back to their lanes the firings that have been recalled or have waited too long.
-func (r *roster) withdrawUnassigned() {
+// checkUnassigned sends back to their lanes the firings that have been recalled, have waited too long or have lost their group.
+func (r *roster) checkUnassigned() {
+	for _, w := range r.workers {
+		if len(r.unassigned) > 0 && w.free > 0 {
+			r.offerUnassigned(w)
+		}
+	}
 	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
-		by := a.admitted.Add(unassignedFor)
-		if !a.firing.recalled && r.Real.Before(by) {
-			r.checkBy(by)
+		hasGroup := slices.ContainsFunc(r.pools, func(p *pool) bool { return p.offered && a.isFor(p) })
+		if hasGroup && !a.firing.recalled && r.Real.Before(a.waitsUntil) {
+			r.checkBy(r.Real.Add(min(a.waitsUntil.Sub(r.Real), unassignedFor)))
 			return false
 		}
 		r.finish(a, Outcome{Verdict: Withdrawn})
 		return true
 	})
+}
+
+func (a *assignment) isFor(p *pool) bool {
+	return a.group == p.Group && payload.Covers(p.Subject, a.firing.Target)
 }
 
 // precedence says whose verdict stands when several groups have had a firing. One that has it sent again comes before one that ends it.

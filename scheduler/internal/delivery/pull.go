@@ -87,7 +87,11 @@ func (r *roster) takeResults(w *worker, results []payload.Result) (err error) {
 		if a == nil || a.ended {
 			continue
 		}
-		if reply := readResult(&results[i]); reply.verdict != Taken {
+		switch reply := readResult(&results[i]); reply.verdict {
+		case Taken:
+		case Unsent:
+			r.takeBack(a, Unsent)
+		default:
 			r.finish(a, reply.outcome())
 		}
 	}
@@ -127,7 +131,7 @@ func (r *roster) reconcile(w *worker, received uint64) (inTransit int) {
 			inTransit++
 			return false
 		default:
-			r.finish(a, Outcome{Verdict: Withdrawn})
+			r.takeBack(a, Withdrawn)
 		}
 		return true
 	})

@@ -93,7 +93,7 @@ func (r *roster) expire() {
 	} else {
 		r.endTakeover()
 	}
-	r.withdrawUnassigned()
+	r.checkUnassigned()
 	for _, w := range slices.Clone(r.workers) {
 		if !w.waiting {
 			r.checkSilent(w)
@@ -150,7 +150,7 @@ func (r *roster) bounced(reply *Reply) bool {
 		r.dropAssignments(w, func(a *assignment) bool {
 			undelivered := a.sentIn == w.number
 			if undelivered {
-				r.finish(a, Outcome{Verdict: Withdrawn})
+				r.takeBack(a, Withdrawn)
 			}
 			return undelivered
 		})
