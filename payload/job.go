@@ -89,6 +89,7 @@ type Position struct {
 	ShiftedTo Time  `json:"shifted_to,omitzero"`     // where the shifts put it, before a calendar moved it
 	ShiftOwed int64 `json:"shift_owed_ms,omitempty"` // how far the firing after this one is to be shifted
 	ByHand    bool  `json:"by_hand,omitempty"`       // the next attempt was asked for, and passes time off
+	Snoozed   bool  `json:"snoozed,omitempty"`       // retry_at is a receiver's wish, and no failure's backoff
 	Tick      Time  `json:"tick,omitzero"`           // the due time before a calendar moved or dropped it
 	Replayed  bool  `json:"replayed,omitempty"`
 	ToStream  bool  `json:"to_stream,omitempty"` // the target was seen to be a stream's

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -157,7 +158,6 @@ func (s *fakeSender) publish(message Publication, report func(Report)) {
 		a.keepWorking(cmp.Or(message.Ack, payload.DefaultAck) / 2)
 	case s.listener:
 		s.copies = append(s.copies, a)
-		a.end(Failed) // A reply to a copy must count for nothing.
 	default:
 		a.end(NoSubscriber)
 	}
@@ -193,4 +193,26 @@ func (s *fakeSender) call(f *Firing, report func(Report)) {
 	}
 	s.calls[f] = a
 	s.hand(a)
+}
+
+// listen subscribes beside the workers.
+func (s *fakeSender) listen() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listener = true
+}
+
+func (s *fakeSender) takeCopies() (taken []*arrival) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken, s.copies = s.copies, nil
+	return taken
+}
+
+// takeStrayAnswers gives those to one reply subject, and drops the rest.
+func (s *fakeSender) takeStrayAnswers(replyTo string) (taken []Answer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken, s.strayAnswers = s.strayAnswers, nil
+	return slices.DeleteFunc(taken, func(a Answer) bool { return a.ReplyTo != replyTo })
 }

@@ -33,7 +33,8 @@ func (a *agenda) blockerOf(h index.Handle, kind dispatch.Block) (dispatch.Blocke
 
 // letsOthersPass is for a firing that a receiver or a calendar has put off, or that is sent again after its turn.
 func (a *agenda) letsOthersPass(h index.Handle, s *record.State) bool {
-	return s.Snoozed || s.Is(record.FlagAlone) || a.jobs.RulesOf(h).WaitsOutTimeOff(s, a.now)
+	snoozed := s.Snoozed && s.RetryAt > a.now
+	return snoozed || s.Is(record.FlagAlone) || a.jobs.RulesOf(h).WaitsOutTimeOff(s, a.now)
 }
 
 // holdKey is for an entry that waits outside its lane, as for a retry.

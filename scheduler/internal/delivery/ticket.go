@@ -49,7 +49,8 @@ func decodeTicket(text string) (t Ticket, err error) {
 	t.Attempt, t.Next, t.Sent, t.Groups = int(r.Int()), t.Due+r.Int(), t.Due+r.Int(), int(r.Int())
 	t.JobID, t.Target = r.Text(), r.Text()
 	t.Labels = record.Labels{Key: r.Text(), Tags: r.Text()}
-	if err != nil || t.Groups < 1 || payload.CheckID(t.JobID) != nil || payload.CheckPattern(t.Target) != nil {
+	whole := err == nil && !r.Failed()
+	if !whole || t.Attempt < 1 || t.Groups < 1 || payload.CheckID(t.JobID) != nil || payload.CheckPattern(t.Target) != nil {
 		return t, payload.Invalid("ticket", "%s is not one that a scheduler gave: send each back as it came", payload.Quote(text))
 	}
 	return t, nil

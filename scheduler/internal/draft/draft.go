@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
+	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
@@ -90,7 +91,8 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 	}
 	labels := record.LabelsOf(spec)
 	labelBytes := len(labels.Key) + len(labels.Tags)
-	if size, limit := headerBytes+labelBytes+len(spec.Payload), maxMessage-firedHeaders; size > limit {
+	overhead := max(firedHeaders, delivery.PulledOverhead(spec.ID, spec.Target, labels))
+	if size, limit := headerBytes+labelBytes+len(spec.Payload), maxMessage-overhead; size > limit {
 		return d, tooLarge(size, min(limit, maxCommit-recordMargin))
 	}
 	if toStream, err := m.Admit(spec); err != nil {

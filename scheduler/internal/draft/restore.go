@@ -52,7 +52,7 @@ func restoreProgress(s *record.State, job *payload.Exported) {
 	milli := func(t payload.Time) int64 { return max(t.UnixMilli(), 0) }
 	s.Runs, s.Step, s.Missed, s.DeadFirings, s.Resume = job.Runs, int64(job.BurstStep), job.Missed, job.DeadFirings, milli(job.Resume)
 	s.Unshifted, s.ShiftedTo, s.ShiftOwed, s.ByHand = milli(job.Unshifted), milli(job.ShiftedTo), job.ShiftOwed, job.ByHand
-	s.PausedUntil = milli(job.PausedUntil)
+	s.PausedUntil, s.Snoozed = milli(job.PausedUntil), job.Snoozed
 	s.Failures, s.FirstTry, s.RetryAt, s.LastError = job.Failures, milli(job.FirstTry), milli(job.RetryAt), record.ShortError(job.LastError)
 	for flag, set := range map[record.Flags]bool{
 		record.FlagPaused: job.State == payload.StatePaused, record.FlagDead: job.State == payload.StateDead,

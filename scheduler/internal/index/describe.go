@@ -40,7 +40,7 @@ func (x *Index) Exported(h Handle) payload.Exported {
 		standing.Due = payload.Time{} // So "next" alone says when the job is due, to whoever edits the file.
 	}
 	return payload.Exported{Standing: standing, Position: payload.Position{
-		Unshifted: record.OptionalTime(s.Unshifted), ShiftedTo: record.OptionalTime(s.ShiftedTo), ShiftOwed: s.ShiftOwed, ByHand: s.ByHand,
+		Unshifted: record.OptionalTime(s.Unshifted), ShiftedTo: record.OptionalTime(s.ShiftedTo), ShiftOwed: s.ShiftOwed, ByHand: s.ByHand, Snoozed: s.Snoozed,
 		BurstStep: int(s.Step), Missed: s.Missed, FirstTry: record.OptionalTime(s.FirstTry), Resume: record.OptionalTime(s.Resume),
 		Tick: record.OptionalTime(s.Tick), Replayed: s.Is(record.FlagReplay), ToStream: s.Is(record.FlagToStream), RunPaused: s.Resume != 0 && !s.Fires(),
 	}}

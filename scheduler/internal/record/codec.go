@@ -103,6 +103,9 @@ func (r *Reader) rest() []byte { return r.take(uint64(len(r.data))) }
 // More reports whether any bytes are left.
 func (r *Reader) More() bool { return len(r.data) > 0 }
 
+// Failed reports whether a read has gone past the end, or met a bad number.
+func (r *Reader) Failed() bool { return r.failed }
+
 // End reports a fault, or bytes left over.
 func (r *Reader) End() error {
 	if r.failed || len(r.data) > 0 {
