@@ -10,7 +10,7 @@ func TestBenchStartsBothSchedulers(t *testing.T) {
 func TestBenchMeasuresWorkersAndManySubjects(t *testing.T) {
 	t.Setenv(asProgram, "1")
 	natsched(t, "bench", "work", "subjects", "neighbours", "--runs", "1", "--scale", "0.002", "--dir", t.TempDir()).
-		prints("Work handler", "≥ 4×", "no keys", "≥ 0.5×", "one subject", "absent subjects", "silent subjects", "≤ 100 ms")
+		prints("Work handler", "≥ 4×", "no keys", "≥ 0.6×", "one subject", "absent subjects", "silent subjects", "≤ 100 ms")
 }
 
 func TestBenchLeavesAServersJobsAlone(t *testing.T) {

@@ -137,7 +137,7 @@ func TestSubmitAndRequestIDs(t *testing.T) {
 func TestRunnersAreListedUntilUnregistered(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.do("register", "mail.>", "--ack", "1m", "--rate", "0.5").prints("mail.> - - 0/256 0 - - 1m 0.5/s")
+	s.do("register", "mail.>", "--ack", "1m", "--rate", "0.5").prints("mail.> - - 0 0 - - 1m 30/m")
 	s.do("runners", "--json").prints(`"target":"mail.>"`)
 	s.do("unregister", "mail.>").prints("Unregistered mail.>.")
 	if got := s.do("runners").prints(); got != "" {

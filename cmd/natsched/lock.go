@@ -75,6 +75,11 @@ func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 	if f.ttl == 0 && cmd.Flags().Changed("ttl") {
 		return errors.New("--ttl is zero: give 100ms or more")
 	}
+	guard, err := child.StartGuard()
+	if err != nil {
+		return err
+	}
+	defer guard.Close()
 	nc, err := connect(cmd, &f.connection)
 	if err != nil {
 		return err
@@ -96,7 +101,7 @@ func (f *lockFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 
-	code, err := runUnder(cmd, lease, locker.TTL(), program)
+	code, err := runUnder(cmd, lease, locker.TTL(), program, guard)
 	released := lease.Release(context.WithoutCancel(cmd.Context()))
 	switch {
 	case err != nil:
@@ -128,7 +133,7 @@ func (f *lockFlags) acquire(cmd *cobra.Command, locker *lock.Locker, key string)
 	return locker.Wait(ctx, scope, key)
 }
 
-func runUnder(cmd *cobra.Command, lease *lock.Lease, ttl time.Duration, program []string) (int, error) {
+func runUnder(cmd *cobra.Command, lease *lock.Lease, ttl time.Duration, program []string, guard *child.Guard) (int, error) {
 	// A command that may read the terminal has to stay in the foreground group,
 	// where it gets Ctrl-C from the terminal itself.
 	interactive := show.IsTerminal(cmd.InOrStdin())
@@ -151,6 +156,7 @@ func runUnder(cmd *cobra.Command, lease *lock.Lease, ttl time.Duration, program 
 		Env:   []string{"NATSCHED_LOCK_TOKEN=" + strconv.FormatUint(lease.Token(), 10)},
 		Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
 		OwnGroup: !interactive,
+		Guard:    guard,
 		Signals:  signals,
 		Grace:    ttl / 20, // a lease is given up a tenth of its TTL before another can begin
 	}.Run(lease.Context())

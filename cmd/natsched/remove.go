@@ -18,8 +18,9 @@ func removeCommand() *cobra.Command {
 		Aliases: []string{"remove"},
 		Short:   "Remove jobs",
 		Long: `Remove jobs by id, by due time, by tag, or all of them. Afterwards only the firings that had
-already been sent may start, and --interrupt cancels those too. Unless the jobs are named
-by id or --at-most is given, rm shows how many there are and asks first.`,
+already been sent may start, and --interrupt cancels those that a worker or a callback has.
+Unless the jobs are named by id or --at-most is given, rm shows how many there are and
+asks first.`,
 		Example: `  natsched rm order-7
   natsched rm order-7 --interrupt
   natsched rm --from now --to +1h --target 'orders.>'
@@ -76,16 +77,29 @@ by id or --at-most is given, rm shows how many there are and asks first.`,
 			total.Waiting = max(total.Waiting, removed.Waiting)
 			total.Removed += removed.Removed
 			total.InFlight += removed.InFlight
+			total.Unstoppable += removed.Unstoppable
 		}
 		if total.Removed > 0 || failures == nil {
 			text := verb + " " + show.Count(total.Removed, noun) + andWaiting(total.Waiting) + alreadySent(total.InFlight)
 			if *interrupt && !*dryRun && total.InFlight > 0 {
-				text += " and will be interrupted"
+				text += describeInterrupts(total)
 			}
 			failures = append(failures, s.result(total, "%s.", text))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+// describeInterrupts goes on from the count of the firings that had been sent.
+func describeInterrupts(removed payload.Removed) string {
+	const unstoppable = " cannot be stopped: only workers that pull and callbacks can be"
+	switch removed.Unstoppable {
+	case 0:
+		return " and will be interrupted"
+	case removed.InFlight:
+		return " and" + unstoppable
+	}
+	return fmt.Sprintf(", of which %d will be interrupted and %d", removed.InFlight-removed.Unstoppable, removed.Unstoppable) + unstoppable
 }
 
 func andWaiting(submissions int) string {

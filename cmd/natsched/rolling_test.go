@@ -50,6 +50,10 @@ func buildLastRelease(t *testing.T) string {
 func TestRollingUpgradeStopsNoUntouchedInstance(t *testing.T) {
 	t.Parallel()
 	released := buildLastRelease(t)
+	t.Run("workers", func(t *testing.T) {
+		t.Parallel()
+		upgradeWorkers(t, released)
+	})
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -12,15 +11,6 @@ import (
 	"github.com/natsched/natsched/cmd/internal/show"
 	"github.com/natsched/natsched/payload"
 )
-
-// bindRunner declares the settings that register and work share.
-func bindRunner(cmd *cobra.Command, runner *payload.Runner) {
-	cmd.Flags().Var((*duration)(&runner.Ack), "ack", "how long a firing may go unanswered before it is retried (default 30s)")
-	cmd.Flags().IntVar(&runner.MaxInFlight, "max-in-flight", 0, "highest `number` of firings under way at once, over all workers (default 256)")
-	cmd.Flags().Float64Var(&runner.Rate, "rate", 0, "highest `number` of firings a second, over all workers (default: no limit)")
-	cmd.Flags().IntVar(&runner.MaxPerKey, "max-per-key", 0, "highest `number` of firings of one key under way at once (default 1)")
-	cmd.Flags().Float64Var(&runner.RatePerKey, "rate-per-key", 0, "highest `number` of firings of one key a second (default: no limit)")
-}
 
 func registerCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,15 +22,15 @@ settings given are changed.
 
 The target may also be a callback's host, such as https://example.com, to limit the
 calls to it. A host's window is 64 by default.`,
-		Example: `  natsched register 'mail.>' --ack 1m --rate 50
-  natsched register 'billing.>' --max-per-key 2 --rate-per-key 5
-  natsched register https://example.com --rate 10`,
+		Example: `  natsched register 'mail.>' --ack 1m --rate 50/s
+  natsched register 'billing.>' --max-per-key 2 --rate-per-key 15/m
+  natsched register https://example.com --rate 100/h`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var wanted payload.Runner
 	bindRunner(cmd, &wanted)
-	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate, max-per-key, rate-per-key")
+	cleared := cmd.Flags().StringSlice("clear", nil, "`settings` to put back to their defaults: ack, max-in-flight, rate, max-per-key, rate-per-key, strict-order")
 	return withSession(cmd, func(ctx context.Context, s *session, args []string) error {
 		wanted.Target = args[0]
 		var reset []payload.Field
@@ -48,7 +38,7 @@ calls to it. A host's window is 64 by default.`,
 			reset = append(reset, payload.Field(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")))
 		}
 		// So a zero, such as --rate 0, resets its setting too.
-		for _, name := range []payload.Field{payload.FieldAck, payload.FieldMaxInFlight, payload.FieldRate, payload.FieldMaxPerKey, payload.FieldRatePerKey} {
+		for _, name := range wanted.Whole().Clear {
 			if cmd.Flags().Changed(flagName(name)) {
 				reset = append(reset, name)
 			}
@@ -99,9 +89,9 @@ func runnersCommand() *cobra.Command {
 }
 
 func (p *printer) runners(runners ...payload.Runner) error {
-	table := p.table("TARGET", "WORKERS", "FREE", "IN FLIGHT", "BACKLOG", "OLDEST DUE", "HELD", "ACK", "RATE", "PER KEY", "SOURCE")
+	table := p.table("TARGET", "WORKERS", "FREE", "IN FLIGHT", "BACKLOG", "OLDEST DUE", "HELD", "ACK", "RATE", "PER KEY", "STRICT ORDER", "SOURCE")
 	for _, runner := range runners {
-		// Subscribers that send no heartbeat cannot be counted, which is not to say that there are none.
+		// Subscribers that do not pull cannot be counted, which is not to say that there are none.
 		var workers, free, held string
 		if runner.Announced || runner.Workers > 0 {
 			workers, free = strconv.Itoa(runner.Workers), strconv.Itoa(runner.Free)
@@ -109,12 +99,16 @@ func (p *printer) runners(runners ...payload.Runner) error {
 		if runner.Held {
 			held = "yes"
 		}
+		inFlight := strconv.Itoa(runner.InFlight)
+		if runner.MaxInFlight != 0 {
+			inFlight += "/" + strconv.Itoa(runner.MaxInFlight)
+		}
 		perKey := strconv.Itoa(cmp.Or(runner.MaxPerKey, 1))
 		if runner.RatePerKey != 0 {
 			perKey += ", " + describeRate(runner.RatePerKey)
 		}
-		err := p.row(table, runner, runner.Target, workers, free, fmt.Sprintf("%d/%d", runner.InFlight, runner.MaxInFlight), strconv.Itoa(runner.Backlog),
-			show.Time(runner.OldestDue.Time, nil), held, runner.Ack.String(), describeRate(runner.Rate), perKey, describeSource(runner))
+		err := p.row(table, runner, runner.Target, workers, free, inFlight, strconv.Itoa(runner.Backlog),
+			show.Time(runner.OldestDue.Time, nil), held, runner.Ack.String(), describeRate(runner.Rate), perKey, describeOrder(runner), describeSource(runner))
 		if err != nil {
 			return err
 		}
@@ -126,7 +120,18 @@ func describeRate(rate float64) string {
 	if rate == 0 {
 		return ""
 	}
-	return strconv.FormatFloat(rate, 'f', -1, 64) + "/s"
+	return payload.FormatRate(rate)
+}
+
+// describeOrder is empty where the setting has no effect.
+func describeOrder(runner payload.Runner) string {
+	switch {
+	case runner.MaxPerKey > 1 || runner.Learned:
+		return ""
+	case runner.StrictOrder == payload.On:
+		return "yes"
+	}
+	return "no"
 }
 
 func describeSource(runner payload.Runner) string {

@@ -16,7 +16,7 @@ import (
 func TestWorkSnoozesKeepsStderrAndIsInterrupted(t *testing.T) {
 	t.Parallel()
 	s, ctx := serve(t), t.Context()
-	worker := s.do("work", "bill", "--max-per-key", "2", "--rate-per-key", "500", "--", "sh", "-c", `
+	worker := s.do("work", "bill", "--max-per-key", "2", "--rate-per-key", "500/s", "--strict-order=false", "--", "sh", "-c", `
 		echo "$NATSCHED_JOB try $NATSCHED_ATTEMPT last $NATSCHED_LAST [$NATSCHED_KEY] [$NATSCHED_TAGS] $NATSCHED_ZONE"
 		case $NATSCHED_JOB in
 		early) [ -e "$0" ] || { touch "$0"; echo "Retry-After: 10ms" >&2; exit 75; } ;;
@@ -29,6 +29,7 @@ func TestWorkSnoozesKeepsStderrAndIsInterrupted(t *testing.T) {
 	c := Must(client.New(nc, "default"))
 	runner := Must(c.Runners(ctx))[0]
 	Equal(t, "limits for each key", []float64{float64(runner.MaxPerKey), runner.RatePerKey}, []float64{2, 500})
+	Equal(t, "strict order", runner.StrictOrder, payload.Off)
 
 	Must(c.Add(ctx, client.Spec{ID: "early", Target: "bill", Immediate: true, Attempts: 1, Key: "acme", Tags: []string{"a", "b"}, Zone: "Asia/Tokyo"}))
 	worker.await("early try 1 last true [acme] [a,b] Asia/Tokyo")

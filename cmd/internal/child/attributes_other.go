@@ -2,6 +2,11 @@
 
 package child
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 func attributes(group bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: group} }
+
+func ownProgram() (string, error) { return os.Executable() }

@@ -26,6 +26,8 @@ type Command struct {
 	Signals <-chan os.Signal
 	// Grace is the time between asking the program to stop and killing it.
 	Grace time.Duration
+	// Guard, if set, kills the program and its group should this process die while the program runs.
+	Guard *Guard
 }
 
 // running says of each program's process whether it has a group of its own.
@@ -52,6 +54,10 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	cmd.WaitDelay = time.Second // for pipes that a program's own children keep open
 	if err := cmd.Start(); err != nil {
 		return 0, err
+	}
+	if c.Guard != nil {
+		forget := c.Guard.watch(cmd.Process, c.OwnGroup)
+		defer forget()
 	}
 	running.Store(cmd.Process, c.OwnGroup)
 	defer running.Delete(cmd.Process)

@@ -57,14 +57,22 @@ func calendarChanges(old, next payload.Calendar) (c changes) {
 func runnerChanges(old, next payload.Runner) (c changes) {
 	c.compare(payload.FieldAck, unlessZero(old.Ack), unlessZero(next.Ack))
 	c.compare(payload.FieldMaxInFlight, unlessZero(old.MaxInFlight), unlessZero(next.MaxInFlight))
-	c.compare(payload.FieldRate, unlessZero(old.Rate), unlessZero(next.Rate))
+	c.compare(payload.FieldRate, rateText(old.Rate), rateText(next.Rate))
 	c.compare(payload.FieldMaxPerKey, unlessZero(old.MaxPerKey), unlessZero(next.MaxPerKey))
-	c.compare(payload.FieldRatePerKey, unlessZero(old.RatePerKey), unlessZero(next.RatePerKey))
+	c.compare(payload.FieldRatePerKey, rateText(old.RatePerKey), rateText(next.RatePerKey))
+	c.compare(payload.FieldStrictOrder, old.StrictOrder.String(), next.StrictOrder.String())
 	c.compare(payload.FieldSet, old.Set, next.Set)
 	return c
 }
 
-func unlessZero[T payload.Duration | int | float64 | bool](value T) string {
+func rateText(perSecond float64) string {
+	if perSecond == 0 {
+		return ""
+	}
+	return payload.FormatRate(perSecond)
+}
+
+func unlessZero[T payload.Duration | int | bool](value T) string {
 	var zero T
 	if value == zero {
 		return ""
