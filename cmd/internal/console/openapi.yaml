@@ -641,6 +641,7 @@ components:
         shifted_to: {$ref: "#/components/schemas/Time"}
         shift_owed_ms: {type: integer}
         by_hand: {type: boolean}
+        snoozed: {type: boolean}
         run_paused: {type: boolean}
         replayed: {type: boolean}
         to_stream: {type: boolean}

@@ -30,11 +30,14 @@ func keepsKeysTagsAndBackoffs(p page) {
 
 func showsWorkersAndHolds(p page) {
 	cancelled := p.keepBusy("slow")
+	p.do("POST", base+"register", `{"target":"limited","rate":"100/h","rate_per_key":"15/m"}`).want(200)
 	Must(p.nc.SubscribeSync("silent"))
 	p.add(payload.Spec{Target: "silent", Immediate: true})
 	p.press("nav a", "Workers")
 	p.sees(rows+":first-child", "1 unconfirmed")
-	p.sees(rows, "1 worker")
+	for _, text := range []string{"1 worker", "limit 100/h", "limit 15/m", "strict order"} {
+		p.sees(rows, text)
+	}
 	p.press("[aria-label='Hold slow']", "")
 	p.press("dialog button", "Hold")
 	p.sees("#banner", "slow, which is held")

@@ -62,6 +62,14 @@ export function millis(ms) {
   return `${Number(ms.toFixed(ms < 10 ? 1 : 0))} ms`;
 }
 
+/** Firings a second, in the shortest unit that makes them a round number, as the command line shows them. */
+export function rate(perSecond) {
+  const isRound = (n) => n >= 1 && Math.abs(n - Math.round(n)) < 1e-9;
+  const units = perSecond >= 1 && isRound(perSecond * 100) ? [] : [[minute, "m"], [hour, "h"], [day, "d"], [7 * day, "w"]];
+  const [unit, name] = units.find(([unit]) => isRound((perSecond * unit) / second)) ?? [second, "s"];
+  return `${((perSecond * unit) / second).toLocaleString("en", { maximumSignificantDigits: 9 })}/${name}`;
+}
+
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMGT"[power - 1]}iB` : count(bytes, "byte");

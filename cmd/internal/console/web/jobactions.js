@@ -47,10 +47,11 @@ export function jobActions(api, job, look = "", ended = () => {}) {
     const text = firing ? h("p", "This firing of ", code(id), " and its payload will be gone for good.") : h("p", code(id), " will not fire again. This cannot be undone.");
     const body = [text, state === "running" && h("label.check", interrupt, "Also interrupt its running handler")];
     if (!(await ask(`Remove this ${firing ? "firing" : "job"}?`, body, "Remove", ".danger"))) return "";
-    const { removed } = await api.change("remove", { ...selection, interrupt: interrupt.checked, revision: firing ? undefined : job.revision }).catch((error) => {
+    const { removed, unstoppable } = await api.change("remove", { ...selection, interrupt: interrupt.checked, revision: firing ? undefined : job.revision }).catch((error) => {
       throw error.code === "conflict" ? new Refusal("conflict", `Nothing was removed: ${id} has changed since it was shown.`) : error;
     });
     ended();
+    if (unstoppable) return `Removed ${id}; its firing went to a subscriber or a stream, and cannot be stopped`;
     return removed ? `Removed ${id}` : `${id} was already gone`;
   }
 

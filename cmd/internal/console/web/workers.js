@@ -4,7 +4,7 @@ import { actionButton } from "./action.js";
 import { Refusal } from "./api.js";
 import { ask, changeDialog } from "./dialog.js";
 import { h, patch } from "./dom.js";
-import { count, moment, number, relative } from "./format.js";
+import { count, moment, number, rate, relative } from "./format.js";
 import { SteadyTable } from "./list.js";
 import { poll } from "./poll.js";
 import { href } from "./route.js";
@@ -28,7 +28,12 @@ function receivers(row) {
   if (row.workers) return [count(row.workers, "worker"), h("small", `${number(row.in_flight ?? 0)} running, ${number(row.free ?? 0)} free`)];
   if (row.announced) return h("span.bad", "no worker");
   if (row.stream) return ["stream ", code(row.stream)];
-  return h("span.muted", row.isRunner ? "no heartbeats" : "no runner", row.in_flight > 0 && h("small", `${number(row.in_flight)} running`));
+  return h("span.muted", row.isRunner ? "none that pulls" : "no runner", row.in_flight > 0 && h("small", `${number(row.in_flight)} running`));
+}
+
+function keyLimits({ max_per_key: atOnce = 1, rate_per_key: perKey, strict_order: strict }) {
+  const order = strict ? "strict order" : "a retry can be passed";
+  return [`${number(atOnce)} at once`, atOnce === 1 && h("small", order), perKey && h("small", `limit ${rate(perKey)}`)];
 }
 
 async function hold(api, target) {
@@ -59,7 +64,8 @@ export function workersView({ api, signal }) {
     { title: "Target", kind: "lead", cell: (row) => [link(row, "jobs", {}, code(row.target)), " ", row.held && badge("held")] },
     { title: "Workers", kind: "tight", cell: receivers },
     { title: "Backlog", kind: "tight", labelled: true, cell: (row) => row.isRunner && [number(row.backlog ?? 0), row.oldest_due && h("small", "oldest due ", when(row.oldest_due, relative))] },
-    { title: "Rate", kind: "tight", labelled: true, cell: (row) => [`${number(Number((row.per_second ?? 0).toPrecision(2)))}/s`, row.rate && h("small", `limit ${row.rate}/s`)] },
+    { title: "Rate", kind: "tight", labelled: true, cell: (row) => [`${number(Number((row.per_second ?? 0).toPrecision(2)))}/s`, row.rate && h("small", `limit ${rate(row.rate)}`)] },
+    { title: "Each key", kind: "tight", labelled: true, cell: (row) => row.isRunner && !row.learned && keyLimits(row) },
     { title: "Delivered", kind: "tight", labelled: true, cell: (row) => [number(row.delivered ?? 0), row.unconfirmed > 0 && h("small", link(row, "history", { outcome: "delivered" }, h("span.badge.unconfirmed", `${number(row.unconfirmed)} unconfirmed`)))] },
     { title: "Failures", kind: "long", labelled: true, cell: (row) => (row.failed ? [h("span.bad", number(row.failed)), h("small", when(row.last_failed, relative), ": ", row.last_error)] : "0") },
     { title: "Hold", kind: "actions", cell: (row) => holdSwitch(api, row) },
