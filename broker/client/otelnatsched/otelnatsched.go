@@ -86,6 +86,8 @@ var errPanic = errors.New("the handler panicked")
 func recordResult(span trace.Span, err error) {
 	if _, snoozed := errors.AsType[*client.SnoozeError](err); snoozed {
 		span.SetAttributes(attribute.Bool("natsched.firing.snoozed", true))
+	} else if _, throttled := errors.AsType[*client.ThrottleError](err); throttled {
+		span.SetAttributes(attribute.Bool("natsched.firing.throttled", true))
 	} else if err != nil {
 		span.SetAttributes(semconv.ErrorType(err))
 		span.SetStatus(codes.Error, fmt.Sprint(err))

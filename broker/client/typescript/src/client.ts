@@ -10,7 +10,7 @@ import { chunksOf, importRequest, placed } from "./import.js";
 import { json, Kind, type Codec } from "./kind.js";
 import { Link, readReply, type Request } from "./link.js";
 import { checkedTimeout, effectOf, send, type CallOptions, type Effect } from "./requester.js";
-import { ensureRunner, settingsOf, type Handler, type Logger, type WorkerOptions } from "./settings.js";
+import { settingsOf, type Handler, type Logger, type WorkerOptions } from "./settings.js";
 import { Worker } from "./worker.js";
 
 /** What `connect` of any NATS transport resolves to. It is loose, since a project may hold several versions of the NATS types. */
@@ -153,9 +153,7 @@ export class Client extends Operations {
   /** Registers a runner for a subject, which may have wildcards, and starts a worker on it. */
   async work(subject: string, handler: Handler, options: WorkerOptions = {}): Promise<Worker> {
     const settings = settingsOf(subject, handler, options);
-    // Registering comes first, or held firings would be handed over unconfirmed.
-    await ensureRunner(this, settings);
-    return Worker.start(this.#link, { ...settings, patience: this.#timeout, logger: this.#logger });
+    return Worker.start(this, this.#link, { ...settings, patience: this.#timeout, logger: this.#logger });
   }
 
   protected override async call<Reply>(op: Operation, request: object, options?: CallOptions): Promise<Reply> {

@@ -1,5 +1,3 @@
-import type { Msg } from "@nats-io/nats-core";
-
 /** One delivery of a job. */
 export interface Firing {
   /** The same on every resend of this firing, and on no other: deduplicate by it. */
@@ -22,7 +20,7 @@ export interface Firing {
   tags: string[];
   /** The job's time zone, or `UTC`. */
   zone: string;
-  /** How many milliseconds the scheduler waits for a sign of life. Zero means that it awaits no confirmation. */
+  /** How many milliseconds the scheduler waits for a worker that is silent. Zero means that it awaits no confirmation. */
   ack: number;
   /** The job's own headers. */
   headers: Record<string, string[]>;
@@ -40,32 +38,73 @@ function millis(duration: string): number {
   return total;
 }
 
-/** Reads a message that a job sent, and gives undefined for any other. */
-export function readFiring(msg: Msg, controller: AbortController): Firing | undefined {
-  const firing: Firing = {
-    id: "", job: "", subject: msg.subject, due: new Date(NaN), run: 0, attempt: 1, missed: 0, last: false,
-    key: undefined, tags: [], zone: "UTC", ack: 0, headers: {}, payload: msg.data,
-    // Node makes a controller's signal when it is first read, and that costs more than all the rest.
-    get signal() {
-      return controller.signal;
+/** The firings of one answer mostly have the same time to confirm. */
+let lastAck = { text: "", millis: 0 };
+
+function ackMillis(text: string): number {
+  if (text !== lastAck.text) lastAck = { text, millis: millis(text) };
+  return lastAck.millis;
+}
+
+const noTime = new Date(NaN);
+
+/** A firing as a worker builds it, a header at a time. */
+export class ReceivedFiring implements Firing {
+  id = "";
+  job = "";
+  subject: string;
+  due = noTime;
+  run = 0;
+  attempt = 1;
+  missed = 0;
+  last = false;
+  key: string | undefined;
+  tags: string[] = [];
+  zone = "UTC";
+  ack = 0;
+  headers: Record<string, string[]> = {};
+  payload: Uint8Array;
+  declare readonly signal: AbortSignal;
+  readonly #controller: AbortController;
+
+  /**
+   * Node makes a controller's signal when it is first read, and that costs more than all the rest.
+   * The getter is each firing's own property, so that a copy made with `...` has the signal too.
+   */
+  static readonly #signal: PropertyDescriptor = {
+    enumerable: true,
+    configurable: true,
+    get(this: ReceivedFiring) {
+      return this.#controller.signal;
     },
   };
-  for (const [name, values] of msg.headers ?? []) {
-    const [value = ""] = values;
-    switch (name) {
-      case "Nats-Msg-Id": firing.id = value; break;
-      case "Sched-Fired-Job": firing.job = value; break;
-      case "Sched-Fired-Due": firing.due = new Date(value); break;
-      case "Sched-Fired-Run": firing.run = Number(value); break;
-      case "Sched-Fired-Attempt": firing.attempt = Number(value); break;
-      case "Sched-Fired-Missed": firing.missed = Number(value); break;
-      case "Sched-Fired-Last": firing.last = value === "true"; break;
-      case "Sched-Fired-Key": firing.key = value; break;
-      case "Sched-Fired-Tags": firing.tags = value.split(","); break;
-      case "Sched-Fired-Zone": firing.zone = value; break;
-      case "Sched-Fired-Ack": firing.ack = millis(value); break;
-      default: firing.headers[name] = values;
+
+  constructor(subject: string, payload: Uint8Array, controller: AbortController) {
+    this.subject = subject;
+    this.payload = payload;
+    this.#controller = controller;
+    Object.defineProperty(this, "signal", ReceivedFiring.#signal);
+  }
+}
+
+/** Notes one header's value in a firing. */
+export function readHeader(firing: Firing, name: string, value: string): void {
+  switch (name) {
+    case "Nats-Msg-Id": firing.id = value; break;
+    case "Sched-Fired-Job": case "Sched-Fired-Copy": firing.job = value; break;
+    case "Sched-Fired-Due": firing.due = new Date(value); break;
+    case "Sched-Fired-Run": firing.run = Number(value); break;
+    case "Sched-Fired-Ack": firing.ack = ackMillis(value); break;
+    case "Sched-Fired-Attempt": firing.attempt = Number(value); break;
+    case "Sched-Fired-Missed": firing.missed = Number(value); break;
+    case "Sched-Fired-Last": firing.last = value === "true"; break;
+    case "Sched-Fired-Key": firing.key = value; break;
+    case "Sched-Fired-Tags": firing.tags = value.split(","); break;
+    case "Sched-Fired-Zone": firing.zone = value; break;
+    default: {
+      // A job's header may be named as a property that every object inherits, such as __proto__.
+      if (!Object.hasOwn(firing.headers, name)) Object.defineProperty(firing.headers, name, { value: [], enumerable: true, writable: true, configurable: true });
+      firing.headers[name]?.push(value);
     }
   }
-  return firing.id && firing.job ? firing : undefined;
 }

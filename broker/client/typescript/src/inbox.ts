@@ -1,4 +1,4 @@
-import { createInbox, errors, type ConnectionOptions, type Msg, type MsgHdrs, type NatsConnection } from "@nats-io/nats-core";
+import { createInbox, errors, type ConnectionOptions, type Msg, type MsgHdrs, type NatsConnection, type Subscription } from "@nats-io/nats-core";
 
 interface Pending {
   subject: string;
@@ -17,8 +17,12 @@ export class Inbox {
   readonly #nc: NatsConnection;
   readonly #prefix: string;
   readonly #pending = new Map<string, Pending>();
-  #subscribed = false;
+  #subscription: Subscription | undefined;
+  /** A reply has come, so the server has accepted the subscription. */
+  #proven = false;
   #sent = 0;
+  /** So many of the connection's subscriptions were over its `max_subscriptions`. NATS does not say which. */
+  refusedSubscriptions = 0;
 
   private constructor(nc: NatsConnection & { options?: ConnectionOptions }) {
     this.#nc = nc;
@@ -35,7 +39,7 @@ export class Inbox {
   /** Publishes before it returns, so that requests keep their order. The reply may be the server's status 503. */
   request(subject: string, body: Uint8Array | string | undefined, headers: MsgHdrs | undefined, timeout: number): Promise<Msg> {
     return new Promise((resolve, reject) => {
-      if (!this.#subscribed) this.#subscribe();
+      if (!this.#subscription) this.#subscribe();
       const reply = this.#prefix + (this.#sent++).toString(36);
       this.#nc.publish(subject, body, { reply, headers });
       const timer = setTimeout(() => this.#take(reply)?.reject(new errors.TimeoutError()), Math.ceil(timeout));
@@ -45,19 +49,27 @@ export class Inbox {
 
   #subscribe(): void {
     const callback = (error: Error | null, msg: Msg) => {
-      if (!error) this.#take(msg.subject)?.resolve(msg);
+      if (error) return;
+      this.#proven = true;
+      this.#take(msg.subject)?.resolve(msg);
     };
-    void this.#nc.subscribe(`${this.#prefix}*`, { callback }).closed.then((error) => {
-      this.#subscribed = false;
+    this.#subscription = this.#nc.subscribe(`${this.#prefix}*`, { callback });
+    void this.#subscription.closed.then((error) => {
+      this.#subscription = undefined;
       this.#fail(error ?? new errors.ClosedConnectionError());
     });
-    this.#subscribed = true;
   }
 
-  /** NATS reports a forbidden publish only to the connection as a whole. */
+  /** NATS reports a forbidden publish, and a subscription too many, only to the connection as a whole. */
   async #watchForDenials(): Promise<void> {
     for await (const status of this.#nc.status()) {
-      if (status.type === "error" && isDeniedPublish(status.error)) this.#fail(status.error, status.error.subject);
+      if (status.type !== "error") continue;
+      if (isDeniedPublish(status.error)) this.#fail(status.error, status.error.subject);
+      if (!isSubscriptionLimit(status.error)) continue;
+      this.refusedSubscriptions++;
+      if (this.#proven) continue;
+      this.#fail(status.error);
+      this.#subscription?.unsubscribe();
     }
   }
 
@@ -77,3 +89,5 @@ export class Inbox {
 export function isDeniedPublish(error: Error): error is Error & { subject: string } {
   return error.name === "PermissionViolationError" && "operation" in error && error.operation === "publish";
 }
+
+export const isSubscriptionLimit = (error: unknown) => error instanceof Error && error.message.toLowerCase() === "maximum subscriptions exceeded";

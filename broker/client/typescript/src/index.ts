@@ -8,6 +8,6 @@ export type { Firing } from "./firing.js";
 export type * from "./generated/types.js";
 export type { Codec, Kind } from "./kind.js";
 export type { CallOptions } from "./requester.js";
-export { InterruptedError, PermanentError, RetryAfterError, Snooze } from "./result.js";
+export { InterruptedError, PermanentError, RetryAfterError, Snooze, Throttle } from "./result.js";
 export type { Handler, Logger, Middleware, WorkerOptions } from "./settings.js";
 export type { Worker } from "./worker.js";

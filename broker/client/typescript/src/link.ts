@@ -1,8 +1,9 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Msg, MsgHdrs, NatsConnection, Subscription } from "@nats-io/nats-core";
 import { parseJSON } from "./convert.js";
 import { invalid, NotServedError, refusal, type NatschedError } from "./errors.js";
 import type { ErrorReply } from "./generated/replies.js";
-import { Inbox, isDeniedPublish } from "./inbox.js";
+import { Inbox, isDeniedPublish, isSubscriptionLimit } from "./inbox.js";
 
 const pingWait = 1000;
 
@@ -53,17 +54,24 @@ export class Link {
     } catch (error) {
       throw this.#explain(request.op, error as Error);
     }
-    if (isNoResponders(reply)) throw await this.#explainAbsence();
+    if (isNoResponders(reply)) {
+      // A worker asks again at once, whatever the cause.
+      throw request.op === "pull" ? refusal("unavailable", `nothing answers on ${this.subject("pull")}`) : await this.#explainAbsence();
+    }
     this.served = true;
     const refused = request.op === "submit" ? intakeRefusal(reply) : refusalIn(reply);
     if (refused) throw refused;
     return reply.data;
   }
 
-  /** Returns once the server has accepted a subscription, and otherwise ends it. */
+  /** Returns once the server has accepted a subscription that was made just now, and otherwise ends it. */
   async confirm(subscription: Subscription, timeout: number): Promise<void> {
+    const inbox = Inbox.of(this.nc);
+    const refusedBefore = inbox.refusedSubscriptions;
     try {
       await this.flush(timeout);
+      await nextTurn(); // The connection's errors take longer to be passed on than the end of a flush.
+      if (inbox.refusedSubscriptions > refusedBefore) throw refusal("full", tooManySubscriptions(subscription.getSubject()));
     } catch (error) {
       subscription.unsubscribe();
       throw error;
@@ -93,6 +101,7 @@ export class Link {
       return refusal("too_large", `the request is over the server's max_payload of ${this.maxPayload} bytes: send less, or store the data elsewhere and schedule a reference to it`);
     }
     if (isDeniedPublish(cause)) return refusal("forbidden", `NATS permissions forbid this user to publish to ${subject}: allow it, or use other credentials`, cause);
+    if (isSubscriptionLimit(cause)) return refusal("outcome_unknown", tooManySubscriptions("the client's inbox"), cause);
     return refusal("outcome_unknown", `no reply came on ${subject}: ${cause.message}`, cause);
   }
 
@@ -104,6 +113,9 @@ export class Link {
     return refusal("unavailable", `tenant "${this.tenant}" has no leader yet: its scheduler is starting or failing over, so try again`);
   }
 }
+
+const tooManySubscriptions = (subject: string) =>
+  `NATS refused the subscription to ${subject}, since the connection has as many as its max_subscriptions allows: raise that, or use another connection`;
 
 const isNoResponders = (reply: Msg) => reply.headers?.code === 503;
 

@@ -82,8 +82,11 @@ export function traceHandlers({ tracerProvider = trace, propagator = propagation
       try {
         return await next(firing);
       } catch (thrown) {
-        if (resultOf(thrown).reply === "snooze") {
+        const { reply } = resultOf(thrown);
+        if (reply === "snooze") {
           span.setAttribute("natsched.firing.snoozed", true);
+        } else if (reply === "throttle") {
+          span.setAttribute("natsched.firing.throttled", true);
         } else {
           span.recordException(thrown instanceof Error ? thrown : messageOf(thrown));
           span.setAttribute("error.type", thrown instanceof Error ? thrown.name : "_OTHER");

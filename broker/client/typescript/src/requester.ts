@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { invalid, NatschedError, NotServedError, OutcomeUnknownError, refusal } from "./errors.js";
 import type { Operation } from "./generated/operations.js";
+import { isSubscriptionLimit } from "./inbox.js";
 import { abortable, type Link, type Request } from "./link.js";
 
 /** Bounds one call. */
@@ -81,17 +82,21 @@ export async function send(link: Link, request: Request, effect: Effect, timeout
 }
 
 function mayPass(error: NatschedError, effect: Effect): boolean {
-  if (error instanceof OutcomeUnknownError) return effect !== "changes" && !repliesForbidden(error);
+  if (error instanceof OutcomeUnknownError) return effect !== "changes" && !whyDeaf(error);
   return error.code === "unavailable" || error.code === "overloaded";
 }
 
-const repliesForbidden = (error: Error) => error.cause instanceof Error && error.cause.name === "PermissionViolationError";
+/** Gives the code for a connection that NATS does not let subscribe to its replies. */
+function whyDeaf({ cause }: Error): "forbidden" | "full" | undefined {
+  if (cause instanceof Error && cause.name === "PermissionViolationError") return "forbidden";
+  return isSubscriptionLimit(cause) ? "full" : undefined;
+}
 
 /** Once a try may have landed, no later refusal proves that nothing changed. */
 function verdict(last: NatschedError | undefined, inDoubt: boolean, signal: AbortSignal | undefined): NatschedError {
   const cause: unknown = signal?.aborted ? signal.reason : last?.cause;
   if (!last) return refusal("unavailable", "the call was aborted before its request was sent", cause);
   if (inDoubt) return refusal("outcome_unknown", `the request may or may not have taken effect, so check before you repeat it: ${last.message}`, cause);
-  if (last instanceof OutcomeUnknownError) return refusal(repliesForbidden(last) ? "forbidden" : "unavailable", last.message, cause);
+  if (last instanceof OutcomeUnknownError) return refusal(whyDeaf(last) ?? "unavailable", last.message, cause);
   return signal?.aborted ? Object.assign(last, { cause }) : last;
 }

@@ -14,6 +14,17 @@ export class Snooze extends Error {
   }
 }
 
+/** Thrown by a handler to rest its whole runner, as when a service says to slow down. The firing keeps its place, with no attempt counted. */
+export class Throttle extends Error {
+  override name = "Throttle";
+  readonly wait: Duration;
+
+  constructor(wait: Duration) {
+    super(`throttled for ${durationText(wait)}`);
+    this.wait = wait;
+  }
+}
+
 /** A failure that no retry can cure, so that the firing is dead at once. */
 export class PermanentError extends Error {
   override name = "PermanentError";
@@ -35,9 +46,9 @@ export class InterruptedError extends Error {
   override name = "InterruptedError";
 }
 
-/** What a worker says of a firing, in a heartbeat's words. With no field set, the firing is done. */
+/** What a worker says of a firing, in a pull's words. With no field set, the firing is done. */
 export interface Result {
-  reply?: "working" | "returned" | "dead" | "snooze";
+  reply?: "working" | "returned" | "dead" | "snooze" | "throttle";
   error?: string;
   retry_after?: string;
 }
@@ -58,6 +69,8 @@ export function resultOf(thrown: unknown): Result {
   if (causes.some((cause) => cause instanceof PermanentError)) return { reply: "dead", error };
   const snooze = causes.find((cause) => cause instanceof Snooze);
   if (snooze) return { reply: "snooze", retry_after: waitText(snooze.wait) };
+  const throttle = causes.find((cause) => cause instanceof Throttle);
+  if (throttle) return { reply: "throttle", retry_after: waitText(throttle.wait) };
   const retry = causes.find((cause) => cause instanceof RetryAfterError);
   return { error, retry_after: retry && waitText(retry.wait) };
 }

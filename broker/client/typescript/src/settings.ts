@@ -20,11 +20,11 @@ export interface Logger {
 export interface WorkerOptions extends Omit<Registration, "target"> {
   /** The most handlers that run at once. The default is 16. */
   concurrency?: number;
-  /** The queue group whose workers share the firings. The default is `natsched`. */
+  /** The group whose workers share the firings. Each group gets each firing. The default is `natsched`. */
   group?: string;
-  /** Gives each firing to every worker. The first reply then settles it. */
+  /** Gives each firing to every worker. The first reply then settles it, unless other workers pull the subject: theirs is the only result that counts. */
   everyNode?: boolean;
-  /** Aborts a firing's signal after this many milliseconds. */
+  /** Aborts a firing's signal after this many milliseconds, and fails the attempt even if the handler goes on. */
   timeout?: number;
   /** Wraps the handler. The first is the outermost. */
   middleware?: Middleware[];
@@ -71,14 +71,24 @@ export function covers(pattern: string, inner: string): boolean {
   return wanted.every((want, i) => want === ">" || (tokens[i] !== ">" && (want === "*" || want === tokens[i])));
 }
 
-/** Registers only what the worker sets, so that what an operator registered stays. */
-export async function ensureRunner(client: Operations, { subject, concurrency, runner }: Settings): Promise<void> {
+/**
+ * Registers only what the worker sets, so that what an operator registered stays.
+ * The scheduler itself gives a runner to a worker that pulls.
+ */
+export async function ensureRunner(client: Operations, runners: Runner[], { subject, concurrency, runner }: Settings, pulls: boolean): Promise<void> {
   let narrowest: Runner | undefined;
-  for (const other of (await client.runners()).runners) {
+  for (const other of runners) {
     if (!other.learned && covers(other.target, subject) && (!narrowest || covers(narrowest.target, other.target))) narrowest = other;
   }
-  if (narrowest && Object.keys(runner).length === 0) return;
-  // The defaults of a new runner would undercut a wider one, whose limits go on applying.
-  const inherited = narrowest?.target !== subject && { ack: narrowest?.ack, maxInFlight: narrowest ? maxPlaces : Math.max(concurrency, defaultMaxInFlight) };
-  await client.register({ ...inherited, ...runner, target: subject });
+  if (Object.keys(runner).length === 0 && (narrowest || pulls)) return;
+  const implied: Settings["runner"] = {};
+  if (narrowest && narrowest.target !== subject) {
+    // The defaults of a new runner would undercut the wider one, whose limits go on applying.
+    implied.ack = narrowest.ack;
+    implied.strictOrder = narrowest.strictOrder;
+    if (!pulls) implied.maxInFlight = maxPlaces;
+  } else if (!narrowest && !pulls && concurrency > defaultMaxInFlight) {
+    implied.maxInFlight = concurrency;
+  }
+  await client.register({ ...implied, ...runner, target: subject });
 }

@@ -1,24 +1,19 @@
-import type { Msg } from "@nats-io/nats-core";
-import { refusal } from "./errors.js";
-import { readFiring } from "./firing.js";
-import { Heartbeats } from "./heartbeats.js";
-import { Ledger, within, type Assignment } from "./ledger.js";
+import type { Answer } from "./answer.js";
+import { isPulled } from "./assignment.js";
+import { InvalidError, refusal } from "./errors.js";
+import type { Operations } from "./generated/operations.js";
+import { abortGrace, Handlers } from "./handlers.js";
 import { abortable, type Link } from "./link.js";
-import { Membership } from "./membership.js";
-import { longestQueueWait, Pace } from "./pace.js";
-import { InterruptedError, isDone, resultOf, type Result } from "./result.js";
-import { maxPlaces, type Logger, type Settings } from "./settings.js";
+import { isRefusal, Puller, pullTimeout } from "./puller.js";
+import { messageOf } from "./result.js";
+import { ensureRunner, type Logger, type Settings } from "./settings.js";
+import { Subscriber } from "./subscriber.js";
 
 interface Setup extends Settings {
   /** How long the worker waits for NATS at its start, and for a scheduler to take its last results. */
   patience: number;
   logger: Logger;
 }
-
-const longestSweep = 20;
-/** How long handlers that never wait may keep timers and the network from their turn. */
-const longestTurn = 20;
-const notStarted: Result = { reply: "returned" };
 
 /**
  * Runs a handler for the firings on a subject, and confirms each when its handler is done. It takes only what it
@@ -27,55 +22,78 @@ const notStarted: Result = { reply: "returned" };
 export class Worker {
   readonly #link: Link;
   readonly #setup: Setup;
-  readonly #pace: Pace;
-  readonly #ledger: Ledger;
-  readonly #heartbeats: Heartbeats;
-  readonly #membership: Membership;
+  readonly #handlers: Handlers;
+  readonly #puller: Puller;
+  readonly #subscriber: Subscriber;
   readonly #warned = new Set<string>();
+  readonly #done: Promise<void>;
+  #resolveDone: () => void = () => undefined;
 
-  /** A worker that is stopping has yet to tell the scheduler. One that has withdrawn has left its group too. */
-  #state: "starting" | "working" | "stopping" | "withdrawn" = "starting";
-  /** These wait for a handler, in order of arrival. */
-  #queue: Assignment[] = [];
-  /** These have a handler, which starts in the event loop's next turn. */
-  readonly #ready: Assignment[] = [];
-  #busy = 0;
-  /** A firing has come that awaits no reply. The scheduler does not pace those. */
-  #unconfirmed = false;
+  #state: "starting" | "working" | "stopping" | "stopped" = "starting";
+  /** A stream captures some of the subject. */
+  #captured = false;
   #cutShort = false;
-  #sweeper: NodeJS.Timeout | undefined;
-  #sweepEvery = Infinity;
-  #onEmptied: (() => void) | undefined;
-  #done = Promise.resolve();
+  /** Its last handler had returned by then. */
+  #emptiedAt: number | undefined;
+  #woken = false;
+  #alarm: NodeJS.Timeout | undefined;
 
   private constructor(link: Link, setup: Setup) {
     this.#link = link;
     this.#setup = setup;
-    this.#pace = new Pace(setup.concurrency);
-    this.#heartbeats = new Heartbeats(link, setup, this.#warnOnce.bind(this));
-    this.#ledger = new Ledger(link.nc, this.#heartbeats.soon.bind(this.#heartbeats));
-    this.#membership = new Membership(link.nc, setup.subject, setup.group, this.#receive.bind(this), (lost) => {
-      if (lost) this.#stop();
-      this.#noteEmptied();
+    this.#done = new Promise((resolve) => (this.#resolveDone = resolve));
+    this.#puller = new Puller(link, setup, { answered: this.#takeAnswer.bind(this), failed: this.#wake });
+    this.#subscriber = new Subscriber(link, setup, {
+      received: (a) => {
+        this.#handlers.accept([a]);
+        this.#wake();
+      },
+      ended: this.#wake,
+      warn: this.#warn.bind(this),
+      warnOnce: this.#warnOnce.bind(this),
+    });
+    this.#handlers = new Handlers(setup, {
+      report: (a, result) => {
+        (isPulled(a) ? this.#puller : this.#subscriber).report(a, result);
+        this.#wake();
+      },
+      freed: () => {
+        this.#puller.noteNews();
+        this.#wake();
+      },
     });
   }
 
   /** Use `Client.work`. */
-  static async start(link: Link, setup: Setup): Promise<Worker> {
+  static async start(client: Operations, link: Link, setup: Setup): Promise<Worker> {
+    const { runners } = await client.runners();
     const worker = new Worker(link, setup);
-    // The scheduler learns of the worker before it can see its subscription, or a whole window would arrive.
-    await worker.#beat();
     try {
-      await link.confirm(worker.#membership.join(), setup.patience);
-      if (worker.#state === "starting") worker.#state = "working";
-      await worker.#beat();
+      // Once the scheduler knows of the worker it keeps the firings for it. With only a runner it would publish them to any onlooker.
+      const pulls = !worker.#everyNode && (await worker.#introduce(client));
+      // Registering comes before subscribing, or held firings would be handed over unconfirmed.
+      await ensureRunner(client, runners, setup, pulls);
+      if (worker.#needsSubscription) await worker.#subscriber.join(setup.patience);
     } catch (error) {
       worker.#stop();
       throw error;
-    } finally {
-      worker.#done = worker.#run();
     }
+    worker.#state = "working";
+    worker.#turn();
     return worker;
+  }
+
+  /** Reports whether the worker can pull. */
+  async #introduce(client: Operations): Promise<boolean> {
+    let failure = await this.#puller.introduce();
+    if (failure && !isRefusal(failure)) {
+      if (failure instanceof InvalidError) throw failure;
+      // The leader may have changed just now. If it answers all but pulls, an import lacks their subject.
+      await client.runners();
+      failure = await this.#puller.introduce();
+    }
+    if (failure) this.#puller.giveUp(failure);
+    return !failure;
   }
 
   /** Resolves when the worker has stopped and its handlers have returned. It never rejects. */
@@ -84,8 +102,8 @@ export class Worker {
   }
 
   /**
-   * Stops the worker. Firings that have not started go back with no attempt counted, and it waits for the rest.
-   * If `signal` is aborted first, so are their signals, and it rejects with the reason. Call it before closing the connection.
+   * Stops the worker. Firings that have not started go back with no attempt counted, and it waits for the rest. Call it before
+   * closing the connection. If `signal` is aborted first, so are their signals, they use no attempt, and it rejects with the reason.
    */
   async drain({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
     this.#stop();
@@ -93,224 +111,114 @@ export class Worker {
       await abortable(this.#done, signal);
     } catch (reason) {
       this.#abortHandlers(reason);
+      // The process may be about to exit, and a handler that heeds its signal should have its firing handed on first.
+      await abortable(this.#done, AbortSignal.timeout(abortGrace)).catch(() => undefined);
       throw reason;
     }
-    const left = this.#ledger.ended.size;
-    if (left > 0) throw refusal("unavailable", `no scheduler took the results of ${left} firings, so they will be sent again`, this.#heartbeats.failure);
+    const { unsettled, failure } = this.#puller;
+    if (unsettled > 0) throw refusal("unavailable", `no scheduler took the results of ${unsettled} firings, so they will be sent again`, failure);
     if (!this.#link.gone) await this.#link.flush(this.#setup.patience);
   }
 
-  async #run(): Promise<void> {
-    const { nc } = this.#link;
-    while (!this.#emptied && !nc.isClosed()) {
-      await this.#heartbeats.due();
-      const stopping = this.#state === "stopping";
-      await this.#beat();
-      if (stopping) this.#withdraw(); // The scheduler has just been told to send nothing more.
+  get #everyNode(): boolean {
+    return this.#setup.group === undefined;
+  }
+
+  get #needsSubscription(): boolean {
+    return this.#everyNode || this.#puller.refused || this.#captured;
+  }
+
+  #takeAnswer({ firings, interrupts, subscribe }: Answer): void {
+    this.#captured = subscribe;
+    this.#handlers.accept(firings);
+    for (const ticket of interrupts) {
+      const a = this.#puller.inHand.get(ticket);
+      if (a) this.#handlers.interrupt(a);
     }
-    if (!this.#emptied) {
-      this.#abortHandlers(refusal("unavailable", "the NATS connection is closed"));
-      await new Promise<void>((resolve) => {
-        this.#onEmptied = resolve;
-        this.#withdraw();
-      });
-    }
-    clearTimeout(this.#sweeper);
-    const deadline = performance.now() + this.#setup.patience;
-    while (this.#ledger.ended.size > 0) {
-      await this.#beat();
-      if (this.#heartbeats.failure && (this.#cutShort || this.#link.gone || performance.now() > deadline)) return;
-      if (this.#ledger.ended.size > 0) await this.#heartbeats.due();
-    }
-    await this.#beat(); // Only one with no results says that the worker is leaving, since a new leader may ask about those.
+    this.#wake();
   }
 
-  async #beat(): Promise<void> {
-    this.#noteThaw();
-    const interrupts = await this.#heartbeats.send(this.#ledger, this.#places, this.#emptied);
-    this.#noteThaw();
-    for (const id of interrupts) {
-      const a = this.#ledger.inHand.get(id);
-      if (a?.taken !== undefined) {
-        a.controller.abort(new InterruptedError("the job was removed with interrupt"));
-      } else if (a) {
-        this.#queue = this.#queue.filter((queued) => queued !== a);
-        this.#report(a, notStarted);
-      }
-    }
-    this.#adjustMembership();
-  }
-
-  get #accepting(): boolean {
-    return this.#state === "starting" || this.#state === "working";
-  }
-
-  get #emptied(): boolean {
-    return this.#state === "withdrawn" && this.#membership.silent && this.#ledger.inHand.size === 0;
-  }
-
-  get #places(): number {
-    return this.#state === "working" ? Math.min(this.#setup.concurrency + this.#pace.prefetch, maxPlaces) : 0;
-  }
-
-  /** A firing that this worker leaves alone is sure to be offered again. */
-  get #mayDecline(): boolean {
-    return this.#ledger.announced && !this.#heartbeats.shared && this.#setup.group !== undefined && !this.#unconfirmed;
-  }
-
-  #receive(msg: Msg): void {
-    const controller = new AbortController();
-    const firing = readFiring(msg, controller);
-    if (!firing) {
-      this.#warnOnce("it ignores messages that no job sent");
-      return;
-    }
-    if (!firing.ack) {
-      this.#unconfirmed = true;
-      this.#warnOnce("firings arrive that await no confirmation, so a crash would lose them: a stream captures the subject, or jobs know it by another name, which needs a runner of its own");
-    }
-    const now = performance.now();
-    const a: Assignment = { firing, controller, replyTo: msg.reply, arrived: now, heard: now, listed: false, claimed: false };
-    this.#sweepWithin(within(a, longestSweep));
-    this.#noteThaw();
-    if (!this.#ledger.admit(a)) return;
-    if (this.#membership.isStale(msg)) this.#report(a, notStarted);
-    else this.#queue.push(a);
-    this.#takeNext(now);
-    if (this.#state === "withdrawn" || (this.#accepting && this.#mayDecline && this.#pace.prefetch === 0)) this.#returnQueue();
-    this.#adjustMembership();
-  }
-
-  #takeNext(now: number): void {
-    const a = this.#accepting && this.#busy < this.#setup.concurrency ? this.#queue.shift() : undefined;
-    if (!a) return;
-    this.#busy++;
-    a.taken = now;
-    if (this.#ready.push(a) === 1) setImmediate(this.#startReady);
-  }
-
-  readonly #startReady = (): void => {
-    this.#noteThaw();
-    const until = performance.now() + longestTurn;
-    for (let a; performance.now() < until && (a = this.#ready.shift()); ) void this.#handle(a);
-    if (this.#ready.length > 0) setImmediate(this.#startReady);
+  /** All that happens in one turn of the event loop shares a pull. */
+  readonly #wake = (): void => {
+    if (this.#woken) return;
+    this.#woken = true;
+    setImmediate(() => {
+      this.#woken = false;
+      this.#turn();
+    });
   };
 
-  async #handle(a: Assignment): Promise<void> {
-    const { handler, timeout } = this.#setup;
-    const timer = timeout && setTimeout(() => {
-      a.controller.abort(new DOMException(`the handler ran for over ${timeout} ms`, "TimeoutError"));
-    }, timeout);
-    let result: Result = {};
-    try {
-      if (this.#cutShort) result = notStarted;
-      else await handler(a.firing);
-    } catch (thrown) {
-      result = resultOf(thrown);
-    }
-    clearTimeout(timer);
+  /** Does what is due, and sets the alarm for the next thing. */
+  #turn(): void {
+    if (this.#state === "starting" || this.#state === "stopped") return;
+    clearTimeout(this.#alarm);
     const now = performance.now();
-    this.#busy--;
-    this.#pace.observe(now - (a.taken ?? now));
-    this.#returnStalledQueue(now);
-    this.#takeNext(now);
-    // The result makes the scheduler send another firing, so the subscription must be there first.
-    this.#adjustMembership();
-    this.#report(a, result);
-    this.#announcePlaces();
-  }
-
-  #report(a: Assignment, result: Result): void {
-    if (!a.replyTo && !isDone(result)) this.#warn(`a firing of job ${JSON.stringify(a.firing.job)} takes no reply, was not done, and will not be retried`);
-    this.#ledger.report(a, result);
-    this.#noteEmptied();
-  }
-
-  #returnQueue(): void {
-    for (const a of this.#queue.splice(0)) this.#report(a, notStarted);
-  }
-
-  /** Gives back all or nothing, so that no firing overtakes one that came before it. */
-  #returnStalledQueue(now: number): void {
-    if (now - (this.#queue[0]?.arrived ?? now) < longestQueueWait || !this.#mayDecline) return;
-    this.#pace.stall();
-    this.#announcePlaces();
-    this.#returnQueue();
-  }
-
-  /** After the process has stood still, the firings that piled up must not start, since they may be done or removed. */
-  #noteThaw(): void {
-    if (this.#state === "starting" || !this.#mayDecline || !this.#heartbeats.lapsed(performance.now())) return;
-    this.#membership.abandon();
-    this.#busy -= this.#ready.length;
-    this.#queue.unshift(...this.#ready.splice(0));
-    this.#returnQueue();
-  }
-
-  /** Sends a heartbeat early if the places have doubled or halved, or if prefetching has begun or ended. */
-  #announcePlaces(): void {
-    const least = Math.min(this.#places, this.#heartbeats.placesSent);
-    const most = Math.max(this.#places, this.#heartbeats.placesSent);
-    if (least !== most && (most >= 2 * least || least === this.#setup.concurrency)) this.#heartbeats.soon();
-  }
-
-  /**
-   * Keeps the worker in its group unless it is full. It stays until the scheduler knows that it takes no more,
-   * since what is sent meanwhile might reach only a subscriber that never replies.
-   */
-  #adjustMembership(): void {
-    if (this.#state !== "working") return;
-    const { concurrency } = this.#setup;
-    const { placesSent, placesKnown } = this.#heartbeats;
     if (this.#link.gone) this.#stop();
-    else if (this.#busy === concurrency && this.#mayDecline && Math.max(this.#places, placesSent, placesKnown) === concurrency) this.#membership.leave();
-    else this.#membership.join(this.#heartbeats.weight);
+    if (this.#link.nc.isClosed()) this.#abortHandlers(refusal("unavailable", "the NATS connection is closed"));
+    this.#adjustSubscription();
+    this.#handlers.returnStalledQueue(now);
+    this.#subscriber.sendSignsOfLife(now);
+    if (this.#state === "stopping" && this.#handlers.idle && this.#subscriber.silent && this.#hasSignedOff(now)) {
+      this.#state = "stopped";
+      this.#resolveDone();
+      return;
+    }
+    const next = Math.min(this.#pullIfDue(now), this.#handlers.stallsAt, this.#subscriber.nextSign, now + pullTimeout);
+    this.#alarm = setTimeout(this.#wake, Math.ceil(next - now));
   }
 
-  /** Stands in for a timer on each firing. It is apart from the heartbeats, which can wait long for an answer. */
-  #sweepWithin(every: number): void {
-    if (every >= this.#sweepEvery) return;
-    clearTimeout(this.#sweeper);
-    this.#sweepEvery = every;
-    this.#sweeper = setTimeout(() => {
-      const now = performance.now();
-      this.#returnStalledQueue(now);
-      this.#ledger.keepAlive(now, this.#link.maxPayload / 2);
-      this.#sweepEvery = Infinity;
-      for (const a of this.#ledger.inHand.values()) this.#sweepWithin(within(a, longestSweep));
-    }, every).unref();
+  /** Gives the time of the next pull. */
+  #pullIfDue(now: number): number {
+    if (this.#everyNode) return Infinity;
+    if (this.#puller.nextAt(now) <= now) void this.#puller.send(this.#handlers.free, this.#state === "stopping");
+    return Math.max(this.#puller.nextAt(now), now);
+  }
+
+  #adjustSubscription(): void {
+    if (this.#state !== "working" || !this.#needsSubscription) {
+      this.#subscriber.leave();
+      return;
+    }
+    if (this.#puller.refused) {
+      this.#warnOnce("it cannot pull, so it subscribes and replies: it queues all that its runner allows, and cannot be interrupted", this.#puller.failure);
+    }
+    this.#subscriber.join(this.#setup.patience).catch((error: unknown) => {
+      if (this.#state === "working" && this.#needsSubscription) this.#warnOnce("it misses the firings that are published", error);
+    });
+  }
+
+  /** Is for a worker with nothing in hand. While results are undelivered it keeps trying, for the client's timeout. */
+  #hasSignedOff(now: number): boolean {
+    const { unsettled, signedOff, refused, failure } = this.#puller;
+    if (this.#everyNode || refused || this.#link.gone) return true;
+    if (signedOff && unsettled === 0) return true;
+    this.#emptiedAt ??= now;
+    return now - this.#emptiedAt > this.#setup.patience || (this.#cutShort && failure !== undefined);
   }
 
   #stop(): void {
-    if (this.#accepting) this.#state = "stopping";
-    this.#heartbeats.soon();
-  }
-
-  /** Leaves the group first, so that what is given back does not come here again. */
-  #withdraw(): void {
-    this.#state = "withdrawn";
-    this.#membership.leave();
-    this.#returnQueue();
-    this.#noteEmptied();
-  }
-
-  #noteEmptied(): void {
-    if (!this.#emptied) return;
-    this.#heartbeats.soon();
-    this.#onEmptied?.();
+    if (this.#state === "stopping" || this.#state === "stopped") return;
+    this.#state = "stopping";
+    // It leaves the queue group first, so that what is given back does not come here again.
+    this.#subscriber.leave();
+    this.#handlers.close();
+    this.#puller.noteNews();
+    this.#wake();
   }
 
   #abortHandlers(reason: unknown): void {
+    if (this.#cutShort) return;
     this.#cutShort = true;
-    for (const a of this.#ledger.inHand.values()) a.controller.abort(reason);
+    this.#handlers.cutShort(reason);
+    this.#wake();
   }
 
   #warn(message: string): void {
     this.#setup.logger.warn(`natsched worker on ${this.#setup.subject}: ${message}`);
   }
 
-  #warnOnce(message: string): void {
-    if (!this.#warned.has(message)) this.#warn(message);
+  #warnOnce(message: string, cause?: unknown): void {
+    if (!this.#warned.has(message)) this.#warn(cause === undefined ? message : `${message}: ${messageOf(cause)}`);
     this.#warned.add(message);
   }
 }
