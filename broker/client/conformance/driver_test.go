@@ -23,15 +23,16 @@ func (m millis) duration() time.Duration { return time.Duration(m) * time.Millis
 // command is a line of a driver's input. A driver obeys its commands concurrently.
 type command struct {
 	N           int    `json:"n"`
-	Do          string `json:"do"` // This is add, remove, work, end or drain.
+	Do          string `json:"do"` // This is add, remove, work, end, stall or drain.
 	Job         job    `json:"job,omitzero"`
 	ID          string `json:"id,omitempty"`
 	Interrupt   bool   `json:"interrupt,omitempty"`
 	Subject     string `json:"subject,omitempty"`
 	Concurrency int    `json:"concurrency,omitempty"`
 	Ack         millis `json:"ack,omitempty"`
-	Result      string `json:"result,omitempty"` // This is done, fail, retry, snooze or permanent.
-	Wait        millis `json:"wait,omitempty"`
+	Timeout     millis `json:"timeout,omitempty"`
+	Result      string `json:"result,omitempty"` // This is done, fail, retry, snooze, throttle or permanent.
+	Wait        millis `json:"wait,omitempty"`   // This is a result's wait, a stall's length or a drain's deadline.
 }
 
 type job struct {
@@ -188,4 +189,11 @@ func (d *driver) aborts() []abort {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Clone(d.aborted)
+}
+
+// abort waits until a handler is cancelled.
+func (d *driver) abort() abort {
+	d.rig.t.Helper()
+	Eventually(d.rig.t, "a handler is cancelled", func() bool { return len(d.aborts()) > 0 })
+	return d.aborts()[0]
 }

@@ -3,11 +3,13 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"sync"
 	"time"
 
@@ -68,16 +70,21 @@ func (d *goDriver) obey(ctx context.Context, c command) (answer, error) {
 		removed, err := remove(ctx, payload.ByID(c.ID))
 		return answer{Removed: removed.Removed}, err
 	case "work":
-		worker, err := d.client.Work(ctx, c.Subject, d.handle, client.WorkerConfig{Concurrency: c.Concurrency, Ack: c.Ack.duration()})
+		worker, err := d.client.Work(ctx, c.Subject, d.handle, client.WorkerConfig{Concurrency: c.Concurrency, Ack: c.Ack.duration(), Timeout: c.Timeout.duration()})
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.worker = worker
 		return answer{}, err
+	case "stall":
+		// A Go program stands still only if it is stopped from outside.
+		return answer{}, exec.Command("sh", "-c", fmt.Sprintf("kill -STOP $PPID; sleep %g; kill -CONT $PPID", c.Wait.duration().Seconds())).Run()
 	}
 	d.mu.Lock()
 	worker, end := d.worker, d.running[c.ID]
 	d.mu.Unlock()
 	if c.Do == "drain" {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Wait.duration(), time.Hour))
+		defer cancel()
 		return answer{}, worker.Drain(ctx)
 	}
 	end <- c
@@ -106,6 +113,8 @@ func (d *goDriver) handle(ctx context.Context, f client.Firing) error {
 		return client.RetryAfter(errors.New("busy"), c.Wait.duration())
 	case "snooze":
 		return fmt.Errorf("wrapped: %w", client.Snooze(c.Wait.duration()))
+	case "throttle":
+		return client.Throttle(c.Wait.duration())
 	case "permanent":
 		return client.Permanent(errors.New("no such card"))
 	}

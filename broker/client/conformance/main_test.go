@@ -22,12 +22,17 @@ const (
 	asDriver   = "CONFORMANCE_GO_DRIVER"
 	moduleRoot = "../../.."
 	packageDir = "../typescript"
+	scriptDir  = moduleRoot + "/examples/nodeworker"
 	// atOnce is above what t.Parallel allows on a small machine, since the scenarios mostly wait.
-	atOnce = 8
+	atOnce = 24
 )
 
-// natsched is where the command is built.
-var natsched string
+var (
+	// natsched is where the command is built.
+	natsched string
+	// scriptCopy has the example worker's files, beside the packages that they import.
+	scriptCopy string
+)
 
 func TestMain(m *testing.M) {
 	if url := os.Getenv(asDriver); url != "" {
@@ -42,24 +47,29 @@ func TestMain(m *testing.M) {
 	dir := Must(os.MkdirTemp("", "conformance"))
 	defer func() { Check(os.RemoveAll(dir)) }()
 	natsched = filepath.Join(dir, "natsched")
+	scriptCopy = filepath.Join(dir, "nodeworker")
 	Check(os.Setenv("NATSCHED_BIN", natsched))
 	m.Run()
 }
 
 type language struct {
-	name    string
-	prepare func(*testing.T)
-	command func(url string) *exec.Cmd
+	name      string
+	scenarios []scenario
+	prepare   func(*testing.T)
+	command   func(url string) *exec.Cmd
 }
 
 var languages = []language{
-	{"Go", needScheduler, func(url string) *exec.Cmd {
+	{"Go", slices.Concat(workerScenarios, clientScenarios), needScheduler, func(url string) *exec.Cmd {
 		cmd := exec.Command(Must(os.Executable()))
 		cmd.Env = append(os.Environ(), asDriver+"="+url)
 		return cmd
 	}},
-	{"TypeScript", needPackage, func(url string) *exec.Cmd {
+	{"TypeScript", slices.Concat(workerScenarios, clientScenarios), needPackage, func(url string) *exec.Cmd {
 		return exec.Command("node", filepath.Join(packageDir, "dist/test/driver.js"), url)
+	}},
+	{"Script", workerScenarios, needScript, func(url string) *exec.Cmd {
+		return exec.Command("node", filepath.Join(packageDir, "dist/test/driver.js"), url, filepath.Join(scriptCopy, "worker.js"))
 	}},
 }
 
@@ -68,7 +78,7 @@ func TestConformance(t *testing.T) {
 	places := make(chan struct{}, atOnce)
 	var all sync.WaitGroup
 	for _, language := range languages {
-		for _, scenario := range scenarios {
+		for _, scenario := range language.scenarios {
 			all.Go(func() {
 				t.Run(language.name+"/"+scenario.name, func(t *testing.T) {
 					language.prepare(t)

@@ -3,13 +3,12 @@
 package conformance
 
 import (
-	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,7 +28,6 @@ type rig struct {
 	language language
 	url      string
 	leader   *process
-	nc       *nats.Conn
 	client   *client.Client
 }
 
@@ -38,7 +36,7 @@ func newRig(t *testing.T, language language) *rig {
 	t.Cleanup(server.Shutdown)
 	nc := Must(nats.Connect(server.URL()))
 	t.Cleanup(nc.Close)
-	r := &rig{t: t, language: language, url: server.URL(), nc: nc, client: Must(client.New(nc, payload.DefaultTenant, client.WithTimeout(Patience)))}
+	r := &rig{t: t, language: language, url: server.URL(), client: Must(client.New(nc, payload.DefaultTenant, client.WithTimeout(Patience)))}
 	r.leader = r.scheduler()
 	return r
 }
@@ -61,28 +59,14 @@ func (r *rig) stats() payload.Stats {
 
 func (r *rig) runner() client.Runner { return Must(r.client.Runners(r.t.Context()))[0] }
 
-// awaitHeartbeats does something, and waits for so many heartbeats that match.
-func (r *rig) awaitHeartbeats(count int64, match func(payload.Heartbeat) bool, cause func()) {
+func (r *rig) awaitWorkers(count int) {
 	r.t.Helper()
-	var heard atomic.Int64
-	sub := Must(r.nc.Subscribe(payload.Subject(payload.DefaultTenant, payload.OpHeartbeat), func(msg *nats.Msg) {
-		var beat payload.Heartbeat
-		if Check(json.Unmarshal(msg.Data, &beat)); match(beat) {
-			heard.Add(1)
-		}
-	}))
-	Check(r.nc.Flush())
-	cause()
-	Eventually(r.t, "the heartbeats come", func() bool { return heard.Load() >= count })
-	Check(sub.Unsubscribe())
+	Eventually(r.t, fmt.Sprintf("%d workers are live", count), func() bool { return r.runner().Workers == count })
 }
 
-// awaitHolds returns once a heartbeat has listed the firings, and another has followed its answer.
-func (r *rig) awaitHolds(firings ...firing) {
-	r.t.Helper()
-	r.awaitHeartbeats(2, func(beat payload.Heartbeat) bool {
-		return !slices.ContainsFunc(firings, func(f firing) bool { return !slices.Contains(beat.Holds, f.ID) })
-	}, func() {})
+// add schedules a job for the subject through the test's own client, for when no driver can.
+func (r *rig) add(id, body string) {
+	Must(r.client.Add(r.t.Context(), client.Spec{ID: id, Target: subject, Immediate: true, Payload: []byte(body)}))
 }
 
 // finished waits until no job is left, and gives the history.

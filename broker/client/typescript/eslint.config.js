@@ -3,6 +3,10 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig({ ignores: ["dist", "src/generated"] }, js.configs.recommended, {
+  // These are the files of examples/nodeworker.
+  files: ["main.js", "worker.js"],
+  languageOptions: { globals: Object.fromEntries(Object.getOwnPropertyNames(globalThis).map((name) => [name, "readonly"])) },
+}, {
   files: ["**/*.ts"],
   extends: [ts.configs.strictTypeChecked, ts.configs.stylisticTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },

@@ -1,24 +1,29 @@
 // The conformance suite in ../../conformance drives this program, as it does its Go twin, with one JSON object a line.
 import { createInterface } from "node:readline";
 import { connect } from "@nats-io/transport-node";
-import { Client, InterruptedError, NatschedError, PermanentError, RetryAfterError, Snooze, type Firing, type Spec, type Worker } from "../src/index.js";
+import { Client, InterruptedError, NatschedError, PermanentError, RetryAfterError, Snooze, Throttle, type Firing, type Spec, type Worker } from "../src/index.js";
+import { scriptWorker } from "./scriptworker.js";
 
 interface Command {
   n: number;
-  do: "add" | "remove" | "work" | "end" | "drain";
+  do: "add" | "remove" | "work" | "end" | "stall" | "drain";
   job: Spec;
   id: string;
   interrupt?: boolean;
   subject: string;
   concurrency?: number;
   ack?: number;
-  result: "done" | "fail" | "retry" | "snooze" | "permanent";
-  wait: number;
+  timeout?: number;
+  result: "done" | "fail" | "retry" | "snooze" | "throttle" | "permanent";
+  wait?: number;
 }
 
-const client = new Client(await connect({ servers: process.argv[2], reconnectTimeWait: 50, maxReconnectAttempts: -1 }));
+const [servers, script] = process.argv.slice(2);
+const nc = await connect({ servers, reconnectTimeWait: 50, maxReconnectAttempts: -1 });
+const client = new Client(nc);
+const work = script ? await scriptWorker(script, nc, client) : client.work.bind(client);
 const running = new Map<string, (end: Command) => void>();
-let worker: Worker | undefined;
+let worker: Pick<Worker, "drain"> | undefined;
 
 const say = (line: object) => process.stdout.write(`${JSON.stringify(line)}\n`);
 
@@ -27,10 +32,11 @@ async function handle(firing: Firing): Promise<void> {
   say({ started: { ...firing, payload, at: new Date() } });
   if (payload === "quick") return;
   firing.signal.onabort = () => say({ aborted: { id: firing.id, interrupted: firing.signal.reason instanceof InterruptedError } });
-  const { result, wait } = await new Promise<Command>((resolve) => running.set(firing.id, resolve));
+  const { result, wait = 0 } = await new Promise<Command>((resolve) => running.set(firing.id, resolve));
   if (result === "fail") throw new Error("out of\r\nstock");
   if (result === "retry") throw new RetryAfterError("busy", wait);
   if (result === "snooze") throw new Error("wrapped", { cause: new Snooze(wait) });
+  if (result === "throttle") throw new Throttle(wait);
   if (result === "permanent") throw new PermanentError("no such card");
 }
 
@@ -41,13 +47,17 @@ async function obey(command: Command): Promise<object | undefined> {
     case "remove":
       return client.remove({ id: command.id, interrupt: command.interrupt });
     case "work":
-      worker = await client.work(command.subject, handle, { concurrency: command.concurrency, ack: command.ack });
+      worker = await work(command.subject, handle, { concurrency: command.concurrency, ack: command.ack, timeout: command.timeout });
       return;
     case "end":
       running.get(command.id)?.(command);
       return;
+    case "stall":
+      // This blocks the event loop, as a handler that computes would.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, command.wait);
+      return;
     case "drain":
-      await worker?.drain();
+      await worker?.drain({ signal: command.wait ? AbortSignal.timeout(command.wait) : undefined });
       return;
   }
 }
