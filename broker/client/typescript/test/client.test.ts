@@ -40,7 +40,7 @@ test("jobs are managed with Dates and durations", async (t) => {
   assert.deepEqual([updated.jitter, updated.payload?.toString()], [undefined, "text"]);
   assert.deepEqual((await client.preview({ cron: "0 9 * * *", after: noon, count: 1 })).next, [new Date("2099-01-02T09:00:00Z")]);
   assert.equal((await client.register({ target: "a.>", ack: 5000, maxInFlight: 3 })).ack, "5s");
-  assert.equal((await client.register({ target: "a.>", maxInFlight: null })).maxInFlight, 256);
+  assert.equal((await client.register({ target: "a.>", maxInFlight: null })).maxInFlight, undefined);
   assert.deepEqual((await client.standby({ target: "a.b" })).heldTargets, ["a.b"]);
   await client.setCalendar({ name: "work", dates: ["2099-01-01"] });
   assert.deepEqual((await client.add({ id: "moved", target: "a.b", cron: "0 9 1 1 *", at: later(-864e5), calendar: "work", offDay: "next" })).next, new Date("2099-01-02T09:00:00Z"));

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { context, propagation, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
-import { Client, Snooze } from "../src/index.js";
+import { Client, Snooze, Throttle } from "../src/index.js";
 import { traceAdds, traceHandlers } from "../src/otel.js";
 import { finished, start } from "./rig.js";
 
@@ -23,17 +23,20 @@ test("each handler's span links to the span that added the job", async (t) => {
     await Promise.resolve();
     tracer.startSpan("smtp").end();
     seen.push([id, propagation.getActiveBaggage()?.getEntry("shop")?.value]);
-    if (seen.length < 3) throw seen.length === 1 ? new Snooze(1) : new RangeError("mailbox full");
+    const thrown = [new Snooze(1), new Throttle(1), new RangeError("mailbox full")][seen.length - 1];
+    if (thrown) throw thrown;
   }, { middleware: [traceHandlers()] }));
   await finished(client);
 
   const [create] = spans("create mail.send");
   assert.deepEqual([create?.kind, create?.parentSpanContext?.spanId], [SpanKind.PRODUCER, request.spanContext().spanId]);
-  assert.deepEqual(links("process mail.send"), Array(3).fill([create?.spanContext().spanId]));
+  assert.deepEqual(links("process mail.send"), Array(4).fill([create?.spanContext().spanId]));
   const handled = spans("process mail.send");
   assert.deepEqual(handled.map((span) => [span.status.code, span.attributes["error.type"], span.attributes["natsched.firing.snoozed"]]), [
-    [SpanStatusCode.UNSET, undefined, true], [SpanStatusCode.ERROR, "RangeError", undefined], [SpanStatusCode.UNSET, undefined, undefined],
+    [SpanStatusCode.UNSET, undefined, true], [SpanStatusCode.UNSET, undefined, undefined],
+    [SpanStatusCode.ERROR, "RangeError", undefined], [SpanStatusCode.UNSET, undefined, undefined],
   ]);
+  assert.deepEqual(handled.map((span) => span.attributes["natsched.firing.throttled"]), [undefined, true, undefined, undefined]);
   for (const [i, span] of handled.entries()) {
     assert.deepEqual([span.kind, span.parentSpanContext], [SpanKind.CONSUMER, undefined]);
     assert.deepEqual(seen[i], [span.attributes["messaging.message.id"], "7"]);
