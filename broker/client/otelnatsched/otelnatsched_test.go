@@ -72,7 +72,7 @@ func TestHandlerLinksToTheAddDaysLater(t *testing.T) {
 	r.Stop()
 	r.Restart()
 
-	firingIDs := make(chan string, 4)
+	firingIDs := make(chan string, 5)
 	r.work(t, func(ctx context.Context, f client.Firing) error {
 		_, inner := r.tracer.Start(ctx, "smtp")
 		inner.End()
@@ -84,6 +84,8 @@ func TestHandlerLinksToTheAddDaysLater(t *testing.T) {
 			return errors.New("mailbox full")
 		case 3:
 			panic("nil map")
+		case 4:
+			return client.Throttle(time.Minute)
 		}
 		return nil
 	})
@@ -93,9 +95,10 @@ func TestHandlerLinksToTheAddDaysLater(t *testing.T) {
 	Equal(t, "parent", create.Parent.SpanID(), request.SpanContext().SpanID())
 	Equal(t, "kind", create.SpanKind, trace.SpanKindProducer)
 	Equal(t, "statuses", Each(handled, func(s tracetest.SpanStub) sdktrace.Status { return s.Status }),
-		[]sdktrace.Status{{}, {Code: codes.Error, Description: "mailbox full"}, {Code: codes.Error, Description: "the handler panicked"}, {}})
-	Equal(t, "attempts", Each(handled, func(s tracetest.SpanStub) string { return attributeOf(s, "natsched.firing.attempt") }), []string{"1", "1", "2", "3"})
+		[]sdktrace.Status{{}, {Code: codes.Error, Description: "mailbox full"}, {Code: codes.Error, Description: "the handler panicked"}, {}, {}})
+	Equal(t, "attempts", Each(handled, func(s tracetest.SpanStub) string { return attributeOf(s, "natsched.firing.attempt") }), []string{"1", "1", "2", "3", "3"})
 	Equal(t, "snoozed", attributeOf(handled[0], "natsched.firing.snoozed"), "true")
+	Equal(t, "throttled", attributeOf(handled[3], "natsched.firing.throttled"), "true")
 	for i, span := range handled {
 		Equal(t, "links", links(span), []trace.SpanID{create.SpanContext.SpanID()})
 		Equal(t, "has a parent", span.Parent.IsValid(), false)
