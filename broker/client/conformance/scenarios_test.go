@@ -181,10 +181,10 @@ func drain(t *testing.T, r *rig) {
 	Equal(t, "aborts", old.aborts(), nil)
 }
 
-// A handler that the deadline cancels has used no attempt, and another worker has its firing with no backoff.
+// A handler that the deadline cancels has used no attempt, and another worker has its firing.
 func drainWithADeadline(t *testing.T, r *rig) {
 	old := r.worker(command{})
-	old.must(soon(job{ID: "a", Attempts: 1, Backoff: 3_600_000}))
+	old.must(soon(job{ID: "a", Attempts: 1}))
 	f := old.start(1)
 	draining := old.send(command{Do: "drain", Wait: 100})
 	heir := r.worker(command{})

@@ -16,6 +16,7 @@ const converted = {
   time: { requests: "Date | string", replies: "Date" },
   duration: { requests: "number | string", replies: "string" },
   durations: { requests: "number | string | (number | string)[]", replies: "string" },
+  rate: { requests: "number | string", replies: "number" },
   bytes: { requests: "Uint8Array | string", replies: "Uint8Array" },
   headers: { requests: "Record<string, string | string[]>", replies: "Record<string, string[]>" },
   exported: { requests: "{ id: string; [field: string]: unknown }", replies: "{ id: string; [field: string]: unknown }" },
@@ -31,6 +32,7 @@ const mark = (kind, ...marked) => marked.forEach((schema) => (schema.kind = kind
 mark("time", schemas.Time, field("Spec", "at"), field("Spec", "until"), field("PreviewQuery", "after"));
 mark("duration", schemas.Duration, field("Registration", "ack"), field("Shift", "by"));
 mark("durations", field("Spec", "backoff"));
+mark("rate", schemas.Rate);
 mark("bytes", field("Spec", "payload"));
 mark("headers", schemas.Headers);
 mark("exported", schemas.Exported);
@@ -75,7 +77,8 @@ function shapeOf(schema) {
 
 const operations = Object.entries(api.paths)
   .map(([path, { post }]) => [path.split("/").pop(), post])
-  .filter(([op, post]) => post && op !== "jobs")
+  // Over NATS only a worker pulls, and its answer is a frame.
+  .filter(([op, post]) => post && op !== "jobs" && op !== "pull")
   .map(([op, post]) => ({
     op,
     summary: post.summary,

@@ -2,7 +2,7 @@ import { invalid } from "./errors.js";
 import type { Duration } from "./generated/requests.js";
 
 /** Says which values within a request or a reply are not plain JSON. A list has the shape of its items. */
-export type Shape = "time" | "duration" | "durations" | "bytes" | "headers" | "exported" | { [field: string]: Shape | undefined };
+export type Shape = "time" | "duration" | "durations" | "rate" | "bytes" | "headers" | "exported" | { [field: string]: Shape | undefined };
 
 const utf8 = new TextDecoder();
 
