@@ -40,7 +40,7 @@ func (o *observer) checkNoneForgotten(since moment) {
 			shares := hasRunner || s.key != "" && s.key == j.spec.Key || s.fate == bounced || s.probe
 			return s.target == j.target && shares && (s.fate == underWay || max(s.at, s.endedAt) >= since.at-patience)
 		}
-		return matches("work.*", j.target) || m.isHeld(j.target) || o.hasInherited || slices.ContainsFunc(o.recent, inTheWay)
+		return matches("work.*", j.target) || m.isHeld(j.target) || len(o.inherited) > 0 || slices.ContainsFunc(o.recent, inTheWay)
 	}
 	for _, j := range m.where(func(j *job) bool { return o.hasWaitedSince(since, j) && !mayWait(j) }) {
 		o.suspect(suspicion{

@@ -35,11 +35,15 @@ func chooseSettings(w *world) settings {
 		limits.Bytes = 0
 	}
 	latency := pick(w, ms, 5*ms, 25*ms)
+	turns, slackCommits := chooseLimits(w, latency), pick(w, 24, 100, 1000)
+	if turns.CommitBytes < 4<<10 || turns.CopyTurn == 1 {
+		slackCommits = max(slackCommits, 400) // Or the commits of one pass of compaction would call for the next.
+	}
 	return settings{latency: latency, limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
 		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
-		Limits:     chooseLimits(w, latency),
-		Compaction: core.CompactionLimits{SlackBytes: 16 << 10, SlackCommits: pick(w, 24, 100, 1000), SegmentBytes: pick[int64](w, 1<<10, 8<<10)},
+		Limits:     turns,
+		Compaction: core.CompactionLimits{SlackBytes: 16 << 10, SlackCommits: slackCommits, SegmentBytes: pick[int64](w, 1<<10, 8<<10)},
 	}}
 }
 

@@ -17,8 +17,8 @@ func chooseLimits(w *world, latency time.Duration) core.Limits {
 	// Tiny commits on a slow journal would leave the leader ever further behind the clients.
 	tinyCommit := max(256, 100*int(latency/ms))
 	return core.Limits{
-		Slice: few(), SweepSlice: few(), RefitSlice: few(), QueueTurn: few(), CopyTurn: pick(w, 1, 1<<10),
-		CommitBytes: pick(w, tinyCommit, tinyCommit, 64<<10), AcceptBacklog: accept, RecordBacklog: 4 * accept,
+		Slice: few(), SweepSlice: few(), RefitSlice: few(), QueueTurn: few(), CopyTurn: pick(w, 1, 1<<10, 1<<10),
+		CommitBytes: pick(w, tinyCommit, 64<<10), AcceptBacklog: accept, RecordBacklog: 4 * accept,
 		WaitingRequests: pick(w, 2, 16), KeysPerLookup: few(), RevisionsPerRead: few(), BodiesPerRead: pick(w, 1, 3, 100), FirstReach: pick(w, 1, 1<<10),
 		BurstJobs: pick(w, 4, 1000),
 	}

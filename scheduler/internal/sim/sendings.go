@@ -44,12 +44,12 @@ type observer struct {
 	wall         int64               // This is its clock at the present step.
 	recent       []*sending          // These are under way, or were sent lately. The oldest is first.
 	latest       map[string]*sending // This is by the job's key in the journal.
+	inherited    map[string]bool     // An earlier leader's firing of these jobs may be in the way, even if they have been replaced.
 
-	reads        int           // So many have yet to be reported.
-	readDone     time.Duration // The last was reported then.
-	rest         moment        // The leader last had nothing to do then.
-	earlierRest  moment        // It has been free to send ever since this one.
-	hasInherited bool          // Firings of an earlier leader may be in the way.
+	reads       int           // So many have yet to be reported.
+	readDone    time.Duration // The last was reported then.
+	rest        moment        // The leader last had nothing to do then.
+	earlierRest moment        // It has been free to send ever since this one.
 }
 
 // moment is a step, with the leader's wall clock and its last acknowledged commit.
@@ -60,7 +60,7 @@ type moment struct {
 }
 
 func newObserver(t *term) *observer {
-	return &observer{world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{}}
+	return &observer{world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{}, inherited: map[string]bool{}}
 }
 
 func (o *observer) present() moment { return moment{o.now, o.wall, o.acknowledged} }
@@ -82,8 +82,7 @@ func (o *observer) stepped(env *core.Env, e *core.Effects) {
 		}
 		o.recent, o.latest[s.jobKey] = append(o.recent, s), s
 		if f.Inherited {
-			o.hasInherited = true
-			o.latest[f.JobID] = s // It may be of a job that has been replaced, and holds the new one up.
+			o.inherited[f.JobID] = true
 		}
 	}
 	if len(e.Send) > 0 {

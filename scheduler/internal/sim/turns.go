@@ -37,9 +37,10 @@ func (o *observer) hasWaitedSince(then moment, j *job) bool {
 	if j.hasCalendar && o.model.timeOff.holds(o.wall) {
 		return false
 	}
-	// A job never overlaps itself. The leader may take a while to record a failure.
+	// A job never overlaps itself.
 	last := o.latest[j.key]
-	return last == nil || last.fate == done && last.id != j.firingID()
+	isSent := last != nil && last.id == j.firingID()
+	return last.isOver() && !isSent && !o.inherited[j.key]
 }
 
 // checkOrder requires that no first attempt passes an earlier one with the same key or, with none, the same target and priority.
