@@ -43,11 +43,12 @@ func (p Policy) move(t, reading int64) int64 {
 		shifted := p.outOfWindow(reading)
 		target := shifted + (p.landingDay(shifted)-dayOf(shifted))*dayLength
 		first, last := p.instantsOf(target)
+		skipped := p.readingAt(first) != target
 		switch {
 		case !p.backwards() && first <= t, p.backwards() && target == shifted && first < last && last < t:
 			t = last
-		case p.backwards() && target == shifted && p.readingAt(first) != target:
-			t = first - min(p.Lead, Margin) // Clocks skip that time.
+		case p.backwards() && skipped && (target == shifted || !p.IsOpen(first)):
+			t = first - min(p.Lead, Margin) // It stays on this side of the gap.
 		default:
 			t = first
 		}
