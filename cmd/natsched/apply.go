@@ -88,6 +88,9 @@ func convertCrontab(cmd *cobra.Command, args []string, options crontab.Options) 
 		return errors.New(strings.TrimPrefix(err.Error(), "jobs[0]: "))
 	}
 	options.Set = sample.Name
+	if len(args) > 0 && !cmd.Flags().Changed("system") {
+		options.System = args[0] == "/etc/crontab" || strings.HasPrefix(args[0], "/etc/cron.d/")
+	}
 	p := printer{cmd: cmd}
 	input, err := p.open(cmd.Context(), args)
 	if err != nil {

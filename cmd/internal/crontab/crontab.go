@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -39,6 +38,8 @@ type Converted struct {
 // job is one entry, with the comments above it.
 type job struct {
 	comments               []string
+	entry                  string // This is its line, with single spaces between the times.
+	command                string
 	id, cron, zone, script string
 }
 
@@ -49,7 +50,6 @@ type reader struct {
 	variables variables
 	comments  []string
 	jobs      []job
-	ids       map[string]int
 	warnings  []string
 }
 
@@ -62,7 +62,7 @@ func Convert(r io.Reader, options Options) (Converted, error) {
 	if len(text) > maxBytes {
 		return Converted{}, errors.New("the crontab is over the limit of 1 MiB")
 	}
-	c := &reader{Options: options, zone: options.Zone, ids: map[string]int{}}
+	c := &reader{Options: options, zone: options.Zone, variables: variables{{"SHELL", "/bin/sh"}}}
 	for _, line := range lineEnd.Split(string(text), -1) {
 		c.line++
 		if err := c.read(strings.TrimSpace(line)); err != nil {
@@ -70,8 +70,9 @@ func Convert(r io.Reader, options Options) (Converted, error) {
 		}
 	}
 	if len(c.jobs) == 0 {
-		return Converted{}, errors.New("the crontab has no entry that can be scheduled")
+		return Converted{}, errors.New(strings.Join(append([]string{"the crontab has no entry that can be scheduled"}, c.warnings...), "; "))
 	}
+	assignIDs(c.Set, c.jobs)
 	encoded, err := c.encode()
 	return Converted{encoded, c.warnings}, err
 }
@@ -80,15 +81,12 @@ var (
 	lineEnd    = regexp.MustCompile(`\r\n?|\n`)
 	assignment = regexp.MustCompile(`^([A-Za-z_]\w*)\s*=\s*(.*)$`)
 	// A leading hyphen only keeps cronie from logging the entry.
-	entry     = regexp.MustCompile(`^-?(@\w+|(?:\S+\s+){4}\S+)\s+(\S.*)$`)
-	firstWord = regexp.MustCompile(`^(\S+)\s+(.*)$`)
-	// This is how a command begins when the entry has one time field too many.
-	timeField = regexp.MustCompile(`^([\d*?/,-]+|(?i:SUN|MON|TUE|WED|THU|FRI|SAT)([,-]\S+)?)\s`)
+	entry = regexp.MustCompile(`^-?(@\w+|(?:\S+\s+){4}\S+)\s+(\S.*)$`)
 )
 
 func (c *reader) read(line string) error {
 	if !utf8.ValidString(line) {
-		return errors.New("the text is not UTF-8: save the crontab as UTF-8")
+		c.warn("the line is not UTF-8: a command gets its bytes as they are, and a comment spells them out")
 	}
 	if line == "" {
 		return nil
@@ -108,7 +106,7 @@ func (c *reader) read(line string) error {
 		c.leaveOut(line, "@reboot is not a time, so the entry is left out")
 		return nil
 	}
-	return c.add(strings.Join(strings.Fields(parts[1]), " "), parts[2])
+	return c.add(line, strings.Join(strings.Fields(parts[1]), " "), parts[2])
 }
 
 func unquoted(value string) string {
@@ -122,10 +120,11 @@ func (c *reader) assign(line, name, value string) error {
 	switch name {
 	case "CRON_TZ":
 		c.zone = cmp.Or(value, c.Zone)
+		c.warn("CRON_TZ moves the times that follow, as under cronie: Debian's cron does not heed it, so for that take the line out")
 		return payload.CheckZone(c.zone)
 	case "MAILTO", "MAILFROM":
 		if value != "" {
-			c.leaveOut(line, "no mail is sent: a command that fails leaves a dead firing, with the end of its standard error")
+			c.leaveOut(line, "no mail is sent: a command that fails leaves a dead firing, with the end of its output")
 		}
 		return nil
 	case "RANDOM_DELAY":
@@ -138,33 +137,36 @@ func (c *reader) assign(line, name, value string) error {
 	return nil
 }
 
+// warn also leaves the warning in the file, above the next job.
 func (c *reader) warn(warning string) {
 	c.warnings = append(c.warnings, fmt.Sprintf("line %d: %s", c.line, warning))
+	c.comments = append(c.comments, "# Note: "+warning)
 }
 
 func (c *reader) leaveOut(line, why string) {
-	c.warn(why)
 	c.comments = append(c.comments, "# Left out: "+line)
+	c.warn(why)
 }
 
-func (c *reader) add(schedule, command string) error {
-	switch words := firstWord.FindStringSubmatch(command); {
-	case timeField.MatchString(command):
-		return errors.New("there are over five time fields, and a crontab has five: write this job in the YAML by hand")
-	case c.System && words == nil:
-		return errors.New("a user and a command are expected: for a user's own crontab, leave out --system")
-	case c.System:
-		command = words[2]
-		c.comments = append(c.comments, "# Cron ran this as "+words[1]+".")
-		c.warn("the command will run as the worker's user, and not as " + words[1])
-	case words != nil && slices.Contains([]string{"root", "www-data", "nobody", "daemon"}, words[1]):
-		return fmt.Errorf("the command begins with %q, which looks like a user: give --system", words[1])
-	}
-	spec := payload.Spec{Target: c.Target, Cron: schedule, Zone: c.zone}
-	if err := cmp.Or(spec.Validate(), scheduler.CheckSchedule(&spec, time.Now())); err != nil {
+func (c *reader) add(line, times, rest string) error {
+	command, err := c.commandOf(rest)
+	if err != nil {
 		return err
 	}
-	c.jobs = append(c.jobs, job{c.comments, c.newID(command), schedule, c.zone, script(c.variables, command)})
-	c.comments = nil
+	spec := payload.Spec{Target: c.Target, Cron: c.translate(times), Zone: c.zone}
+	j := job{entry: times + " " + rest, command: command, cron: spec.Cron, zone: c.zone, script: script(c.variables, command)}
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	preview, err := scheduler.Preview(payload.PreviewQuery{Spec: spec, Count: 1}, time.Now())
+	if err != nil {
+		return err
+	}
+	if len(preview.Next) == 0 {
+		c.leaveOut(line, "no day has this date, so the entry never ran and is left out")
+		return nil
+	}
+	j.comments, c.comments = c.comments, nil
+	c.jobs = append(c.jobs, j)
 	return nil
 }

@@ -10,6 +10,13 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
+const heading = `# Each payload is a script. Run them with: natsched work %s --concurrency 16 -- sh
+#
+# Unlike cron:
+# - A job's runs never overlap. A time that passes during a run is dropped, unless the run ends within a minute of it.
+# - Commands also get the worker's environment, and its PATH unless the crontab sets one.
+# - Output goes to the worker's standard error, and is not mailed.`
+
 func (c *reader) encode() ([]byte, error) {
 	jobs := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, j := range c.jobs {
@@ -29,7 +36,7 @@ func (c *reader) encode() ([]byte, error) {
 	put(set, payload.ListJobs, jobs)
 	return yaml.Dump(&yaml.Node{
 		Kind: yaml.DocumentNode, Content: []*yaml.Node{set}, FootComment: comment(c.comments),
-		HeadComment: fmt.Sprintf("# Each payload is a script. Run them with: natsched work %s --concurrency 16 -- sh", quoted(c.Target)),
+		HeadComment: fmt.Sprintf(heading, quoted(c.Target)),
 	}, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 

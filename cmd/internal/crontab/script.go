@@ -1,12 +1,11 @@
 package crontab
 
 import (
-	"cmp"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 type variable struct{ name, value string }
@@ -18,35 +17,40 @@ func (v *variables) set(name, value string) {
 	*v = append(slices.DeleteFunc(*v, func(old variable) bool { return old.name == name }), variable{name, value})
 }
 
+// runEntry ends every script. Like cron, it gathers both outputs and waits until they are closed, so a
+// process in the background may finish. It hides exit code 75, with which a worker would run it again.
+const runEntry = `code=$({ { entry 3>&-; echo $? >&3; } 2>&1 | cat >&2; } 3>&1)
+[ "$code" != 75 ] || { echo 'Its exit code was 75.' >&2; code=1; }
+exit "$code"
+`
+
 // script runs a command as cron does: at home, with the variables unexpanded, in their shell.
 func script(vars variables, line string) string {
 	var text strings.Builder
-	shell := ""
+	text.WriteString("entry() (\n")
 	for _, v := range vars {
-		fmt.Fprintf(&text, "export %s=%s\n", v.name, quoted(v.value))
-		if v.name == "SHELL" && v.value != "/bin/sh" {
-			shell = v.value
-		}
+		fmt.Fprintf(&text, "  export %s=%s\n", v.name, quoted(v.value))
 	}
-	command, input := splitInput(line)
-	if shell != "" || input != "" {
-		command = quoted(cmp.Or(shell, "/bin/sh")) + " -c " + quoted(command)
+	text.WriteString("  cd 2>/dev/null || cd /\n")
+	if command, input := splitInput(line); input == "" {
+		fmt.Fprintf(&text, "  \"$SHELL\" -c %s </dev/null\n", quoted(command))
+	} else {
+		fmt.Fprintf(&text, "  printf %%s %s | \"$SHELL\" -c %s\n", quoted(input), quoted(command))
 	}
-	if input != "" {
-		command = "printf %s " + quoted(input) + " | " + command
-	}
-	return text.String() + "cd\n" + command + "\n"
+	return text.String() + ")\n" + runEntry
 }
 
-// splitInput follows cron, to which the first % begins standard input, each later one ends a line, and \% is a percent sign.
+// splitInput follows Debian's cron. The first % begins standard input, and each later one ends a line.
+// \% is a percent sign, and in the command \\ is one backslash.
 func splitInput(line string) (command, input string) {
 	parts := []string{""}
 	for _, piece := range pieces.FindAllString(line, -1) {
-		switch piece {
-		case "%":
+		inCommand := len(parts) == 1
+		switch {
+		case piece == "%":
 			parts = append(parts, "")
-		case `\%`:
-			parts[len(parts)-1] += "%"
+		case piece == `\%`, inCommand && piece == `\\`:
+			parts[len(parts)-1] += piece[1:]
 		default:
 			parts[len(parts)-1] += piece
 		}
@@ -60,27 +64,25 @@ func splitInput(line string) (command, input string) {
 var (
 	pieces    = regexp.MustCompile(`\\.?|%|[^\\%]+`)
 	plainWord = regexp.MustCompile(`^[\w/.:,+-]+$`)
-	notInID   = regexp.MustCompile(`[^\pL\pN]+`)
-	// These only prepare the way for the program that says what an entry is for.
-	preamble = regexp.MustCompile(`^(?:(?:(?:cd|test|\[|command|\.|source) [^&;|]*(?:&&|;|\|\|)|\w+=\S*|[({]|(?:\S*/)?(?:env|nice|ionice|timeout|sh|bash|php|python3?|node|ruby|perl)\s|[-\d]\S*\s)\s*)*`)
 )
 
+// quoted has the shell print any byte that is not UTF-8, since YAML cannot hold it.
 func quoted(word string) string {
 	if plainWord.MatchString(word) {
 		return word
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
-// newID names a job after its program.
-func (c *reader) newID(command string) string {
-	const longest = 40
-	command, _ = splitInput(command)
-	program, _, _ := strings.Cut(preamble.ReplaceAllString(strings.Join(strings.Fields(command), " "), ""), " ")
-	name := []rune(notInID.ReplaceAllString(strings.TrimSuffix(path.Base(program), path.Ext(program)), "-"))
-	base := c.Set + "-" + cmp.Or(strings.Trim(string(name[:min(len(name), longest)]), "-"), "job")
-	if c.ids[base]++; c.ids[base] > 1 {
-		return fmt.Sprintf("%s.%d", base, c.ids[base])
+	var text strings.Builder
+	for word != "" {
+		r, size := utf8.DecodeRuneInString(word)
+		switch {
+		case r == '\'':
+			text.WriteString(`'\''`)
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&text, `'"$(printf '\%o')"'`, word[0])
+		default:
+			text.WriteRune(r)
+		}
+		word = word[size:]
 	}
-	return base
+	return "'" + text.String() + "'"
 }
