@@ -57,6 +57,9 @@ func (j *Journal) hasLimit() (limited bool) {
 	return limited
 }
 
+// DiskHeadroom is how much of a disk of some size must stay free for removals and compaction.
+func DiskHeadroom(size int64) int64 { return min(size/3, mostDiskHeadroom) }
+
 // measureDisk reports whether the disk has room to spare. It must never fill:
 // a write that fails, unlike one that is refused, stops its stream until the server restarts.
 func (j *Journal) measureDisk() (spare bool) {
@@ -64,7 +67,7 @@ func (j *Journal) measureDisk() (spare bool) {
 		return true
 	}
 	free, size, err := j.cfg.Disk()
-	headroom := min(size/3, mostDiskHeadroom)
+	headroom := DiskHeadroom(size)
 	if err != nil {
 		j.log.Debug("cannot measure the disk", "error", err)
 		headroom = 0

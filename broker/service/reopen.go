@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/scheduler/sleep"
 )
@@ -23,7 +24,7 @@ const reopenPause = 100 * time.Millisecond
 // the first connection that sends too much, and nats.go never reconnects that one.
 // New connections learn the new limit, so the tenant is opened again on those.
 func (s *Service) supervise(ctx context.Context, t *tenant) error {
-	err := t.serve(ctx)
+	err := t.serveUntilMoved(ctx)
 	for sentTooMuch(err) {
 		t.Logger.Warn("the NATS server's max_payload has been lowered; opening the tenant again", "error", err)
 		t.release()
@@ -35,7 +36,11 @@ func (s *Service) supervise(ctx context.Context, t *tenant) error {
 			break
 		}
 		t = next
-		err = t.serve(ctx)
+		err = t.serveUntilMoved(ctx)
+	}
+	if moved, ok := errors.AsType[*journal.MovedError](err); ok {
+		t.outlastMove(ctx, moved)
+		return nil
 	}
 	if err != nil {
 		err = fmt.Errorf("tenant %s: %w", t.Name, err)

@@ -15,7 +15,8 @@ import (
 type Scheduler struct {
 	mu        sync.Mutex
 	inner     *scheduler.Scheduler
-	stopped   bool // StopDispatching is in force.
+	stopped   bool        // StopDispatching is in force.
+	moveEnds  *time.Timer // This is set while a move holds dispatching back.
 	listeners map[*listener]struct{}
 }
 
@@ -32,9 +33,8 @@ func newScheduler(inner *scheduler.Scheduler) *Scheduler {
 func (s *Scheduler) moveTo(inner *scheduler.Scheduler) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.inner = inner; s.stopped {
-		inner.StopDispatching()
-	}
+	s.inner = inner
+	s.applyHolds()
 	for l := range s.listeners {
 		l.remove()
 		l.remove = inner.AddListener(l.listen)
@@ -70,7 +70,7 @@ func (s *Scheduler) StopDispatching() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = true
-	s.inner.StopDispatching()
+	s.applyHolds()
 }
 
 // StartDispatching undoes [Scheduler.StopDispatching].
@@ -78,7 +78,42 @@ func (s *Scheduler) StartDispatching() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped = false
-	s.inner.StartDispatching()
+	s.applyHolds()
+}
+
+// applyHolds needs s.mu.
+func (s *Scheduler) applyHolds() {
+	if s.stopped || s.moveEnds != nil {
+		s.inner.StopDispatching()
+	} else {
+		s.inner.StartDispatching()
+	}
+}
+
+// holdForMove stops dispatching until some time has passed with no further call.
+func (s *Scheduler) holdForMove(lasts time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.moveEnds != nil {
+		s.moveEnds.Stop()
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(lasts, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.moveEnds == timer {
+			s.moveEnds = nil
+			s.applyHolds()
+		}
+	})
+	s.moveEnds = timer
+	s.applyHolds()
+}
+
+func (s *Scheduler) isHeldForMove() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.moveEnds != nil
 }
 
 // NextDue is the earliest due time of a job that is not paused. It may be past,

@@ -18,6 +18,7 @@ import (
 	"github.com/natsched/natsched/broker/embedded"
 	"github.com/natsched/natsched/broker/service"
 	"github.com/natsched/natsched/cmd/internal/dial"
+	"github.com/natsched/natsched/internal/backup"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
@@ -178,6 +179,9 @@ func (j *journalSession) findWitness(ctx context.Context) (err error) {
 }
 
 func (j *journalSession) open(ctx context.Context) error {
+	if err := backup.Resume(ctx, j.js, j.journalConfig(0)); err != nil {
+		return err
+	}
 	// The server's report ends with it, so with --store nobody else would see it.
 	reporting, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

@@ -34,7 +34,7 @@ func rootCommand() *cobra.Command {
 	addGroup(root, "Firings", workCommand(), watchCommand(), historyCommand(), retryCommand(), replayCommand(),
 		registerCommand(), unregisterCommand(), runnersCommand())
 	addGroup(root, "Operation", serveCommand(), statsCommand(), standbyCommand(), startCommand(),
-		exportCommand(), importCommand(), backupCommand(), restoreCommand(), journalCommand(), lockCommand(), benchCommand())
+		exportCommand(), importCommand(), backupCommand(), restoreCommand(), moveCommand(), journalCommand(), lockCommand(), benchCommand())
 	root.AddCommand(benchNodeCommand())
 	return root
 }

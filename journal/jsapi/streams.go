@@ -23,6 +23,7 @@ type Limits struct {
 	StreamsInUse  int
 	BytesRequired bool  // Every stream must have a byte limit.
 	streamBytes   int64 // This is the highest such limit; zero means any.
+	totalBytes    int64 // All streams together may have these; zero means any.
 	freeBytes     int64 // No stream has used or reserved these; zero means unknown.
 }
 
@@ -46,6 +47,7 @@ func ReadLimits(ctx context.Context, js jetstream.JetStream, replicas int) (Limi
 		BytesRequired: tier.Limits.MaxBytesRequired, streamBytes: max(tier.Limits.StoreMaxStreamBytes, 0),
 	}
 	if tier.Limits.MaxStore > 0 {
+		limits.totalBytes = tier.Limits.MaxStore / copies
 		limits.freeBytes = max(tier.Limits.MaxStore-int64(max(tier.Store, tier.ReservedStore)), 1) / copies
 	}
 	return limits, nil

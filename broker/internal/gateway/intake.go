@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
@@ -21,9 +21,7 @@ import (
 )
 
 const (
-	mostSubmissions = 10_000_000
-	identityKey     = "natsched.id"
-	largestKey      = "natsched.max_msg_size"
+	mostSubmissions = intake.MostSubmissions
 	// A submission that the server has passed to the desk is stored, or refused, within this time.
 	storingTime = 5 * time.Second
 )
@@ -47,7 +45,7 @@ type IntakeConfig struct {
 type Intake struct {
 	js     jetstream.JetStream
 	tenant string
-	config jetstream.StreamConfig
+	config IntakeConfig
 	size   jsapi.Size
 	log    *slog.Logger
 
@@ -60,75 +58,41 @@ type Intake struct {
 	submittedAt, emptyAt time.Time // when a submission was last seen on its way, and none was last found waiting
 }
 
-func intakeName(tenant string) string { return "natsched-submit-" + tenant }
-
-// closedSubjects are those of an intake that takes nothing. A stream must have one.
-func closedSubjects(tenant string) []string {
-	return []string{payload.Subject(tenant, payload.OpSubmit) + ".closed"}
-}
-
 // OpenIntake creates the tenant's intake if there is none, reopens it if it is closed, and gives it the limits that it lacks.
 func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (*Intake, error) {
-	in := &Intake{js: js, tenant: cfg.Tenant, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Survey: cfg.Survey, Needed: func(jsapi.Limits) bool { return true }}}
+	in := &Intake{js: js, tenant: cfg.Tenant, config: cfg, log: cmp.Or(cfg.Logger, slog.Default()), size: jsapi.Size{Want: cfg.MaxBytes, Share: cfg.Share, Survey: cfg.Survey, Needed: func(jsapi.Limits) bool { return true }}}
 	in.idleCheck, in.recheck = max(cfg.IdleCheck, intakeUpkeep), make(chan struct{}, 1)
-	// The duplicate window is left to the server, whose default is two minutes or its own limit.
-	in.config = jetstream.StreamConfig{
-		Name: intakeName(cfg.Tenant), Description: "natsched: jobs that wait for a scheduler",
-		Subjects: []string{payload.Subject(cfg.Tenant, payload.OpSubmit)}, Replicas: cfg.Replicas,
-		MaxMsgs: mostSubmissions, MaxMsgSize: int32(cfg.MaxMessage), Discard: jetstream.DiscardNew,
-	}
 	stream, err := in.bind(ctx)
 	if err != nil {
 		return nil, err
 	}
-	config := stream.CachedInfo().Config
-	if slices.Equal(config.Subjects, closedSubjects(cfg.Tenant)) {
-		config.Subjects = in.config.Subjects
-		if stream, err = js.UpdateStream(ctx, config); err != nil {
-			return nil, fmt.Errorf("reopen stream %s: %w", config.Name, err)
-		}
+	if stream, err = intake.Reopen(ctx, js, cfg.Tenant, stream); err != nil {
+		return nil, err
 	}
-	// A limit of our own follows the server's max_payload.
-	if ours := config.Metadata[largestKey] == fmt.Sprint(config.MaxMsgSize); config.MaxMsgSize <= 0 || ours && config.MaxMsgSize != in.config.MaxMsgSize {
-		config.MaxMsgSize, config.Metadata = in.config.MaxMsgSize, in.metadata(identityOf(stream.CachedInfo()), config.Metadata)
-		stream, err = js.UpdateStream(ctx, config)
-	}
-	if err == nil {
+	if stream, err = intake.LimitMessages(ctx, js, stream, cfg.MaxMessage); err == nil {
 		_, err = jsapi.Limit(ctx, js, stream, in.size)
 	}
 	if err != nil {
-		in.log.Warn("cannot limit the size of the intake, so submissions could fill the store", "stream", in.config.Name, "error", err)
+		in.log.Warn("cannot limit the size of the intake, so submissions could fill the store", "stream", intake.Name(cfg.Tenant), "error", err)
 	}
 	return in, nil
 }
 
 // CloseIntake makes a tenant's intake take no submissions until it is opened again. It keeps those that it has.
 func CloseIntake(ctx context.Context, js jetstream.JetStream, tenant string) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	stream, err := js.Stream(ctx, intakeName(tenant))
-	if err == nil {
-		config := stream.CachedInfo().Config
-		config.Subjects = closedSubjects(tenant)
-		_, err = js.UpdateStream(ctx, config)
-	}
-	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("stream %s still takes submissions: change its subject to %s with nats stream edit: %w", intakeName(tenant), closedSubjects(tenant)[0], err)
-	}
-	return nil
+	return intake.Close(ctx, js, tenant)
 }
 
 func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	config := in.config
-	config.Metadata = in.metadata(uuid.NewString(), nil)
+	config := intake.Config(in.tenant, uuid.NewString(), in.config.Replicas, in.config.MaxMessage)
 	stream, err := jsapi.Bind(ctx, in.js, config, in.size)
 	if err != nil {
-		return nil, fmt.Errorf("open stream %s: %w", in.config.Name, err)
+		return nil, fmt.Errorf("open stream %s: %w", config.Name, err)
 	}
 	if fault := journal.Lossy(&stream.CachedInfo().Config); fault != "" {
-		return nil, &journal.UnsafeError{Stream: in.config.Name, Fault: fault}
+		return nil, &journal.UnsafeError{Stream: config.Name, Fault: fault}
 	}
 	in.lostBytes.Store(ReportIntakeLoss(ctx, in.js, in.tenant, in.lostBytes.Load(), in.log))
 	return stream, nil
@@ -138,12 +102,12 @@ func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 // loss of so many bytes that is known. It returns the bytes known now. The tenant's jobs are
 // sound, and nothing would bring the submissions back, so this is no reason to stop.
 func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, known uint64, log *slog.Logger) uint64 {
-	state, err := jsapi.ReadLoss(ctx, js, intakeName(tenant))
+	state, err := jsapi.ReadLoss(ctx, js, intake.Name(tenant))
 	if err != nil {
 		return known // The report lasts, so the next call sees it.
 	}
 	if lost := state.Lost; lost.Bytes != 0 && lost.Bytes != known {
-		what := []any{"stream", intakeName(tenant), "lost_bytes", lost.Bytes, "last_kept", state.LastSeq, "last_kept_at", state.LastTime}
+		what := []any{"stream", intake.Name(tenant), "lost_bytes", lost.Bytes, "last_kept", state.LastSeq, "last_kept_at", state.LastTime}
 		if len(lost.Msgs) > 0 {
 			what = append(what, "first_lost", slices.Min(lost.Msgs), "last_lost", slices.Max(lost.Msgs))
 		}
@@ -152,17 +116,8 @@ func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string
 	return state.Lost.Bytes
 }
 
-func (in *Intake) metadata(identity string, others map[string]string) map[string]string {
-	metadata := map[string]string{}
-	maps.Copy(metadata, others)
-	metadata[identityKey], metadata[largestKey] = identity, fmt.Sprint(in.config.MaxMsgSize)
-	return metadata
-}
-
 // identityOf tells a stream from an earlier one of its name.
-func identityOf(info *jetstream.StreamInfo) string {
-	return cmp.Or(info.Config.Metadata[identityKey], payload.FormatTime(info.Created))
-}
+func identityOf(info *jetstream.StreamInfo) string { return intake.Identity(info) }
 
 func (in *Intake) noteSubmission() {
 	in.mu.Lock()
@@ -204,7 +159,7 @@ func (in *Intake) last(ctx context.Context) (scheduler.IntakePosition, error) {
 	in.Recheck()
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	stream, err := in.js.Stream(ctx, in.config.Name)
+	stream, err := in.js.Stream(ctx, intake.Name(in.tenant))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return scheduler.IntakePosition{}, nil
 	}
@@ -218,12 +173,12 @@ func (in *Intake) last(ctx context.Context) (scheduler.IntakePosition, error) {
 	if info.State.Msgs == 0 {
 		return scheduler.IntakePosition{}, nil
 	}
-	return scheduler.IntakePosition{Stream: identityOf(info), Sequence: info.State.LastSeq, Stored: info.State.LastTime.UnixNano()}, nil
+	return intake.Last(info), nil
 }
 
 // ForgetSubmissions drops a tenant's submissions up to a position, so that a new journal does not take them again.
 func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant string, through scheduler.IntakePosition) error {
-	stream, err := js.Stream(ctx, intakeName(tenant))
+	stream, err := js.Stream(ctx, intake.Name(tenant))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal/jsapi"
 )
 
@@ -113,5 +114,10 @@ func (r *reader) receive(batch []submitted, msg *nats.Msg) ([]submitted, error) 
 	if r.left--; r.left == 0 {
 		r.pull = ""
 	}
-	return append(batch, submitted{msg, meta.Sequence.Stream, meta.Timestamp}), nil
+	s, holdsOne, err := intake.Read(jsapi.Stored{Msg: msg, Sequence: meta.Sequence.Stream, Time: meta.Timestamp})
+	if !holdsOne {
+		return batch, err
+	}
+	msg.Header, msg.Data = s.Header, s.Payload
+	return append(batch, submitted{msg, s.Sequence, s.Stored}), nil
 }

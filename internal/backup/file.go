@@ -16,9 +16,10 @@ import (
 // and a CRC-32C of the file up to there, so that none can be altered, moved or left out unnoticed.
 const (
 	magic   = "natsched backup\n"
-	version = 1
+	version = 2
 
-	recordHeader = 5
+	recordHeader   = 5
+	recordOverhead = recordHeader + crc32.Size
 	// mostContent is above any max_payload. It keeps a damaged length from taking all memory.
 	mostContent = 128 << 20
 )
@@ -27,12 +28,14 @@ type kind byte
 
 // Records come in this order.
 const (
-	kindHeader kind = 'H' // a header
-	kindIntake kind = 'I' // an intakeSnapshot, if the tenant has an intake
-	kindChunk  kind = 'i' // a piece of that snapshot
-	kindRange  kind = 'J' // a commitRange; a later one cancels it and its commits
-	kindCommit kind = 'j' // the body of the range's next commit
-	kindEnd    kind = 'E'
+	kindHeader     kind = 'H' // a header
+	kindSnapshot   kind = 'I' // in layout 1, an intakeSnapshot, if the tenant has an intake
+	kindChunk      kind = 'i' // a piece of that snapshot
+	kindIntake     kind = 'S' // from layout 2 on, an intake.Origin, if the tenant has an intake
+	kindSubmission kind = 's' // an encoded intake.Submission
+	kindRange      kind = 'J' // a commitRange; a later one cancels it and its commits
+	kindCommit     kind = 'j' // the body of the range's next commit
+	kindEnd        kind = 'E'
 )
 
 var (
@@ -98,8 +101,8 @@ type reader struct {
 }
 
 // newReader starts at the beginning of the file.
-func newReader(file io.ReaderAt) (*reader, error) {
-	r := &reader{in: bufio.NewReaderSize(io.NewSectionReader(file, 0, 1<<62), 1<<20)}
+func newReader(file io.Reader) (*reader, error) {
+	r := &reader{in: bufio.NewReaderSize(file, 1<<20)}
 	start := make([]byte, len(magic)+1)
 	switch err := r.read(start); {
 	case err != nil && !errors.Is(err, errCut):

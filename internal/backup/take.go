@@ -9,12 +9,19 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/natsched/natsched/cmd/internal/show"
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal"
+	"github.com/natsched/natsched/journal/jsapi"
 )
 
 // mostTries is generous, since reading outruns compaction once it has a start.
 const mostTries = 10
+
+// Progress is told that so many things, of a total or of zero if that is unknown, have been through a step.
+type Progress func(step, noun string, done, total int)
+
+// Quiet is the Progress of a task that nobody watches.
+func Quiet(string, string, int, int) {}
 
 // Summary says what a backup holds.
 type Summary struct {
@@ -49,11 +56,11 @@ type Commits interface {
 //
 // The intake goes first. A submission that it drops meanwhile has become a job, which
 // the journal then has. One that is in both is passed over when the intake is next read.
-func Take(ctx context.Context, js jetstream.JetStream, tenant string, commits Commits, out io.Writer, progress *show.Progress) (Summary, error) {
+func Take(ctx context.Context, js jetstream.JetStream, tenant string, commits Commits, out io.Writer, progress Progress) (Summary, error) {
 	s, w := Summary{Tenant: tenant, Taken: time.Now().UTC().Truncate(time.Second)}, newWriter(out)
 	err := w.encode(kindHeader, header{tenant, s.Taken, journal.Version})
 	if err == nil {
-		s.Submissions, err = saveIntake(ctx, js, tenant, w)
+		s.Submissions, err = saveIntake(ctx, js, tenant, w, progress)
 	}
 	if err == nil {
 		s.commitRange, err = saveCommits(ctx, commits, w, progress)
@@ -64,9 +71,30 @@ func Take(ctx context.Context, js jetstream.JetStream, tenant string, commits Co
 	return s, w.end()
 }
 
+func saveIntake(ctx context.Context, js jetstream.JetStream, tenant string, w *writer, progress Progress) (saved uint64, err error) {
+	var info *jetstream.StreamInfo
+	err = jsapi.PatientlyOnCluster(ctx, js.Conn(), nil, func(ctx context.Context) (err error) {
+		info, err = intake.Find(ctx, js, tenant)
+		return err
+	})
+	if err != nil || info == nil {
+		return 0, err
+	}
+	origin := intake.OriginOf(info)
+	if err := w.encode(kindIntake, origin); err != nil {
+		return 0, err
+	}
+	err = intake.Scan(ctx, js, info, origin.First, func(s *intake.Submission) error {
+		saved++
+		progress("Saved", "submission", int(saved), int(info.State.Msgs))
+		return w.record(kindSubmission, s.Encode())
+	})
+	return saved, err
+}
+
 // saveCommits copies all that the journal held at one moment. If trimming overtakes it, the jobs
 // in the commits that it missed have been copied past that moment, so it begins again at a later one.
-func saveCommits(ctx context.Context, commits Commits, w *writer, progress *show.Progress) (r commitRange, err error) {
+func saveCommits(ctx context.Context, commits Commits, w *writer, progress Progress) (r commitRange, err error) {
 	if r.First, r.Last, err = commits.Bounds(ctx); err != nil {
 		return r, err
 	}
@@ -75,7 +103,7 @@ func saveCommits(ctx context.Context, commits Commits, w *writer, progress *show
 			return r, err
 		}
 		scanErr := commits.Scan(ctx, r.First, r.Last, func(seq uint64, body []byte) error {
-			progress.ReportOf("Saved", "commit", int(seq+1-r.First), r.Commits())
+			progress("Saved", "commit", int(seq+1-r.First), r.Commits())
 			return w.record(kindCommit, body)
 		})
 		damage, damaged := errors.AsType[*journal.DamageError](scanErr)
