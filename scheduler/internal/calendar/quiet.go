@@ -31,7 +31,7 @@ func (p Policy) OpenFor(from, limit int64) int64 {
 // leaveStretch goes on by what is left of a stretch, but stops at a clock change, which may show any time of day.
 // The clock must just have been read at t.
 func (p Policy) leaveStretch(t, left int64) int64 {
-	if change := p.Clock.end; change > t {
+	if change := p.end; change > t {
 		return min(t+left, change)
 	}
 	return t + left // Past its table, Go can give an end that has gone by.
