@@ -18,7 +18,7 @@ import (
 )
 
 // Each folder holds a store that a release wrote with testdata/write-store.sh, and what that release reported of it.
-var releasedFormats = []string{"testdata/format1"}
+var releasedFormats = []string{"testdata/format1", "testdata/format2"}
 
 // reported reads a file of JSON Lines, and writes each as this build does.
 func reported[T any](file string) (lines []string) {
@@ -43,6 +43,7 @@ func TestStoresOfEveryReleaseOpenWhole(t *testing.T) {
 	t.Parallel()
 	for _, folder := range releasedFormats {
 		t.Run(folder, func(t *testing.T) {
+			t.Parallel()
 			store, archive := t.TempDir(), Must(zip.OpenReader(folder+"/store.zip"))
 			defer archive.Close() //nolint:errcheck // it is only read
 			if err := os.CopyFS(store, archive); err != nil {
@@ -67,29 +68,40 @@ func TestStoresOfEveryReleaseOpenWhole(t *testing.T) {
 
 func (r *rig) checkOpened(folder string) {
 	Eventually(r.T, "the waiting submission to be taken", func() bool { _, err := r.client.Get(r.ctx, "waiting"); return err == nil })
-	var jobs, history, runners []string
+	var jobs, history, runners, calendars []string
 	for job, err := range r.client.Export(r.ctx) {
-		if Check(err); job.ID == "held" {
-			job.State = payload.StateHeld // Only trying it shows that.
+		Check(err)
+		if !job.Due.IsZero() {
+			job.Next, job.Due = job.Due, payload.Time{} // The releases gave the next time without its jitter.
 		}
 		if job.ID != "waiting" {
 			jobs = append(jobs, string(Must(json.Marshal(job))))
 		}
 	}
-	r.wantLines("jobs", jobs, reported[payload.Exported](folder+"/jobs.jsonl"))
+	// Only trying a job shows that it is held.
+	untried := func(job string) string { return strings.Replace(job, `"state":"held"`, `"state":"pending"`, 1) }
+	r.wantLines("jobs", jobs, Each(reported[payload.Exported](folder+"/jobs.jsonl"), untried))
+	delivered := 0
 	for firing, err := range r.client.History(r.ctx, payload.HistoryQuery{}) {
 		Check(err)
 		history = append(history, string(Must(json.Marshal(firing))))
+		if firing.Outcome == payload.OutcomeDelivered {
+			delivered++
+		}
 	}
 	r.wantLines("firings", history, reported[payload.Firing](folder+"/history.jsonl"))
 	all := payload.ReplayQuery{DryRun: true, From: payload.UnixMilli(1), To: payload.UnixMilli(1 << 42)}
-	Equal(r.T, "firings to replay", Must(r.client.Replay(r.ctx, all)), 2)
+	Equal(r.T, "firings to replay", Must(r.client.Replay(r.ctx, all)), delivered)
 	all.Unconfirmed = true
 	Equal(r.T, "those known to be unconfirmed", Must(r.client.Replay(r.ctx, all)), 0)
 	for _, runner := range Must(r.client.Runners(r.ctx)) {
 		runners = append(runners, string(Must(json.Marshal(runner))))
 	}
 	r.wantLines("runners", runners, reported[payload.Runner](folder+"/runners.jsonl"))
+	for _, calendar := range Must(r.client.Calendars(r.ctx)) {
+		calendars = append(calendars, string(Must(json.Marshal(calendar))))
+	}
+	r.wantLines("calendars", calendars, reported[payload.Calendar](folder+"/calendars.jsonl"))
 	if stats := Must(r.client.Stats(r.ctx)); stats.State != payload.ModeStandby {
 		r.Errorf("the tenant has %+v", stats)
 	}
