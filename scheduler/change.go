@@ -26,13 +26,8 @@ func (s *Scheduler) Run(ctx context.Context, ref payload.Ref) *Pending[payload.J
 
 // Remove removes a selection. No firing of those jobs starts after its answer.
 func (s *Scheduler) Remove(ctx context.Context, removal payload.Removal) *Pending[payload.Removed] {
-	return s.RemoveThrough(ctx, removal, IntakePosition{})
-}
-
-// RemoveThrough is [Scheduler.Remove], and also covers the submissions up to one that have yet to be taken.
-func (s *Scheduler) RemoveThrough(ctx context.Context, removal payload.Removal, lastSubmitted IntakePosition) *Pending[payload.Removed] {
 	err := removal.Validate()
-	r := &core.Remove{Removal: removal, LastSubmitted: lastSubmitted}
+	r := &core.Remove{Removal: removal}
 	return ask(ctx, s, r, err, at(&r.Reply))
 }
 

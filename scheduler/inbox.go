@@ -11,18 +11,21 @@ import (
 // inbox carries requests to the loop. Its senders wait while it is full, which is their back-pressure.
 type inbox struct {
 	requests chan core.Request
-	closed   chan struct{}
-	senders  *sync.RWMutex
+	// intake is never full of requests that wait for the intake.
+	intake  chan core.Request
+	closed  chan struct{}
+	senders *sync.RWMutex
 }
 
 func newInbox() inbox {
-	return inbox{make(chan core.Request, 16), make(chan struct{}), new(sync.RWMutex)}
+	return inbox{make(chan core.Request, 16), make(chan core.Request), make(chan struct{}), new(sync.RWMutex)}
 }
 
 // submit sees that a request is answered exactly once.
 func (s *Scheduler) submit(ctx context.Context, r core.Request) {
 	var err error = core.ErrNotLeading
 	if l := s.leader.Load(); l != nil {
+		r.Header().After = l.lastSubmitted()
 		err = l.inbox.put(ctx, r)
 	}
 	if err != nil {
@@ -43,8 +46,12 @@ func (in inbox) put(ctx context.Context, r core.Request) error {
 		return core.ErrNotLeading
 	default:
 	}
+	lane := in.requests
+	if core.IsIntakes(r) {
+		lane = in.intake
+	}
 	select {
-	case in.requests <- r:
+	case lane <- r:
 		return nil
 	case <-in.closed:
 		return core.ErrNotLeading

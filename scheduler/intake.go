@@ -19,7 +19,7 @@ func LargestSubmission(journal Journal) int { return journal.MaxBody() - record.
 
 // Intake is the position of the last submission taken.
 func (s *Scheduler) Intake(ctx context.Context) (IntakePosition, error) {
-	r := new(core.Position)
+	r := &core.Position{ForIntake: true}
 	return look(ctx, s, r, &r.Intake)
 }
 
@@ -34,4 +34,27 @@ func (s *Scheduler) RestartIntake(ctx context.Context, stream string) error {
 func (s *Scheduler) Take(ctx context.Context, submissions []Submission) ([]Result, error) {
 	r, err := core.NewTake(&s.drafts, submissions)
 	return ask(ctx, s, r, s.checkOnce(ctx, r.Drafts, err), at(&r.Reply)).Wait(ctx)
+}
+
+// NoteSubmitted gives the position of the latest submission, or zero if none can be waiting.
+// For the rest of the term, a change that is asked for takes effect after the submissions up to there.
+func (s *Scheduler) NoteSubmitted(last IntakePosition) {
+	if l := s.leader.Load(); l != nil {
+		l.submitted.Store(&last)
+	}
+}
+
+// AwaitSubmissions returns once those that have been noted are taken. It fails if that takes long.
+func (s *Scheduler) AwaitSubmissions(ctx context.Context) error {
+	if l := s.leader.Load(); l != nil && l.lastSubmitted() == (IntakePosition{}) {
+		return nil
+	}
+	return s.read(ctx, new(core.AwaitSubmissions))
+}
+
+func (l *leader) lastSubmitted() IntakePosition {
+	if last := l.submitted.Load(); last != nil {
+		return *last
+	}
+	return IntakePosition{}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/natsched/natsched/scheduler/internal/core"
@@ -25,6 +26,7 @@ type leader struct {
 	inbox     inbox
 	inputs    *mailbox.Box[core.Input]
 	stopping  bool
+	submitted atomic.Pointer[IntakePosition] // See [Scheduler.NoteSubmitted].
 }
 
 func (l *leader) env() core.Env {
@@ -77,6 +79,8 @@ func (l *leader) run(ctx context.Context) error {
 		case <-l.inputs.Ready():
 		case <-alarm.C:
 		case r := <-requests:
+			inputs = append(inputs, r)
+		case r := <-l.inbox.intake:
 			inputs = append(inputs, r)
 		case <-l.term.Lost:
 			return ErrDeposed

@@ -59,7 +59,7 @@ by id or --at-most is given, rm shows how many there are and asks first.`,
 			if err := s.confirmRemoval(ctx, show.Count(found.Removed, noun)+andWaiting(found.Waiting)); err != nil {
 				return err
 			}
-			selections[0].AtMost = &found.Removed // The answer was for no more than these.
+			selections[0].AtMost = new(found.Removed + found.Waiting) // The answer was for no more than these.
 		}
 
 		var total payload.Removed

@@ -39,7 +39,9 @@ type intakeConsumer struct {
 	tookAt   time.Time
 	identity string
 	taken    uint64 // Every submission up to this sequence is in the journal.
-	unpurged int64  // This many bytes have been read since the last upkeep.
+	// passed is where the stream ended when the consumer last found nothing more. It is past taken if the last submissions were deleted.
+	passed   uint64
+	unpurged int64 // This many bytes have been read since the last upkeep.
 	takenBy  []takenMark
 }
 
@@ -107,7 +109,7 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	if f.identity != identity || from == 1 {
 		f.takenBy = nil
 	}
-	f.identity, f.taken = identity, 0
+	f.identity, f.taken, f.passed = identity, 0, 0
 	if from > info.State.LastSeq || info.State.Msgs == 0 {
 		f.taken = info.State.LastSeq
 	}
@@ -126,6 +128,9 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 		}
 		if len(batch) > 0 && batch[0].sequence == at.Sequence && from > 1 && !at.Covers(f.positionOf(&batch[0])) {
 			return errOlderCopy
+		}
+		if len(batch) == 0 {
+			f.passed = info.State.LastSeq
 		}
 		if err := f.take(ctx, batch); err != nil {
 			return err
@@ -162,7 +167,7 @@ func (f *intakeConsumer) rest(ctx context.Context, idle jetstream.StreamState) e
 }
 
 func (f *intakeConsumer) noteIfEmpty(info *jetstream.StreamInfo) {
-	if f.taken >= info.State.LastSeq {
+	if max(f.taken, f.passed) >= info.State.LastSeq {
 		f.Intake.noteEmpty(f.readAt)
 	} else {
 		f.Intake.noteEmpty(time.Time{})

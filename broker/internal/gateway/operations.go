@@ -55,6 +55,9 @@ func replyTooLarge(op payload.Op, limit int64) error {
 type nothing struct{}
 
 func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Request) outcome {
+	if err := h.intakeEnd.precede(ctx, op); err != nil {
+		return failed(err)
+	}
 	s, body := h.Scheduler, r.Data()
 	switch op {
 	case payload.OpBatch:
@@ -69,7 +72,7 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 	case payload.OpUpdate:
 		return mutation(ctx, body, h.jobAsJSON, s.Update)
 	case payload.OpRemove:
-		return mutation(ctx, body, asJSON, h.remove)
+		return mutation(ctx, body, asJSON, s.Remove)
 	case payload.OpPause:
 		return mutation(ctx, body, asJSON, s.PauseUntil)
 	case payload.OpResume:
@@ -120,14 +123,6 @@ func (h *requestHandler) start(ctx context.Context, op payload.Op, r micro.Reque
 		return query(ctx, nil, body, asJSON, func(ctx context.Context, _ nothing) (payload.Calendars, error) { return s.Calendars(ctx) })
 	}
 	return failed(payload.Errorf(payload.CodeInvalidRequest, "unknown operation %s: use one of %q", payload.Quote(string(op)), payload.Ops()))
-}
-
-func (h *requestHandler) remove(ctx context.Context, removal payload.Removal) *scheduler.Pending[payload.Removed] {
-	last, err := h.lastSubmitted()
-	if err != nil {
-		return scheduler.Refused[payload.Removed](err)
-	}
-	return h.Scheduler.RemoveThrough(ctx, removal, last)
 }
 
 func failed(err error) outcome { return func() ([]byte, error) { return nil, err } }

@@ -65,17 +65,16 @@ type requestHandler struct {
 	operations                              sync.WaitGroup
 	logLimit                                *rate.Limiter
 
-	spec payload.Spec // This is reused for each add.
-	adds *addBatch    // These adds have not gone to the scheduler yet.
-	// lastSubmitted reads the end of the intake once per batch, which is enough because the whole batch arrived before the read.
-	lastSubmitted func() (scheduler.IntakePosition, error)
+	spec      payload.Spec // This is reused for each add.
+	adds      *addBatch    // These adds have not gone to the scheduler yet.
+	intakeEnd intakeEnd
 }
 
 func newRequestHandler(t *Tenant, held func() bool, news *mailbox.Box[news]) (*requestHandler, error) {
 	h := &requestHandler{
 		Tenant: t, held: held, news: news, prefix: payload.Subject(t.Name, ""), waiting: mailbox.New[request](),
 		operationSlots: make(chan struct{}, maxOperations), fetchSlots: make(chan struct{}, maxFetches),
-		searchSlots: make(chan struct{}, maxSearches), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch),
+		searchSlots: make(chan struct{}, maxSearches), logLimit: rate.NewLimiter(10, 100), adds: new(addBatch), intakeEnd: intakeEnd{Tenant: t, reconnects: t.Requests.Stats().Reconnects},
 	}
 	var err error
 	if h.service, err = micro.AddService(t.Requests, t.Identity.MicroConfig("leads", t.Name)); err != nil {
@@ -197,7 +196,7 @@ func (h *requestHandler) close() {
 
 func (h *requestHandler) handle(ctx context.Context, requests []request) {
 	now := h.Scheduler.Now()
-	h.lastSubmitted = sync.OnceValues(func() (scheduler.IntakePosition, error) { return h.Intake.last(ctx) })
+	h.intakeEnd.beginBatch()
 	for _, r := range requests {
 		switch op := h.opOf(r); {
 		case r.Reply() != "" && !h.Policy.mayReplyTo(r.Reply()):
@@ -205,7 +204,7 @@ func (h *requestHandler) handle(ctx context.Context, requests []request) {
 				"the reply subject %s is neither an inbox nor one of the tenant's: use an inbox prefix that begins with an underscore", payload.Quote(r.Reply())))
 			h.release(1, r.size)
 		case op == payload.OpAdd:
-			h.prepare(r, now)
+			h.prepare(ctx, r, now)
 		default:
 			h.submit(ctx)
 			h.operate(ctx, op, r)
@@ -239,13 +238,16 @@ type addBatch struct {
 
 var addBatches = sync.Pool{New: func() any { return new(addBatch) }}
 
-func (h *requestHandler) prepare(r request, now time.Time) {
+func (h *requestHandler) prepare(ctx context.Context, r request, now time.Time) {
 	draft, err := withRecover(h, func() (scheduler.Draft, error) {
 		if err := h.spec.ReadRequest(payload.Header(r.Headers()), r.Data()); err != nil {
 			return scheduler.Draft{}, err
 		}
 		return h.Scheduler.Prepare(&h.spec, now)
 	})
+	if err == nil && draft.Named {
+		err = h.intakeEnd.precede(ctx, payload.OpAdd)
+	}
 	if err != nil {
 		h.refuse(r, err)
 		h.release(1, r.size)

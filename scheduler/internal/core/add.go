@@ -19,12 +19,14 @@ type adder struct {
 	bodies  *bodyCache
 	kept    *keptFirings
 	repeats *repeats
+
+	precedence *precedence
 }
 
 func (a *adder) addEach(r *AddEach) {
 	r.Reply = make([]Result, len(r.Drafts))
 	for i := range r.Drafts {
-		r.Reply[i].Err = a.add(r.Drafts[i:i+1], r.Reply[i:i+1], nil)
+		r.Reply[i].Err = a.add(r.Drafts[i:i+1], r.Reply[i:i+1], r.After, nil)
 	}
 }
 
@@ -36,7 +38,7 @@ func (a *adder) addTogether(r *AddTogether) (err error) {
 			r.Reply[i] = Result{Added: v.Added, Err: err}
 		}
 	} else {
-		err = a.add(r.Drafts, r.Reply, nil)
+		err = a.add(r.Drafts, r.Reply, r.After, nil)
 	}
 	if i := slices.IndexFunc(r.Reply, func(r Result) bool { return r.Err != nil }); i >= 0 {
 		return payload.InJob(i, r.Reply[i].Err)
@@ -51,7 +53,7 @@ func (a *adder) resend(r *Resend) {
 		if h := a.jobs.Find(d[0].Job.Key); h != 0 && !a.jobs.At(h).Is(record.FlagDead|record.FlagKept) {
 			continue
 		}
-		if r.Refusal = a.add(d, make([]Result, 1), nil); r.Refusal != nil {
+		if r.Refusal = a.add(d, make([]Result, 1), record.IntakePosition{}, nil); r.Refusal != nil {
 			return
 		}
 	}
@@ -72,10 +74,13 @@ type addition struct {
 
 // add adds every draft or none, in one commit, together with any further
 // commands. On a refusal, the result of the draft at fault has the error too.
-func (a *adder) add(drafts []draft.Draft, results []Result, further record.Writer) error {
+func (a *adder) add(drafts []draft.Draft, results []Result, after record.IntakePosition, further record.Writer) error {
 	all := addition{commands: a.log.commands()}
 	for i := range drafts {
 		v, err := a.judge(&drafts[i])
+		if err == nil {
+			all.commands, err = a.precedence.overtake(all.commands, after, &drafts[i], v.Status)
+		}
 		if results[i] = (Result{Added: v.Added, Err: err}); err != nil {
 			return err
 		}

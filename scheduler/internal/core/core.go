@@ -84,6 +84,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 	c.bodies = &bodyCache{step: s, jobs: jobs, log: c.log, flights: c.flights, lanes: lanes, byJob: shelves{byNumber: map[index.Handle]*shelf{}}, aheadFrom: index.FirstSlot}
 	c.sweeper = &sweeper{step: s, jobs: jobs, log: c.log, pager: c.pager, flights: c.flights}
 	c.queue = requestQueue{mostWaiting: cfg.Limits.WaitingRequests, pager: c.pager, sweeper: c.sweeper, reviser: &reviser{s, jobs, c.log}, repeats: &repeats{step: s, jobs: jobs, flights: c.flights, bodies: c.bodies}}
+	c.queue.log, c.queue.precedence = c.log, &precedence{step: s, jobs: jobs}
 	c.checkpointer = &checkpointer{step: s, jobs: jobs, log: c.log, sweeper: c.sweeper}
 	budget := &budget{s, jobs, c.log, c.checkpointer}
 	recorder := &recorder{s, jobs, c.log, c.pager, budget}
@@ -100,7 +101,7 @@ func New(cfg Config, jobs *index.Index, first Takeover) (*Core, error) {
 		activity: outcomeCounts{since: s.now, targets: map[string]*targetActivity{}},
 	}
 	c.heir = &heir{step: s, jobs: jobs, pager: c.pager, delivery: c.delivery}
-	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept, c.queue.repeats}
+	c.adder = &adder{s, jobs, c.log, budget, c.flights, c.bodies, c.kept, c.queue.repeats, c.queue.precedence}
 	c.viewer = &viewer{s, jobs, c.pager, budget, c.flights, &c.delivery.lateness}
 	c.updater = &updater{step: s, jobs: jobs, log: c.log, adder: c.adder, viewer: c.viewer}
 	c.intake = &intake{s, jobs, c.log, c.adder}

@@ -13,6 +13,7 @@ import (
 type counting struct {
 	*selector
 	sweep           sweep // This is as it began.
+	selection       payload.Selection
 	matched, atMost int
 	then            func(newcomers map[index.Handle]bool)
 
@@ -26,7 +27,7 @@ func (s *selector) guard(sel payload.Selection, w sweep, then func(newcomers map
 		then(nil)
 		return
 	}
-	w.counting = &counting{selector: s, sweep: w, atMost: *sel.AtMost, then: then, newcomers: map[index.Handle]bool{}}
+	w.counting = &counting{selector: s, sweep: w, atMost: *sel.AtMost, selection: sel, then: then, newcomers: map[index.Handle]bool{}}
 	w.visitor, w.count = w.counting, func(*record.Row) { w.counting.matched++ }
 	s.sweeper.start(sel, w, nil)
 }
@@ -38,6 +39,12 @@ func (v *counting) visit(h index.Handle) {
 }
 
 func (v *counting) finish() {
+	// Any submission that still waits may match, but all that have one id are one job.
+	if waiting := v.intake.waiting(v.selection, v.sweep.request.Header().After); v.selection.ID == "" {
+		v.matched += waiting
+	} else {
+		v.matched = max(v.matched, min(waiting, 1))
+	}
 	if v.matched > v.atMost {
 		v.log.answer(v.sweep.request, payload.TooMany(v.matched, v.atMost))
 		return
@@ -74,7 +81,7 @@ func (v *counting) holdsUp(request Request) bool {
 		return false
 	case *Take:
 		// What was submitted before a removal is for it to withdraw.
-		if removal, ok := v.sweep.request.(*Remove); ok && slices.ContainsFunc(r.Submissions, func(s Submission) bool { return removal.LastSubmitted.Covers(s.Position) }) {
+		if removal, ok := v.sweep.request.(*Remove); ok && slices.ContainsFunc(r.Submissions, func(s Submission) bool { return removal.After.Covers(s.Position) }) {
 			return true
 		}
 	}

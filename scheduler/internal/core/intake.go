@@ -50,6 +50,7 @@ func (in *intake) restart(stream string) {
 
 func (in *intake) takeAll(r *Take) {
 	r.Reply = make([]Result, len(r.Submissions))
+	defer func() { in.adder.precedence.full = len(r.Reply) < len(r.Submissions) }()
 	for i := range r.Submissions {
 		if !in.take(&r.Submissions[i], r.Drafts[i:i+1], r.Refusals[i], r.Reply[i:i+1]) {
 			r.Reply = r.Reply[:i]
@@ -70,17 +71,20 @@ func (in *intake) take(sub *Submission, drafts []draft.Draft, refusal error, res
 	position := record.Writer(nil).Intake(next)
 	if d := &drafts[0]; refusal == nil && in.jobs.Withdrawals.Covers(sub.Position, d.ID, d.Target, d.Tags, d.Job.State.Due) {
 		in.log.write(position)
-		in.log.emit(payload.Event{Kind: payload.EventRemoved, ID: d.ID})
+		// If a job has the id, the submission has only been replaced.
+		if in.jobs.Find(d.Job.Key) == 0 {
+			in.log.emit(payload.Event{Kind: payload.EventRemoved, ID: d.ID})
+		}
 		return true
 	}
 	if refusal == nil {
-		if refusal = in.adder.add(drafts, result, position); refusal == nil || errors.Is(refusal, payload.ErrFull) || errors.Is(refusal, payload.ErrUnavailable) {
+		if refusal = in.adder.add(drafts, result, record.IntakePosition{}, position); refusal == nil || errors.Is(refusal, payload.ErrFull) || errors.Is(refusal, payload.ErrUnavailable) {
 			return refusal == nil
 		}
 	}
 	cause := payload.AsError(refusal, payload.CodeInvalidRequest)
 	dead := in.deadRecord(sub, cause)
-	if err := in.adder.add([]draft.Draft{dead}, result, position); errors.Is(err, payload.ErrFull) {
+	if err := in.adder.add([]draft.Draft{dead}, result, record.IntakePosition{}, position); errors.Is(err, payload.ErrFull) {
 		return false
 	} else if err != nil {
 		in.log.write(position) // The tenant's whole budget is less than an empty record.
@@ -130,9 +134,13 @@ func (in *intake) waiting(sel payload.Selection, last record.IntakePosition) int
 
 // withdraw makes a removal cover the submissions that wait.
 func (in *intake) withdraw(sel payload.Selection, last record.IntakePosition) {
-	w := in.log.commands()
-	if in.jobs.Settings.Intake.Stream != last.Stream {
-		w = w.Intake(record.IntakePosition{Stream: last.Stream})
+	in.log.write(withdrawing(in.log.commands(), in.jobs, record.Withdrawal{Through: last, ID: sel.ID, Span: record.SpanOfSelection(sel)}))
+}
+
+// withdrawing appends a withdrawal, which lasts only while the intake's position is in the same stream.
+func withdrawing(w record.Writer, jobs *index.Index, withdrawal record.Withdrawal) record.Writer {
+	if stream := withdrawal.Through.Stream; jobs.Settings.Intake.Stream != stream {
+		w = w.Intake(record.IntakePosition{Stream: stream})
 	}
-	in.log.write(w.Withdrawal(record.Withdrawal{Through: last, ID: sel.ID, Span: record.SpanOfSelection(sel)}))
+	return w.Withdrawal(withdrawal)
 }

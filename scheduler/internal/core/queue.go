@@ -10,19 +10,21 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// requestQueue holds the requests that have yet to be served. Changes are served in the order in
-// which they came. A view that needs a scan of the disk, or a dry run that needs the sweeper, stands aside and holds up nothing.
+// requestQueue holds the requests that have yet to be served. Changes are served in the order in which they
+// came, but that the submissions which were acknowledged before one go ahead of it. A view that needs a scan of the disk, or a dry run that needs the sweeper, stands aside and holds up nothing.
 type requestQueue struct {
-	pager   *pager
-	sweeper *sweeper
-	reviser *reviser
-	repeats *repeats
+	log        *committer
+	precedence *precedence
+	pager      *pager
+	sweeper    *sweeper
+	reviser    *reviser
+	repeats    *repeats
 
 	mostWaiting int
 
 	waiting []Request
 	aside   []Request
-	stalled bool // The first waits for a look-up, a sweep, a revision or a payload.
+	stalled bool // The first waits for a look-up, a sweep, a revision, a payload or the intake.
 	// insisting keeps all entries in memory for a request that has lost some to eviction while it waited.
 	insisting bool
 }
@@ -36,10 +38,29 @@ func (q *requestQueue) add(r Request) {
 
 // first gives the request whose turn it is, or nil if there is none that can be served.
 func (q *requestQueue) first() Request {
+	for {
+		r := q.firstReady()
+		if r == nil {
+			return nil
+		}
+		refusal := q.precedence.refusal(r)
+		if refusal == nil {
+			return r
+		}
+		q.log.answer(r, refusal)
+		q.pop(false)
+	}
+}
+
+// firstReady gives the request at the head of the queue, once all that it needs is at hand.
+func (q *requestQueue) firstReady() Request {
 	for len(q.waiting) > 0 && isDryRun(q.waiting[0]) && q.sweeper.holdsUp(q.waiting[0]) {
 		q.pop(true)
 	}
 	if q.stalled = false; len(q.waiting) == 0 {
+		return nil
+	}
+	if q.stalled = q.precedence.holdsUp(q.waiting[0]) && !q.bringIntakeForward(); q.stalled {
 		return nil
 	}
 	r, asked := q.waiting[0], len(q.pager.wanted)
@@ -53,6 +74,18 @@ func (q *requestQueue) first() Request {
 		q.insisting, r.Header().lookedUp = r.Header().lookedUp, true
 	}
 	return nil
+}
+
+// bringIntakeForward puts the intake's next request first, and reports whether there was one.
+func (q *requestQueue) bringIntakeForward() bool {
+	i := slices.IndexFunc(q.waiting, IsIntakes)
+	if i < 0 {
+		return false
+	}
+	r := q.waiting[i]
+	copy(q.waiting[1:], q.waiting[:i])
+	q.waiting[0] = r
+	return true
 }
 
 // pop follows the serving of the first request.

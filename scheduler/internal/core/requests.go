@@ -22,6 +22,8 @@ type Call struct {
 	Err error
 	// Done is the caller's way to answer. The core only carries it.
 	Done func()
+	// After is the last submission that was acknowledged before the request came. It is zero if none can be waiting.
+	After record.IntakePosition
 
 	scan     *scan
 	lookedUp bool
@@ -185,12 +187,11 @@ type Run struct {
 	Reply payload.Job
 }
 
-// Remove removes a selection, and withdraws the submissions up to LastSubmitted that it selects.
+// Remove removes a selection, and withdraws the submissions that it selects and has overtaken.
 type Remove struct {
 	Call
 	payload.Removal
-	LastSubmitted record.IntakePosition
-	Reply         payload.Removed
+	Reply payload.Removed
 }
 
 // Restate pauses, resumes or retries a selection.
@@ -254,6 +255,8 @@ type Stats struct {
 // Position tells how far the scheduler has got in time, in the intake and in the journal.
 type Position struct {
 	Call
+	ForIntake bool // The intake's consumer asks.
+
 	Now, NextDue, NextWake int64
 	Intake                 record.IntakePosition
 	LastCommit             uint64

@@ -83,7 +83,7 @@ func (s *selector) remove(r *Remove) {
 				return
 			}
 		}
-		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.LastSubmitted); !r.DryRun {
+		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.After); !r.DryRun {
 			s.forestall(r, w.span)
 		}
 		w.journalled = v.asOne
@@ -95,7 +95,7 @@ func (s *selector) remove(r *Remove) {
 func (s *selector) forestall(r *Remove, span record.Span) {
 	s.interruptOrphans(r, span)
 	if r.Reply.Waiting > 0 {
-		s.intake.withdraw(r.Selection, r.LastSubmitted)
+		s.intake.withdraw(r.Selection, r.After)
 	}
 	switch {
 	case r.State != "" || r.Firing != "":

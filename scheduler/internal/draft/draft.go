@@ -32,6 +32,7 @@ type Draft struct {
 	Job      record.Job
 	Rules    *timing.Rules
 	ID       string // It was given, or has been generated.
+	Named    bool   // The id was given, so another declaration may have it too.
 	Target   string
 	Shown    string // This is the target with its credentials hidden.
 	IfExists payload.IfExists
@@ -78,7 +79,7 @@ func (m *Maker) Declare(spec *payload.Spec, since time.Time) (Draft, error) {
 
 // encode makes a valid spec into a draft with no due time.
 func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
-	d = Draft{ID: spec.ID, Target: spec.Target, Shown: payload.RedactTarget(spec.Target), IfExists: spec.IfExists, Request: record.RequestIDOf(spec.RequestID)}
+	d = Draft{ID: spec.ID, Named: spec.ID != "", Target: spec.Target, Shown: payload.RedactTarget(spec.Target), IfExists: spec.IfExists, Request: record.RequestIDOf(spec.RequestID)}
 	options, err := m.rules.compile(spec)
 	if err != nil {
 		return d, err

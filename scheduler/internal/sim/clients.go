@@ -57,6 +57,7 @@ func (c *clients) send(t *term, r core.Request, answered func(error)) {
 	c.sent++
 	number, done := c.sent, false
 	c.logf("request %d to instance %d: %T", number, t.host.number, r)
+	r.Header().After = c.intake.last()
 	r.Header().Done = func() {
 		err := r.Header().Err
 		if refusal, ok := errors.AsType[*payload.Error](err); done || err != nil && (!ok || refusal.Code == "") {
@@ -89,12 +90,20 @@ func (c *clients) add(t *term, orders ...order) {
 	r := new(core.AddEach)
 	for _, o := range orders {
 		r.Drafts = append(r.Drafts, c.draft(t, o))
+		c.intake.withdraw(payload.ByID(o.ID))
 	}
 	c.send(t, r, func(err error) {
 		for i := 0; err == nil && i < len(orders); i++ {
-			c.model.checkAdded(orders[i].declared, r.Reply[i])
+			c.checkAdded(r, orders[i].declared, r.Reply[i])
 		}
 	})
+}
+
+func (c *clients) checkAdded(r core.Request, d *declaration, result core.Result) {
+	c.model.checkAdded(d, result)
+	if result.Err == nil && core.Stores(result.Status) {
+		c.intake.override(d, r)
+	}
 }
 
 func (c *clients) addEach(t *term) {
@@ -130,6 +139,7 @@ func (c *clients) addTogether(t *term) {
 	for _, i := range c.rand.Perm(len(jobIDs))[:2+c.rand.IntN(4)] {
 		o := c.newOrder(jobIDs[i])
 		c.allow(o.declared)
+		c.intake.withdraw(payload.ByID(o.ID))
 		declared, specs = append(declared, o.declared), append(specs, o.Spec)
 	}
 	drafts, err := t.host.sources.Drafts.Batch(specs, "", c.wall())
@@ -140,7 +150,7 @@ func (c *clients) addTogether(t *term) {
 	c.send(t, r, func(err error) {
 		for i, d := range declared {
 			if err == nil {
-				c.model.checkAdded(d, r.Reply[i])
+				c.checkAdded(r, d, r.Reply[i])
 			} else if d.stored && d.sentAt == sentAt && !errors.Is(err, payload.ErrOutcomeUnknown) {
 				failf("%v was stored, though its batch was refused: %v", d, err)
 			}
@@ -168,7 +178,7 @@ func (c *clients) update(t *term) {
 	d, r.Set.Payload = c.model.declare(r.ID)
 	c.allow(d)
 	c.send(t, r, func(err error) {
-		c.model.checkAdded(d, core.Result{Added: payload.Added{Status: payload.StatusReplaced}, Err: err})
+		c.checkAdded(r, d, core.Result{Added: payload.Added{Status: payload.StatusReplaced}, Err: err})
 	})
 }
 
@@ -211,7 +221,7 @@ func (c *clients) remove(t *term, sel payload.Selection) {
 	span := record.SpanOfSelection(sel)
 	c.logf("remove %+v", sel)
 	c.intake.withdraw(sel)
-	r := &core.Remove{Removal: payload.Removal{Selection: sel}, LastSubmitted: c.intake.last()}
+	r := &core.Remove{Removal: payload.Removal{Selection: sel}}
 	c.send(t, r, func(err error) {
 		if err == nil && sel.AtMost != nil && span.HasStoredState() && r.Reply.Removed > *sel.AtMost {
 			failf("lost: %d were removed, where at most %d were to be", r.Reply.Removed, *sel.AtMost)

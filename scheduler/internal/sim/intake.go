@@ -15,7 +15,10 @@ type intake struct {
 type submission struct {
 	core.Submission
 	declared *declaration
-	optional bool // It gives way to an existing job, or a removal may have withdrawn it.
+	optional bool // It gives way to an existing job, or a later change may have withdrawn it.
+	invalid  bool
+	// overriddenBy is a later declaration of its id, which was acknowledged before this one was stored.
+	overriddenBy *declaration
 }
 
 func (in *intake) last() record.IntakePosition {
@@ -29,14 +32,28 @@ func (in *intake) withdraw(sel payload.Selection) {
 	}
 }
 
+// override follows the acknowledgement of a request that stored a declaration. No submission
+// of that id which was acknowledged before the request was sent may be stored from now on.
+func (in *intake) override(d *declaration, r core.Request) {
+	for i := in.taken; i < int(r.Header().After.Sequence); i++ {
+		if s := &in.submissions[i]; s.declared.id == d.id && !s.declared.stored && !s.invalid {
+			s.overriddenBy = d
+		}
+	}
+}
+
 func (c *clients) submit(*term) {
 	in, o := &c.intake, c.newOrder(c.anyID())
 	if o.Period > 0 || o.Cron != "" {
 		c.recurring = c.recurring[:len(c.recurring)-1] // An add of the same declaration would hide a lost submission.
 	}
-	s := submission{core.Submission{Position: in.last(), Header: o.RequestHeader(), Payload: o.Payload, Since: c.wall()}, o.declared, o.IfExists == payload.IfExistsKeep}
+	s := submission{
+		Submission: core.Submission{Position: in.last(), Header: o.RequestHeader(), Payload: o.Payload, Since: c.wall()},
+		declared:   o.declared, optional: o.IfExists == payload.IfExistsKeep,
+	}
+	o.declared.submitted = true
 	if s.Position.Sequence++; c.oneIn(10) {
-		s.Header["Sched-Attempts"] = []string{"many"}
+		s.Header["Sched-Attempts"], s.invalid = []string{"many"}, true
 	}
 	o.declared.notBefore = 0 // A submission that is rejected is stored as due when it came.
 	c.allow(o.declared)
@@ -62,6 +79,9 @@ func (c *clients) take() {
 			return
 		}
 		for _, s := range in.submissions[from : from+len(r.Reply)] {
+			if s.overriddenBy != nil && s.declared.stored {
+				failf("acknowledged order: submission %d, %v, was stored after %v", s.Position.Sequence, s.declared, s.overriddenBy)
+			}
 			if !s.optional && !s.declared.stored {
 				failf("lost: submission %d, %v, was taken and is not in the journal", s.Position.Sequence, s.declared)
 			}

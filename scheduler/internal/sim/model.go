@@ -19,10 +19,11 @@ type declaration struct {
 	id        string
 	notBefore int64 // This is a one-shot job's due time, if the client knows it.
 
-	sentAt   int  // This orders its latest request among all requests.
-	mayStore int  // This counts the requests and late failures that may still store it.
-	stored   bool // It has been in the journal.
-	removed  bool // A removal that came after it has been acknowledged.
+	submitted bool // It is acknowledged at once, so it may pass a request that is under way.
+	sentAt    int  // This orders its latest request among all requests.
+	mayStore  int  // This counts the requests and late failures that may still store it.
+	stored    bool // It has been in the journal.
+	removed   bool // A removal that came after it has been acknowledged.
 }
 
 func (d *declaration) String() string { return fmt.Sprintf("declaration %d of %s", d.number, d.id) }

@@ -19,7 +19,7 @@ func (m *model) newSweep(t *term, sel payload.Selection) sweep {
 // noteReplacing comes just before the journal stores a declaration in a job's place.
 func (m *model) noteReplacing(j *job, d *declaration) {
 	note := func(s *sweep) {
-		cameLater := s.term.current() && d.number >= s.declared
+		cameLater := s.term.current() && d.number >= s.declared && !d.submitted
 		if cameLater && j.changedIn <= s.commit && selects(s.Selection, j) && !m.mayBeUnderWay(j) {
 			s.escaped = j.String()
 		}
