@@ -125,7 +125,11 @@ func (j *Journal) readSeal(ctx context.Context, b *bucket, last uint64) (*bucket
 	} else if err != nil {
 		return nil, fmt.Errorf("read the end of %s: %w", b.stream(), err)
 	}
-	next := parsePart(j.cfg.Name, j.Secret(), openSeal(last, frame))
+	seal := openSeal(last, frame)
+	if err := j.checkMoved(last, seal); err != nil {
+		return nil, err
+	}
+	next := parsePart(j.cfg.Name, j.Secret(), seal)
 	if next == nil {
 		b.noteUnsealed(last)
 	} else {

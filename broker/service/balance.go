@@ -31,6 +31,9 @@ func (a rank) outranks(b rank, margin int) bool {
 
 // deference is how long to leave a free lease to an instance that is better placed.
 func (t *tenant) deference() time.Duration {
+	if t.isMoving() {
+		return time.Second
+	}
 	s := t.service
 	followers := s.peers.followers(t.Name)
 	if len(followers) == 0 {

@@ -135,6 +135,9 @@ func (t *tenant) open(ctx context.Context) error {
 	t.witness = journal.NewWitness(js, journal.WitnessConfig{
 		Name: t.Name, Bucket: s.leases, Replicas: s.locker.Replicas(), Dir: s.cfg.WitnessDir, Logger: t.Logger,
 	})
+	if err := t.resumeRestore(ctx, js); err != nil {
+		return err
+	}
 	if err := jsapi.Patiently(ctx, storage, t.Logger, func(ctx context.Context) error { return t.openStreams(ctx, js) }); err != nil {
 		return err
 	}
