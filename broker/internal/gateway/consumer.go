@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
@@ -94,7 +95,7 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	if err != nil {
 		return err
 	}
-	identity, behind := identityOf(info), at.Sequence > info.State.LastSeq
+	identity, behind := intake.Identity(info), at.Sequence > info.State.LastSeq
 	if at.Stream != identity || behind && at.Stored == 0 {
 		at = scheduler.IntakePosition{Stream: identity}
 		if err := f.Scheduler.RestartIntake(ctx, identity); err != nil {
@@ -184,7 +185,7 @@ func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, err
 	if err != nil {
 		return nil, err
 	}
-	if identityOf(info) != f.identity || info.State.LastSeq < f.taken {
+	if intake.Identity(info) != f.identity || info.State.LastSeq < f.taken {
 		return nil, errors.New("the stream has changed")
 	}
 	f.noteIfEmpty(info)
@@ -195,7 +196,7 @@ func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, err
 	for ; len(f.takenBy) > 0 && time.Since(f.takenBy[0].at) > keepTaken; f.takenBy = f.takenBy[1:] {
 		through = f.takenBy[0].sequence
 	}
-	if int64(info.State.Bytes) > info.Config.MaxBytes/4 || info.State.Msgs > mostSubmissions/4 || f.Scheduler.ShortOfRoom() {
+	if int64(info.State.Bytes) > info.Config.MaxBytes/4 || info.State.Msgs > intake.MostSubmissions/4 || f.Scheduler.ShortOfRoom() {
 		through = f.taken
 	}
 	if f.unpurged = 0; info.State.Msgs > 0 && info.State.FirstSeq <= through {

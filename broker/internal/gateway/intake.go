@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	mostSubmissions = intake.MostSubmissions
 	// A submission that the server has passed to the desk is stored, or refused, within this time.
 	storingTime = 5 * time.Second
 )
@@ -116,9 +115,6 @@ func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string
 	return state.Lost.Bytes
 }
 
-// identityOf tells a stream from an earlier one of its name.
-func identityOf(info *jetstream.StreamInfo) string { return intake.Identity(info) }
-
 func (in *Intake) noteSubmission() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -182,7 +178,7 @@ func ForgetSubmissions(ctx context.Context, js jetstream.JetStream, tenant strin
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	}
-	if err != nil || identityOf(stream.CachedInfo()) != through.Stream || through.Sequence == 0 || through.Sequence > stream.CachedInfo().State.LastSeq {
+	if err != nil || intake.Identity(stream.CachedInfo()) != through.Stream || through.Sequence == 0 || through.Sequence > stream.CachedInfo().State.LastSeq {
 		return err
 	}
 	return stream.Purge(ctx, jetstream.WithPurgeSequence(through.Sequence+1))
