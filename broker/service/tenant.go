@@ -205,7 +205,8 @@ func (t *tenant) grace() time.Duration {
 	deadline := s.deadline
 	s.mu.Unlock()
 	grace := loneGrace
-	if t.halted.Err() != nil {
+	// A move has waited for the firings already.
+	if t.halted.Err() != nil || t.isMoving() {
 		return 0
 	}
 	if s.peers.otherFollows(t.Name) {
