@@ -22,8 +22,8 @@ func (m *model) checkStep(t *term, env *core.Env, e *core.Effects) {
 			failf("%s was sent with no lease", f.ID())
 		}
 		// A retry follows the clock back, since its firing has been due already.
-		if f.Attempt == 1 && !f.Inherited && f.Due > env.Wall.UnixMilli() {
-			failf("early: %s is due at %d, and was sent at %d", f.ID(), f.Due, env.Wall.UnixMilli())
+		if f.Attempt == 1 && !f.Inherited && f.Next > env.Wall.UnixMilli() {
+			failf("early: %s is to go out at %d, and was sent at %d", f.ID(), f.Next, env.Wall.UnixMilli())
 		}
 	}
 }
@@ -76,7 +76,7 @@ func (m *model) begin(t *term, f *core.Firing) *attempt {
 		failf("overlap: %v was sent while %s was under way", j, j.attempt.id)
 	case f.OwnID == "" && m.delivered[a.id].term == t && !m.delivered[a.id].reopened:
 		failf("repeated: one leader delivered %v twice", j)
-	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0:
+	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0 && !m.pauseIsUp(j):
 		failf("early: %v was sent while paused", j)
 	}
 	a.job, j.attempt, j.sentDue = j, a, f.Due

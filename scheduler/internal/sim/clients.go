@@ -192,12 +192,23 @@ func (c *clients) retry(t *term) { c.restate(t, payload.OpRetry, c.anySelection(
 
 func (c *clients) restate(t *term, op payload.Op, sel payload.Selection) {
 	r, commit := &core.Restate{Op: op, Selection: sel}, c.journal.Last()
-	if op == payload.OpResume {
+	if op == payload.OpPause {
+		r.Until = c.anyEnd()
+	}
+	// A pause may end before the journal has it.
+	resumes := op == payload.OpResume || !r.Until.IsZero()
+	if resumes {
 		c.resuming[t]++
 	}
+	if op == payload.OpResume {
+		c.model.resumesInDoubt[t.number]++
+	}
 	c.send(t, r, func(err error) {
-		if op == payload.OpResume {
+		if resumes {
 			c.resuming[t]--
+		}
+		if op == payload.OpResume && err == nil {
+			c.model.resumesInDoubt[t.number]--
 		}
 		if err == nil && t.current() {
 			c.model.checkRestated(r, commit)
@@ -236,7 +247,11 @@ func (c *clients) remove(t *term, sel payload.Selection) {
 }
 
 func (c *clients) setStandby(t *term) {
-	c.send(t, &core.SetStandby{Standby: c.oneIn(10), Target: pick(c.world, "", "", "work.*", plainSubject)}, ignore)
+	r := &core.SetStandby{Standby: c.oneIn(10), Target: pick(c.world, "", "", "work.*", plainSubject)}
+	if r.Standby {
+		r.Until = c.anyEnd()
+	}
+	c.send(t, r, ignore)
 }
 
 func (c *clients) register(t *term) {

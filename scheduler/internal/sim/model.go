@@ -71,9 +71,11 @@ type model struct {
 	delivered    map[string]delivery // The key is the firing's id.
 
 	rules
-	timeOff    timeOff
-	accepted   int   // This counts the jobs that the journal has taken.
-	leader     *term // This wrote the last commit, unless its successor has yet to hear that it leads.
+	timeOff        timeOff
+	accepted       int            // This counts the jobs that the journal has taken.
+	leader         *term          // This wrote the last commit, unless its successor has yet to hear that it leads.
+	resumesInDoubt map[uint64]int // This counts, by term, the requests to resume that have not been acknowledged.
+
 	latestWall int64 // No leader has seen a later time.
 
 	shifts     []*shift // These have not been acknowledged.
@@ -81,7 +83,7 @@ type model struct {
 }
 
 func newModel(w *world) *model {
-	return &model{world: w, jobs: map[string]*job{}, floor: 1, pastTerms: map[uint64]bool{}, delivered: map[string]delivery{}}
+	return &model{world: w, jobs: map[string]*job{}, floor: 1, pastTerms: map[uint64]bool{}, resumesInDoubt: map[uint64]int{}, delivered: map[string]delivery{}}
 }
 
 // declare gives a declaration the payload by which the model will know it.
@@ -247,6 +249,7 @@ func (m *model) setState(j *job, s *record.State, commit uint64) {
 		failf("lost: commit %d moves %v past a firing that was not delivered, to %+v", commit, j, *s)
 	}
 	m.checkSchedule(j, s, commit)
+	m.checkPauseEnd(j, s, commit)
 	j.State, j.changedIn = *s, commit
 	j.changes.note(commit)
 	m.logf("commit %d changes %v: %+v", commit, j, j.State)

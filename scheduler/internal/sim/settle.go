@@ -26,6 +26,7 @@ func (w *world) settle() {
 	t := w.lease.holder.term
 	c.send(t, &core.SetStandby{}, ignore)
 	c.send(t, &core.SetStandby{Target: ">"}, ignore)
+	w.awaitPauseEnds()
 	c.restate(t, payload.OpResume, payload.All())
 	c.restate(t, payload.OpRetry, payload.Selection{All: true, State: payload.StateDead})
 	w.runFor(sec)
