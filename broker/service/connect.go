@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/journal/jsapi"
+	"github.com/natsched/natsched/scheduler/sleep"
 )
 
 // connections opens connections like the program's own, and closes them.
@@ -104,12 +105,16 @@ func checkServer(ctx context.Context, nc *nats.Conn, js jetstream.JetStream) err
 	if nc.MaxPayload() < minPayload {
 		return fmt.Errorf("the NATS server's max_payload is %d bytes, and natsched needs %d or more: raise it", nc.MaxPayload(), minPayload)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	// Other errors may pass, as on a cluster that is still electing.
 	_, err := js.AccountInfo(ctx)
-	if domain := js.Options().Domain; domain != "" && errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == "" {
-		return fmt.Errorf("no JetStream answers in the domain %q: check its name, and the leaf node's link", domain)
+	// A leaf node that has just started, as an embedded one has, links up a moment later.
+	for domain := js.Options().Domain; domain != "" && errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == ""; {
+		if !sleep.For(ctx, 50*time.Millisecond) {
+			return fmt.Errorf("no JetStream answers in the domain %q: check its name, and the leaf node's link", domain)
+		}
+		_, err = js.AccountInfo(ctx)
 	}
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) && nc.ConnectedClusterName() == "" {
 		return errors.New("JetStream is not enabled on this NATS server or account: enable it, as with nats-server -js")

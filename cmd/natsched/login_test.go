@@ -89,3 +89,10 @@ func TestARefusedLoginIsReportedOnce(t *testing.T) {
 		Equal(t, "the warnings of "+c.args[0], strings.Count(c.stderr.String(), "nats: authorization violation"), 1)
 	}
 }
+
+func TestAnEmbeddedLeafWaitsForItsLink(t *testing.T) {
+	t.Parallel()
+	hub := startOtherServer(t, "jetstream { domain: hub }\nleafnodes { listen: 127.0.0.1:-1 }")
+	config := fmt.Sprintf(`leafnodes { remotes: [{url: "nats://127.0.0.1:%d"}] }`, hub.options.LeafNode.Port)
+	serve(t, "--nats-config", writeFile(t, "leaf.conf", config), "--js-domain", "hub").do("add", "out", "--delay", "1h").exits(0)
+}

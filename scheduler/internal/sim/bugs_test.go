@@ -69,6 +69,10 @@ var plantedBugs = []plantedBug{
 	swap("refit passes over a replaced job", "../core/calendars.go", "*Firing", "c.flights.current(at.Handle, &s)", "c.flights.of(at.Handle)", "time off"),
 	{"time off ends late", "../calendar/calendar.go", "return midnight + w.from, midnight + w.to, true", "return midnight + w.from, midnight + w.to + " + when("int64", "1", "0") + ", true", "due|shift"},
 
+	// Submissions and later changes.
+	swap("add withdraws no submission", "../core/precedence.go", "bool", "status == payload.StatusDuplicate", "true", "acknowledged order"),
+	swap("update overtakes a submission", "../core/precedence.go", "bool", "!p.isAhead(request.Header().After)", "true", "acknowledged order"),
+
 	// Shifts.
 	swap("shift goes the wrong way", "../timing/shift.go", "int64", "t+by", "t-by", "shift"),
 	swap("shift moves a job twice", "../core/shift.go", "bool", "s.ChangedAt() >= v.Serial", "false", "lost|early|shift"),
