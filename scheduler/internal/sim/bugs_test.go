@@ -73,6 +73,10 @@ var plantedBugs = []plantedBug{
 	swap("add withdraws no submission", "../core/precedence.go", "bool", "status == payload.StatusDuplicate", "true", "acknowledged order"),
 	swap("update overtakes a submission", "../core/precedence.go", "bool", "!p.isAhead(request.Header().After)", "true", "acknowledged order"),
 
+	// Pauses that end by themselves.
+	swap("pause ends early", "../core/pauses.go", "int64", "p.now + 1", "p.now + 500", "pause|early"),
+	swap("end of a pause stays on disk", "../core/pauses.go", "bool", "side.Frontier.Time <= p.now", "false", "stuck"),
+
 	// Shifts.
 	swap("shift goes the wrong way", "../timing/shift.go", "int64", "t+by", "t-by", "shift"),
 	swap("shift moves a job twice", "../core/shift.go", "bool", "s.ChangedAt() >= v.Serial", "false", "lost|early|shift"),
