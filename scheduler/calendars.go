@@ -15,7 +15,17 @@ import (
 func (s *Scheduler) SetCalendar(ctx context.Context, declared payload.Calendar) *Pending[payload.Calendar] {
 	compiled, err := calendar.Declare(declared)
 	r := &core.SetCalendar{Calendar: compiled}
-	return ask(ctx, s, r, err, at(&r.Reply))
+	return ask(ctx, s, r, err, func() payload.Calendar { return s.withHolidayWarning(r.Reply, compiled) })
+}
+
+// withHolidayWarning gives a year's notice of the end of a calendar's known holidays.
+func (s *Scheduler) withHolidayWarning(shown payload.Calendar, compiled *calendar.Calendar) payload.Calendar {
+	warning := compiled.HolidayWarning(s.Now().AddDate(1, 0, 0))
+	if warning != "" && shown.Warning != "" {
+		shown.Warning += "; "
+	}
+	shown.Warning += warning
+	return shown
 }
 
 // RemoveCalendar removes a calendar that no job uses, and returns it.
@@ -28,7 +38,11 @@ func (s *Scheduler) RemoveCalendar(ctx context.Context, ref payload.CalendarRef)
 // Calendars lists the calendars by name.
 func (s *Scheduler) Calendars(ctx context.Context) (payload.Calendars, error) {
 	r := new(core.Calendars)
-	return look(ctx, s, r, &r.Reply)
+	listed, err := look(ctx, s, r, &r.Reply)
+	for i, shown := range listed.Calendars {
+		listed.Calendars[i] = s.withHolidayWarning(shown, r.Compiled[shown.Name])
+	}
+	return listed, err
 }
 
 // Preview is the function [Preview] with the tenant's dialect and calendars.

@@ -141,5 +141,11 @@ func (p *printer) calendars(calendars ...payload.Calendar) error {
 			return err
 		}
 	}
-	return p.endTable(table, "No calendars.")
+	err := p.endTable(table, "No calendars.")
+	for _, c := range calendars {
+		if c.Warning != "" {
+			p.remark("Warning: %s.", c.Warning)
+		}
+	}
+	return err
 }

@@ -133,6 +133,9 @@ func (c *reader) assign(line, name, value string) error {
 	case "TZ":
 		c.warn("TZ is passed to the commands, and does not move their times: for that, use CRON_TZ or --zone")
 	}
+	if strings.HasSuffix(value, " ") {
+		c.warn("the spaces that end this value are kept, as cron's manual says: Debian's cron drops them")
+	}
 	c.variables.set(name, value)
 	return nil
 }

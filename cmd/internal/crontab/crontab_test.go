@@ -51,11 +51,12 @@ func TestScriptsDoWhatCronDoes(t *testing.T) {
 		"HOME=/usr\nPATH=/nowhere" + every + "pwd; echo $PATH":                              "/usr\n/nowhere\n<nil>",
 		every + `cat%one%two \% x\\y \z%%four`:                                              "one\ntwo % x\\\\y \\z\n\nfour\n<nil>",
 		every + `printf '\%s ' 'a\\b' 'c\d' '\\\%'`:                                         `a\b c\d \% <nil>`,
-		every + "cat; echo done":                                                            "done\n<nil>",
-		every + "echo 'M\xfcller'":                                                          "M\xfcller\n<nil>",
-		every + "-n echo quiet":                                                             "quiet\n<nil>",
-		every + "echo no >&2; exit 3":                                                       "no\nexit status 3",
-		every + "exit 75":                                                                   "Its exit code was 75.\nexit status 1",
+		every + `cat%a\\%b%`:          "a\\%b\n<nil>",
+		every + "cat; echo done":      "done\n<nil>",
+		every + "echo 'M\xfcller'":    "M\xfcller\n<nil>",
+		every + "-n echo quiet":       "quiet\n<nil>",
+		every + "echo no >&2; exit 3": "no\nexit status 3",
+		every + "exit 75":             "Its exit code was 75.\nexit status 1",
 	} {
 		jobs, _ := convert(text)
 		shell := exec.CommandContext(t.Context(), "sh")
@@ -89,6 +90,7 @@ func TestDifferencesFromCronAreTold(t *testing.T) {
 		"0 0 * * 5#2 /opt/a":                     {"0 0 * * 5#2", "not Debian's syntax"},
 		"10~30 ~ * * * /opt/a":                   {"10 0 * * *", "jitter"},
 		`@daily echo \% \\`:                      {"@daily", "one backslash"},
+		`A="b "`:                                 {"@daily", "drops them"},
 		"CRON_TZ=Asia/Tokyo":                     {"@daily", "does not heed it"},
 	} {
 		jobs, warnings := convert(line + "\n@daily /opt/b")

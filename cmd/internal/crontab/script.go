@@ -43,27 +43,19 @@ func script(vars variables, line string) string {
 // splitInput follows Debian's cron. The first % begins standard input, and each later one ends a line.
 // \% is a percent sign, and in the command \\ is one backslash.
 func splitInput(line string) (command, input string) {
-	parts := []string{""}
-	for _, piece := range pieces.FindAllString(line, -1) {
-		inCommand := len(parts) == 1
-		switch {
-		case piece == "%":
-			parts = append(parts, "")
-		case piece == `\%`, inCommand && piece == `\\`:
-			parts[len(parts)-1] += piece[1:]
-		default:
-			parts[len(parts)-1] += piece
-		}
-	}
-	if input = strings.Join(parts[1:], "\n"); input != "" && !strings.HasSuffix(input, "\n") {
+	command = beforeInput.FindString(line)
+	input = inInput.Replace(strings.TrimPrefix(line[len(command):], "%"))
+	if input != "" && !strings.HasSuffix(input, "\n") {
 		input += "\n"
 	}
-	return parts[0], input
+	return inCommand.Replace(command), input
 }
 
 var (
-	pieces    = regexp.MustCompile(`\\.?|%|[^\\%]+`)
-	plainWord = regexp.MustCompile(`^[\w/.:,+-]+$`)
+	beforeInput = regexp.MustCompile(`^(?:\\.?|[^\\%])*`)
+	inCommand   = strings.NewReplacer(`\%`, "%", `\\`, `\`)
+	inInput     = strings.NewReplacer(`\%`, "%", "%", "\n")
+	plainWord   = regexp.MustCompile(`^[\w/.:,+-]+$`)
 )
 
 // quoted has the shell print any byte that is not UTF-8, since YAML cannot hold it.

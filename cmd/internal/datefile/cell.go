@@ -26,6 +26,8 @@ var (
 	yearless = regexp.MustCompile(`(?i)^(?:[a-z]+,? )?(?:` + monthName + `[ -]\d\d?(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th|\.)?[ -]` + monthName + `|\d\d?[-/.]\d\d?\.?)(?:$|[ :])`)
 	// This is nothing but a date, so it is no name even where another cell has one.
 	numericDate = regexp.MustCompile(`^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{4}))$`)
+	// Spreadsheets count days from 1900.
+	dayNumber = regexp.MustCompile(`^[2-6]\d{4}$`)
 
 	errNoYear = errors.New("has no year: write it like 2027-12-24")
 )
@@ -51,6 +53,8 @@ func readCell(cell string, order payload.DateOrder) (span, error) {
 		}
 	}
 	switch {
+	case dayNumber.MatchString(cell):
+		return span{}, fmt.Errorf("%s %w, and have a spreadsheet show such a number as a date", payload.Quote(cell), payload.ErrNotDate)
 	case dateLike.MatchString(cell):
 		return span{}, fmt.Errorf("%s %w", payload.Quote(cell), payload.ErrNotDate)
 	case yearless.MatchString(cell):

@@ -79,9 +79,9 @@ func Read(r io.Reader, options Options) (*File, error) {
 		return nil, errors.New("it is not a list of dates: save it as CSV, text or iCalendar, in UTF-8 and under 16 MiB")
 	}
 	text := invisible.ReplaceAllString(lineEnds.Replace(string(data)), "")
-	read := readTable
+	read, lack := readTable, "it holds no date: put one on each line, like 2027-12-24"
 	if calendarStart.MatchString(text) {
-		read = readEvents
+		read, lack = readEvents, "it holds no all-day event that is a day off"
 	}
 	f, err := read(text, options)
 	if err != nil {
@@ -89,7 +89,7 @@ func Read(r io.Reader, options Options) (*File, error) {
 	}
 	dates := f.Dates()
 	if len(dates) == 0 {
-		return nil, errors.New(strings.Join(append([]string{"it holds no date: put one on each line, like 2027-12-24"}, f.PassedOver()...), ". "))
+		return nil, errors.New(strings.Join(append([]string{lack}, f.PassedOver()...), ". "))
 	}
 	if last := dates[len(dates)-1]; last < options.Now.Format(time.DateOnly) {
 		f.Notes = append(f.Notes, "All of its days are in the past.")

@@ -69,6 +69,7 @@ func TestTables(t *testing.T) {
 		"Date,Name,Type\n2027-02-14,Valentine,Observance\n2027-12-24,Eve,Public\n2027-12-25,Day,Public",
 		"Exported on,2026-11-30\n\n#,Date,Note\n10001,2027-12-24,agreed on 3 March 2026\n#,Date,Note\n10002,2027-12-25,May 1 rules",
 		"| Date | Name |\n|---|---|\n| 2027-12-24 | Eve |\n| 2027-12-25 | Day |",
+		"```csv\n2027-12-24\n2027-12-25\n```",
 		"2027, 12, 24\n2027, 12, 25",
 	} {
 		Equal(t, text, fmt.Sprint(read(text)), christmas)
@@ -152,6 +153,7 @@ func TestWhatIsUnclearIsRefused(t *testing.T) {
 		"2027-12-24,2027-12-32":                             "line 1",
 		"Start,End\n2027-12-24,2027-12-20":                  "earlier date first",
 		"Datum;Frei\n23.12.2027;0\n24.12.2027;1":            "--where 'Frei=VALUE'",
+		"Date\n46388":                                       "have a spreadsheet show",
 		"7027-12-24":                                        "check its year",
 		"PK\x03\x04":                                        "save it as CSV",
 	} {

@@ -31,7 +31,7 @@ func rowsOf(text string) (rows []row) {
 		if !numberedHeading.MatchString(content) {
 			content = comment.ReplaceAllString(content, "")
 		}
-		if strings.Trim(content, anySeparator+" \u00a0\"\x1a-:=") != "" {
+		if strings.Trim(content, anySeparator+" \u00a0\"\x1a-:=`") != "" {
 			rows = append(rows, row{number, content})
 		}
 		number += strings.Count(whole, "\n")

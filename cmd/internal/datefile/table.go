@@ -10,6 +10,8 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
+const mostLines = 100_000
+
 // table is a list or a spreadsheet. Each record holds one date or range.
 type table struct {
 	columns
@@ -23,6 +25,9 @@ type record struct {
 }
 
 func readTable(text string, options Options) (*File, error) {
+	if strings.Count(text, "\n") > mostLines {
+		return nil, fmt.Errorf("it is over the limit of %d lines: keep only the days off", mostLines)
+	}
 	t := newTable(rowsOf(text))
 	if err := t.findColumns(options); err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func settingsOf(ctx context.Context, c *client.Client) (all []setting, _ error) 
 		return nil, err
 	}
 	for _, calendar := range calendars {
-		calendar.Jobs = 0
+		calendar.Jobs, calendar.Warning = 0, ""
 		all = append(all, setting{Calendar: &calendar})
 	}
 	runners, err := c.Runners(ctx)
