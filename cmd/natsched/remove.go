@@ -60,7 +60,7 @@ asks first.`,
 			if err := s.confirmRemoval(ctx, show.Count(found.Removed, noun)+andWaiting(found.Waiting)); err != nil {
 				return err
 			}
-			selections[0].AtMost = &found.Removed // The answer was for no more than these.
+			selections[0].AtMost = new(found.Removed + found.Waiting) // The answer was for no more than these.
 		}
 
 		var total payload.Removed

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler"
@@ -39,7 +40,9 @@ type intakeConsumer struct {
 	tookAt   time.Time
 	identity string
 	taken    uint64 // Every submission up to this sequence is in the journal.
-	unpurged int64  // This many bytes have been read since the last upkeep.
+	// passed is where the stream ended when the consumer last found nothing more. It is past taken if the last submissions were deleted.
+	passed   uint64
+	unpurged int64 // This many bytes have been read since the last upkeep.
 	takenBy  []takenMark
 }
 
@@ -92,7 +95,7 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	if err != nil {
 		return err
 	}
-	identity, behind := identityOf(info), at.Sequence > info.State.LastSeq
+	identity, behind := intake.Identity(info), at.Sequence > info.State.LastSeq
 	if at.Stream != identity || behind && at.Stored == 0 {
 		at = scheduler.IntakePosition{Stream: identity}
 		if err := f.Scheduler.RestartIntake(ctx, identity); err != nil {
@@ -107,7 +110,7 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 	if f.identity != identity || from == 1 {
 		f.takenBy = nil
 	}
-	f.identity, f.taken = identity, 0
+	f.identity, f.taken, f.passed = identity, 0, 0
 	if from > info.State.LastSeq || info.State.Msgs == 0 {
 		f.taken = info.State.LastSeq
 	}
@@ -126,6 +129,9 @@ func (f *intakeConsumer) consume(ctx context.Context, fromStart bool) error {
 		}
 		if len(batch) > 0 && batch[0].sequence == at.Sequence && from > 1 && !at.Covers(f.positionOf(&batch[0])) {
 			return errOlderCopy
+		}
+		if len(batch) == 0 {
+			f.passed = info.State.LastSeq
 		}
 		if err := f.take(ctx, batch); err != nil {
 			return err
@@ -162,7 +168,7 @@ func (f *intakeConsumer) rest(ctx context.Context, idle jetstream.StreamState) e
 }
 
 func (f *intakeConsumer) noteIfEmpty(info *jetstream.StreamInfo) {
-	if f.taken >= info.State.LastSeq {
+	if max(f.taken, f.passed) >= info.State.LastSeq {
 		f.Intake.noteEmpty(f.readAt)
 	} else {
 		f.Intake.noteEmpty(time.Time{})
@@ -179,7 +185,7 @@ func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, err
 	if err != nil {
 		return nil, err
 	}
-	if identityOf(info) != f.identity || info.State.LastSeq < f.taken {
+	if intake.Identity(info) != f.identity || info.State.LastSeq < f.taken {
 		return nil, errors.New("the stream has changed")
 	}
 	f.noteIfEmpty(info)
@@ -190,7 +196,7 @@ func (f *intakeConsumer) upkeep(ctx context.Context) (*jetstream.StreamInfo, err
 	for ; len(f.takenBy) > 0 && time.Since(f.takenBy[0].at) > keepTaken; f.takenBy = f.takenBy[1:] {
 		through = f.takenBy[0].sequence
 	}
-	if int64(info.State.Bytes) > info.Config.MaxBytes/4 || info.State.Msgs > mostSubmissions/4 || f.Scheduler.ShortOfRoom() {
+	if int64(info.State.Bytes) > info.Config.MaxBytes/4 || info.State.Msgs > intake.MostSubmissions/4 || f.Scheduler.ShortOfRoom() {
 		through = f.taken
 	}
 	if f.unpurged = 0; info.State.Msgs > 0 && info.State.FirstSeq <= through {

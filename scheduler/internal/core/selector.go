@@ -84,7 +84,7 @@ func (s *selector) remove(r *Remove) {
 				return
 			}
 		}
-		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.LastSubmitted); !r.DryRun {
+		if r.Reply.Waiting = s.intake.waiting(r.Selection, r.After); !r.DryRun {
 			v.interruptOrphans(w.span)
 			s.forestall(r, w.span)
 		}
@@ -96,7 +96,7 @@ func (s *selector) remove(r *Remove) {
 // forestall keeps what a removal selects from coming back by another way.
 func (s *selector) forestall(r *Remove, span record.Span) {
 	if r.Reply.Waiting > 0 {
-		s.intake.withdraw(r.Selection, r.LastSubmitted)
+		s.intake.withdraw(r.Selection, r.After)
 	}
 	switch {
 	case r.State != "" || r.Firing != "":
