@@ -123,7 +123,7 @@ func TestAShiftMovesTheTimeBeforeTheCalendarHadItsSay(t *testing.T) {
 
 func TestAShiftOfARunningJobMovesItsNextFiring(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.script(func(a *arrival) { a.Begin() })
+		r.script(leaveRunning)
 		r.add(payload.Spec{Period: hour})
 		r.jump(hour)
 		r.wait(sec)
