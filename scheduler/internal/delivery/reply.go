@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -81,7 +82,9 @@ func readResult(result *payload.Result) Reply {
 	if result.Reply == "" && result.Error == "" {
 		return Reply{}
 	}
-	r, _ := judgeReply(result.Reply, result.Error != "", cmp.Or(result.Error, "the worker reported an error"), result.RetryAfter)
+	// JSON can carry what a header cannot, and an error is kept on one line.
+	words := strings.FieldsFunc(result.Error, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	r, _ := judgeReply(result.Reply, result.Error != "", cmp.Or(strings.Join(words, " "), "the worker reported an error"), result.RetryAfter)
 	return r
 }
 

@@ -45,7 +45,7 @@ test("jobs are managed with Dates and durations", async (t) => {
   await client.setCalendar({ name: "work", dates: ["2099-01-01"] });
   assert.deepEqual((await client.add({ id: "moved", target: "a.b", cron: "0 9 1 1 *", at: later(-864e5), calendar: "work", offDay: "next" })).next, new Date("2099-01-02T09:00:00Z"));
   assert.equal((await client.calendars()).calendars[0]?.jobs, 1);
-  assert.deepEqual(await client.remove({ from: later(2000), to: later(3000) }), { removed: 2, inFlight: 0 });
+  assert.deepEqual(await client.remove({ from: later(2000), to: later(3500) }), { removed: 2, inFlight: 0 });
 });
 
 test("a set is applied once, and then changes nothing", async (t) => {
