@@ -41,13 +41,13 @@ func (c *checkpointer) refusal() error {
 func (c *checkpointer) tend(busy activity, firstKept uint64) {
 	x, rested := c.jobs, c.Steady.Sub(c.savedAt) >= restBetweenSaves
 	// While changes pour in, the next checkpoint that is due will come soon enough.
-	calm := rested && busy.backlog <= c.Limits.BurstJobs && x.Applied-c.appliedAtRest < 64
+	calm := rested && !busy.burst && x.Applied-c.appliedAtRest < 64
 	if rested && c.failure == nil {
 		c.savedAt, c.appliedAtRest = c.Steady, x.Applied
 	}
 	// While a backlog is being sent, most changes are of jobs that are about to go.
 	patience := 1
-	if busy.backlog > c.Limits.BurstJobs {
+	if busy.burst {
 		patience = 8
 	}
 	if x.CheckpointIsDue(patience) || calm && !c.sweeper.active() && x.CheckpointIsWorthwhile() {

@@ -30,9 +30,10 @@ const (
 
 // activity is what compaction gives way to.
 type activity struct {
-	backlog, inFlight int
-	cacheBytes        int
-	oldestNeeded      uint64 // A late reply could need this commit.
+	burst        bool // A large backlog is pouring out.
+	inFlight     int
+	cacheBytes   int
+	oldestNeeded uint64 // A late reply could need this commit.
 }
 
 // compactor keeps the part of the journal that a restart replays in proportion to
@@ -102,7 +103,7 @@ func (c *compactor) isDue(busy activity) bool {
 		return false
 	case c.Room.Short():
 		return c.isWorthwhile()
-	case busy.backlog > c.Limits.BurstJobs:
+	case busy.burst:
 		return ledger.Bytes > 2*live+burstSlack*limits.SlackBytes
 	}
 	tooManyCommits := len(ledger.Commits) > limits.SlackCommits+int(live/bytesPerSpareCommit)

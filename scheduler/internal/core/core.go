@@ -283,7 +283,8 @@ func (c *Core) work() time.Duration {
 		c.agenda.placeChanged()
 	}
 	if counts := c.flights.lanes.Counts(); !c.Stopping {
-		busy := activity{backlog: counts.Firings - counts.Held, inFlight: counts.InFlight, cacheBytes: c.bodies.budget(), oldestNeeded: c.late.receipts.oldestRecord()}
+		burst := c.attempts.burst.isBurst(counts.Firings-counts.Held, c.Limits.BurstJobs, c.Steady)
+		busy := activity{burst: burst, inFlight: counts.InFlight, cacheBytes: c.bodies.budget(), oldestNeeded: c.late.receipts.oldestRecord()}
 		if !c.sweeper.active() {
 			c.compactor.tend(busy)
 		}

@@ -34,6 +34,7 @@ type attempts struct {
 	runners  *runners
 	receipts *receipts
 
+	burst        burstGauge
 	lateness     recentLateness
 	activity     outcomeCounts
 	awaitingDisk []*dispatch.Queue
@@ -236,6 +237,9 @@ func (d *attempts) land(f *Firing, o *Outcome) {
 	}
 	if o.Confirmed && d.now-f.Sent < f.Confirm.Milliseconds()/2 {
 		end = dispatch.Prompt
+	}
+	if o.Verdict.Reached() {
+		d.burst.ended++
 	}
 	d.flights.remove(f)
 	d.lanes.Finish(&f.Ticket, end, d.Steady)

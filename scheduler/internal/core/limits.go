@@ -22,7 +22,7 @@ type Limits struct {
 	BodiesPerRead    int // Payloads in one read. It grows with the jobs, as the cache does.
 	FirstReach       int // Bytes of payloads that are read for a queue when it first runs dry.
 
-	// A backlog of more jobs than this is a burst. They are about to go, so compaction and checkpoints put off copying them.
+	// A backlog of more jobs than this is a burst while it pours out. They are about to go, so compaction and checkpoints put off copying them.
 	BurstJobs int
 }
 

@@ -27,6 +27,8 @@ const (
 	stragglerRate = 20_000
 	// restingProbeRate is what the probes of targets that stay held slow down to, in all.
 	restingProbeRate = 1500
+	// bytesPerProbe makes a large firing count as several probes.
+	bytesPerProbe = 4 << 10
 	// After so many probes in a row have reached somebody, a wildcard subscriber has most likely come.
 	probesForWildcard = 32
 
@@ -48,10 +50,11 @@ type Dispatcher struct {
 	idleQueues []*Queue
 	resting    []*Queue // These are empty, and wait out their keys' rates.
 
-	firings, held, heldLanes int // The first two count those waiting and those under way.
-	inFlight, extra, bytes   int
-	probesTaken              int       // So many in a row have reached somebody.
-	restsEnded               time.Time // They were last cut short for that at this time.
+	firings, held          int // These count those waiting and those under way.
+	probeCost              int // So many probes stand for one try of every held target.
+	inFlight, extra, bytes int
+	probesTaken            int       // So many in a row have reached somebody.
+	restsEnded             time.Time // They were last cut short for that at this time.
 }
 
 // New returns a Dispatcher with no lanes and no runners.
@@ -222,6 +225,9 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 	case end == Absent && ln.Attended:
 		// Workers have come since it was published.
 	case end == Absent:
+		d.tallyHeld(ln, -1)
+		ln.probeBytes = t.bytes
+		d.tallyHeld(ln, 1)
 		d.setAbsent(ln, true)
 		// The interval grows with the held targets, so that their probes do not queue, and then cost little.
 		ln.restUntil = now.Add(max(probeRest, min(d.probeRound(stragglerRate)<<(2*ln.bounces), d.probeRound(restingProbeRate))))
@@ -238,7 +244,7 @@ func (d *Dispatcher) Finish(t *Ticket, end End, now time.Time) {
 
 // probeRound is how long it takes to try every held target at a rate.
 func (d *Dispatcher) probeRound(rate time.Duration) time.Duration {
-	return time.Duration(d.heldLanes) * time.Second / rate
+	return time.Duration(d.probeCost) * time.Second / rate
 }
 
 // settleRates leaves a firing charged to its runners' rates only if it has reached somebody.

@@ -327,3 +327,26 @@ func TestProbesSlowDownUntilASubscriberComes(t *testing.T) {
 	}
 	Equal(t, "firings left soon after a wildcard subscriber came", r.Counts().Firings, 0)
 }
+
+func TestProbesAreChargedByTheirBytes(t *testing.T) {
+	const targets, size, tick = 1500, 500 << 10, 100 * time.Millisecond
+	r := newRig()
+	r.need.Bytes = size
+	for i := range targets {
+		r.add(1, fmt.Sprint("user.", i), "", 0)
+	}
+	bytesIn := func(span time.Duration) (bytes int) {
+		for range span / tick {
+			r.now = r.now.Add(tick)
+			for _, s := range r.start() {
+				r.putBack(s)
+				bytes += size
+			}
+		}
+		return bytes
+	}
+	bytesIn(5 * time.Minute)
+	if perSecond := bytesIn(10*time.Minute) / 600; perSecond == 0 || perSecond > restingProbeRate*bytesPerProbe*11/10 {
+		t.Errorf("probes at rest send %d bytes a second", perSecond)
+	}
+}

@@ -70,12 +70,13 @@ type Lane struct {
 	Target   string
 	HeldTill int64 // The caller notes here when the lane was last held. The dispatcher never reads it.
 
-	queues   []*Queue // These are for the firings with no key, by priority.
-	waiting  int
-	blockers int  // So many of its firings hold up their keys from outside the queues.
-	absent   bool // Nobody took the last firing, so one is sent now and then.
-	bounces  int
-	window   float64
+	queues     []*Queue // These are for the firings with no key, by priority.
+	waiting    int
+	blockers   int  // So many of its firings hold up their keys from outside the queues.
+	absent     bool // Nobody took the last firing, so one is sent now and then.
+	probeBytes int  // This is the size of the last firing that nobody took.
+	bounces    int
+	window     float64
 }
 
 // Held reports whether the target has nobody to take its firings, or is in standby.
@@ -247,18 +248,21 @@ func (d *Dispatcher) setAbsent(ln *Lane, absent bool) {
 	}
 }
 
-func (d *Dispatcher) setHeld(ln *Lane, absent, suspended bool) {
-	tally := func(sign int) {
-		if ln.Held() {
-			d.heldLanes, d.held = d.heldLanes+sign, d.held+sign*(ln.waiting+ln.inFlight)
-		}
+// tallyHeld takes a lane out of the totals before it changes, and puts it back afterwards.
+func (d *Dispatcher) tallyHeld(ln *Lane, sign int) {
+	if ln.Held() {
+		d.probeCost += sign * (1 + ln.probeBytes/bytesPerProbe)
+		d.held += sign * (ln.waiting + ln.inFlight)
 	}
-	tally(-1)
+}
+
+func (d *Dispatcher) setHeld(ln *Lane, absent, suspended bool) {
+	d.tallyHeld(ln, -1)
 	if ln.absent && !absent {
 		ln.restUntil = time.Time{}
 	}
 	ln.absent, ln.suspended = absent, suspended
-	tally(1)
+	d.tallyHeld(ln, 1)
 	// Its queues find out for themselves what its window is now.
 	if !suspended && !absent {
 		ln.limit = unlimited
