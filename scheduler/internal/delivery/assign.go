@@ -209,6 +209,10 @@ func (r *roster) finish(a *assignment, o Outcome) {
 		// The firing may have been given up as dead meanwhile.
 		r.claims = append(r.claims, LateSuccess(a.claim.Ticket))
 	}
+	if o.Verdict == Throttled && f.groups > 1 {
+		// The other groups may take long, or end with a verdict that stands above this one.
+		r.lanes.Throttle(f.Ticket.Lane, r.Steady.Add(o.RetryAfter))
+	}
 	if precedence[o.Verdict] >= precedence[f.worst.Verdict] {
 		f.worst = o
 	}

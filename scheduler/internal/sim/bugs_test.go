@@ -30,8 +30,8 @@ var plantedBugs = []plantedBug{
 	swap("incarnation", "../core/delivery.go", "bool", "!f.IsOf(&s)", "false", "lost|schedule"),
 	swap("recheck", "../core/compaction.go", "bool", "c.jobs.At(h).Record != old.At", "false", "returned"),
 	skip("stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h)", "returned"),
-	swap("recall", "../core/firing.go", "bool", "f.phase.CompareAndSwap(phaseQueued, phaseBegun)", "true", "returned|early|lost|shift"),
-	swap("overlap", "../core/agenda.go", "bool", "a.flights.of(h) != nil", "false", "overlap|repeated|returned"),
+	{"recall", "../delivery/firing.go", "return !f.recalled", "return BUG || !f.recalled", "returned|early|lost|shift"},
+	swap("overlap", "../core/agenda.go", "bool", "a.flights.isBusy(h)", "false", "overlap|repeated|returned"),
 
 	// Tasks that span steps.
 	swap("stale read", "../index/paging.go", "bool", "version < x.evictedAt", "false", anyComplaint),
@@ -49,17 +49,50 @@ var plantedBugs = []plantedBug{
 	swap("priority is ignored", "../core/agenda.go", "int8", "int8(a.jobs.RulesOf(h).Spec.Priority)", "0", "priority"),
 
 	// Keys, windows, rates, holds and lateness.
-	{"key admits one too many", "../dispatch/dispatch.go", "q.limit = ln.perKey", "q.limit = " + when("int", "ln.perKey + 1", "ln.perKey"), "key"},
+	{"key admits one too many", "../dispatch/key.go", "return ln.perKey\n", "return " + when("int", "ln.perKey + 1", "ln.perKey") + "\n", "key|key order"},
 	swap("key is scoped by target", "../dispatch/route.go", "bool", "r.narrowest == nil || payload.Covers(each.Target, r.scope)", "false", "key|order"),
 	swap("widest limit on a key", "../dispatch/route.go", "int", "min(perKey, cmp.Or(each.MaxPerKey, unlimited))", "cmp.Or(each.MaxPerKey, unlimited)", "key"),
 	swap("window admits one too many", "../dispatch/gate.go", "int", "g.limit - g.inFlight", "g.limit - g.inFlight + map[bool]int{true: 1}[g.shared]", "window"),
-	swap("only one runner's window", "../dispatch/route.go", "[]*gate", "append(r.windows, &each.gate)", "[]*gate{&each.gate}", "window"),
+	swap("only one runner's window", "../dispatch/pool.go", "[]*gate", "append(r.windows, &each.gate)", "[]*gate{&each.gate}", "window"),
 	swap("rate a tenth too high", "../dispatch/gate.go", "time.Time", "g.nextAt.Add(g.interval)", "g.nextAt.Add(g.interval * 9 / 10)", "rate"),
 	swap("key has no rate", "../dispatch/dispatch.go", "time.Time", "now.Add(ln.keyInterval)", "now", "rate"),
 	{"idle key forgets its rate", "../dispatch/queue.go", "for _, q := range d.idleQueues {", "for _, q := range d.idleQueues { if BUG { d.dropIfIdle(q) }", "rate"},
 	skip("key stays shut", "../dispatch/dispatch.go", "d.mayOpen(&q.gate)", "late"),
 	swap("leader oversleeps", "../core/core.go", "time.Time", "time.UnixMilli(wake)", "time.UnixMilli(wake + 5)", "late"),
 	swap("hold is ignored", "../dispatch/route.go", "bool", "d.isOnHold(ln.Target)", "false", "held"),
+
+	// Workers that pull.
+	swap("firings on their way take no place", "../delivery/pull.go", "int", "max(request.Free-inTransit, 0)", "request.Free", "places"),
+	{"a firing takes no place", "../delivery/assign.go", "r.setFree(w, w.free-1)", "r.setFree(w, " + when("int", "w.free", "w.free-1") + ")", "places"},
+	swap("firing on its way counts as lost", "../delivery/pull.go", "bool", "a.sentIn > received", "false", "overlap|places|key|window"),
+	swap("stall loses a firing early", "../delivery/silence.go", "bool", "silentFor >= f.Confirm", "silentFor >= f.Confirm/2", "overlap|attempt|key|window"),
+	swap("reconnection loses a firing", "../delivery/silence.go", "bool", "w.closedThrough.Sub(w.closedFrom) >= closedLimit", "w.closedThrough.Sub(w.closedFrom) >= time.Second", "overlap|attempt|key|window|lost|pulled"),
+	{"lost answer uses an attempt", "../delivery/pull.go", "r.takeBack(a, Withdrawn)", "r.takeBack(a, " + when("Verdict", "Failed", "Withdrawn") + ")", "attempt"},
+	swap("drain uses an attempt", "../delivery/silence.go", "bool", "w.leaving || f.Overtaken", "f.Overtaken", "attempt"),
+	swap("returned firing uses an attempt", "../delivery/reply.go", "Reply", "Reply{verdict: Unsent}", "Reply{verdict: Failed}", "attempt"),
+	{"late success leaves the dead", "../core/claims.go", "if current {", "if current && !(BUG && c.jobs.At(h).Is(record.FlagDead)) {", "late success"},
+	swap("one group is enough", "../delivery/assign.go", "bool", "precedence[o.Verdict] >= precedence[f.worst.Verdict]", "true", "lost"),
+	{"second group gets nothing", "../dispatch/pool.go", "return r.crew.groups }", "return " + when("[][]*Pool", "r.crew.groups[:1]", "r.crew.groups") + " }", "lost"},
+	{"each pool is a group", "../dispatch/pool.go", "i == 0 || p.Group", "BUG || i == 0 || p.Group", "group"},
+	swap("one group's claim ends a firing", "../delivery/claim.go", "bool", "c.Groups == 1", "true", "lost"),
+	swap("added again beside its orphan", "../core/flights.go", "bool", "len(fs.orphanByID) == 0", "true", "overlap"),
+	swap("successor does not wait", "../delivery/roster.go", "bool", "last.Workers > 0", "false", "takeover"),
+	{"claim takes no key", "../core/claims.go", "ln, f.Profile.Key,", "ln, " + when("string", `""`, "f.Profile.Key") + ",", "key"},
+	swap("successor forgets an interrupt", "../core/claims.go", "bool", "c.interrupts.cover(f)", "false", "interrupt"),
+	{"interrupt is sent once", "../delivery/pull.go", "a.isInterrupted() && room", "a.isInterrupted() && !(BUG && a.told) && room", "interrupt"},
+	swap("throttle rests one subject", "../dispatch/dispatch.go", "*gate", "&ln.narrowest.rest", "&ln.gate", "throttle"),
+	swap("throttle waits for other groups", "../delivery/assign.go", "bool", "f.groups > 1", "false", "throttle"),
+	swap("shared loss kills", "../delivery/silence.go", "bool", "f.Profile.Rules.Spec.IsLastAttempt(f.Attempt)", "false", "poison"),
+	swap("absent workers' firings are published", "../dispatch/pool.go", "bool", "slices.ContainsFunc(d.rules.Pulled, covers)", "false", "pulled"),
+	skip("no copies", "../delivery/assign.go", "r.subjects.publishCopy(f)", "copy"),
+
+	// A key's order.
+	swap("next of a key does not wait for the journal", "../dispatch/key.go", "bool", "q.isBehind(Unwritten)", "false", "key order"),
+	swap("retry is passed", "../dispatch/key.go", "bool", "q.isBehind(Delayed)", "false", "key order"),
+
+	// Subscribers and streams.
+	swap("doubtful flush delivers", "../delivery/publish.go", "bool", "flush.Doubtful", "false", "lost|attempt|history"),
+	{"refused batch delivers", "../delivery/atomic.go", "if verdict == Delivered {", "if verdict = " + when("Verdict", "Delivered", "verdict") + "; verdict == Delivered {", "lost"},
 
 	// Time off.
 	swap("time off is ignored when sending", "../timing/timeoff.go", "bool", "p.Calendar != nil && follows(s) && !p.IsOpen(s.Due)", "false", "time off"),

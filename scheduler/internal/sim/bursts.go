@@ -9,12 +9,17 @@ import (
 // addBurst makes a backlog in which order shows: jobs that are due together or nearly so, with few targets, keys and priorities.
 func (c *clients) addBurst(t *term) {
 	at := c.wall().Add(c.upTo(sec) - 200*ms).Truncate(ms)
-	someTargets := pick(c.world, []string{pick(c.world, targets...)}, []string{"work.a", "work.b"})
+	someTargets := pick(c.world, []string{c.anyTarget()}, []string{"work.a", "work.b"})
 	keys := pick(c.world, []string{""}, []string{""}, []string{"k1"}, []string{"", "k1", "k2"})
 	priorities := pick(c.world, []int{0}, []int{-1, 0, 5})
 	calendar := pick(c.world, "", "", "", calendarName)
+	size := 4 + c.rand.IntN(8)
+	if c.settings.focus == onStream && c.oneIn(4) {
+		// Only so many at once go as an atomic batch.
+		size, someTargets, keys, calendar = len(jobIDs), []string{streamSubject}, []string{""}, ""
+	}
 	var orders []order
-	for _, i := range c.rand.Perm(len(jobIDs))[:4+c.rand.IntN(8)] {
+	for _, i := range c.rand.Perm(len(jobIDs))[:size] {
 		o := order{Spec: payload.Spec{
 			ID: jobIDs[i], At: at.Add(pick(c.world, 0, 0, ms, 5*ms)), Attempts: 1, Calendar: calendar,
 			Target: pick(c.world, someTargets...), Key: pick(c.world, keys...), Priority: pick(c.world, priorities...),

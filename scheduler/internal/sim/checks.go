@@ -12,19 +12,10 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
 
-func (m *model) checkStep(t *term, env *core.Env, e *core.Effects) {
+func (m *model) checkStep(t *term, e *core.Effects) {
 	// A leader that has been replaced may find that its successor has trimmed what it needs.
 	if e.Err != nil && !isIndexDamage(e.Err) && (t.current() || !record.IsUnreadable(e.Err)) {
 		failf("the term ended with: %v", e.Err)
-	}
-	for _, f := range e.Send {
-		if !env.Leased {
-			failf("%s was sent with no lease", f.ID())
-		}
-		// A retry follows the clock back, since its firing has been due already.
-		if f.Attempt == 1 && !f.Inherited && f.Next > env.Wall.UnixMilli() {
-			failf("early: %s is to go out at %d, and was sent at %d", f.ID(), f.Next, env.Wall.UnixMilli())
-		}
 	}
 }
 
@@ -32,80 +23,6 @@ func (m *model) checkTrim(before uint64) {
 	if before > m.floor {
 		failf("lost: the journal is trimmed up to %d, past its floor of %d", before, m.floor)
 	}
-}
-
-// attempt is a firing that has left an instance.
-type attempt struct {
-	term     *term
-	firing   *core.Firing
-	id, key  string
-	declared *declaration
-	job      *job // This is nil if the leader had been replaced.
-}
-
-// delivery is the latest time that a worker took a firing.
-type delivery struct {
-	commit uint64 // This was the journal's last.
-	late   bool   // The firing may have been recorded as dead by the time that the leader hears.
-	term   *term  // This is nil once the worker has taken its answer back.
-	// reopened says that it has, which earns a retry even if the kept firing has been sent meanwhile.
-	reopened bool
-}
-
-// begin checks a firing as it leaves. Delivery is at least once, so a leader that has been replaced may send what it knew of.
-func (m *model) begin(t *term, f *core.Firing) *attempt {
-	header := payload.Header{}
-	a := &attempt{term: t, firing: f, id: f.ID(), declared: m.declarationOf(f.Message(header))}
-	a.key = header.Get(payload.HeaderFiredKey)
-	m.report.Firings++
-	t.observer.left(a.id)
-	m.hash([]byte(a.id))
-	m.logf("instance %d sends %s, %v", t.host.number, a.id, a.declared)
-	if !t.current() {
-		return a
-	}
-	key := f.JobID
-	if f.OwnID != "" {
-		key = string(record.FiringKey(f.OwnID))
-	}
-	j := m.jobs[key]
-	switch {
-	case j == nil || j.declared != a.declared || j.firingID() != a.id || j.target != f.Target || j.Is(record.FlagDead|record.FlagKept):
-		failf("returned: %s of %v was sent, where the journal has %v", a.id, a.declared, j)
-	case j.attempt != nil && j.attempt.term == t:
-		failf("overlap: %v was sent while %s was under way", j, j.attempt.id)
-	case f.OwnID == "" && m.delivered[a.id].term == t && !m.delivered[a.id].reopened:
-		failf("repeated: one leader delivered %v twice", j)
-	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0 && !m.pauseIsUp(j):
-		failf("early: %v was sent while paused", j)
-	}
-	a.job, j.attempt, j.sentDue = j, a, f.Due
-	return a
-}
-
-func (m *model) end(a *attempt, verdict core.Verdict) {
-	m.logf("%s ends with verdict %d", a.id, verdict)
-	a.term.observer.ended(a.id, verdict)
-	if a.job != nil && a.job.attempt == a {
-		a.job.attempt = nil
-	}
-	if verdict == core.Delivered {
-		last := m.delivered[a.id]
-		m.delivered[a.id] = delivery{commit: m.journal.Last(), late: last.late, term: a.term, reopened: last.reopened && a.firing.OwnID != ""}
-	}
-}
-
-// confirmLate allows a firing to end although its attempt was reported as failed. A retry may have left already.
-func (m *model) confirmLate(a *attempt) {
-	m.logf("%s is confirmed late", a.id)
-	m.delivered[a.id] = delivery{commit: m.journal.Last(), late: true}
-}
-
-// reopen allows a firing to come back, since its worker has reported a failure after all.
-func (m *model) reopen(a *attempt) {
-	m.logf("%s fails late", a.id)
-	a.declared.mayStore++
-	m.delivered[a.id] = delivery{commit: m.delivered[a.id].commit, reopened: true}
 }
 
 func (m *model) checkAdded(d *declaration, result core.Result) {

@@ -18,6 +18,8 @@ type clients struct {
 	resuming  map[*term]int // This counts the resumes that have yet to succeed.
 	recurring []order       // These may be declared again.
 	intake    intake
+
+	interrupts int // So many removals have asked for that.
 }
 
 // order is a declaration as a client holds it.
@@ -30,7 +32,7 @@ func newClients(w *world) *clients {
 	c := &clients{world: w, resuming: map[*term]int{}}
 	changes := []func(*term){
 		c.addEach, c.addEach, c.addEach, c.addEach, c.addOnce, c.addOnce, c.addTogether, c.declareAgain, c.submit, c.submit,
-		c.resume, c.resume, c.retry, c.removeByID,
+		c.resume, c.resume, c.retry, c.removeByID, c.removeRunning,
 	}
 	changes = append(changes, c.keepSome(c.addBurst, c.addBurst, c.update, c.update, c.run, c.pause, c.shift, c.shift, c.removeSome, c.setStandby, c.register, c.changeCalendar)...)
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
@@ -232,13 +234,19 @@ func (c *clients) remove(t *term, sel payload.Selection) {
 	span := record.SpanOfSelection(sel)
 	c.logf("remove %+v", sel)
 	c.intake.withdraw(sel)
-	r := &core.Remove{Removal: payload.Removal{Selection: sel}}
+	r := &core.Remove{Removal: payload.Removal{Selection: sel, Interrupt: c.mayInterrupt(sel)}}
+	running := t.observer.toInterrupt(sel.ID)
 	c.send(t, r, func(err error) {
 		if err == nil && sel.AtMost != nil && span.HasStoredState() && r.Reply.Removed > *sel.AtMost {
 			failf("lost: %d were removed, where at most %d were to be", r.Reply.Removed, *sel.AtMost)
 		}
 		if err == nil {
 			m.checkRemoved(asked)
+		}
+		if err == nil && r.Interrupt && sel == payload.ByID(sel.ID) && t.current() {
+			for _, h := range t.observer.toInterrupt(sel.ID) {
+				h.mustStop = h.mustStop || slices.Contains(running, h)
+			}
 		}
 		if !errors.Is(err, payload.ErrOutcomeUnknown) {
 			m.removals = slices.DeleteFunc(m.removals, func(r *removal) bool { return r == asked })
@@ -260,6 +268,7 @@ func (c *clients) register(t *term) {
 		c.send(t, &core.Unregister{Target: target}, ignore)
 		return
 	}
-	runner := payload.Runner{Target: target, MaxInFlight: 1 + c.rand.IntN(4), Rate: pick(c.world, 0.0, 50), MaxPerKey: c.rand.IntN(3), RatePerKey: pick(c.world, 0.0, 20)}
-	c.send(t, &core.Register{Registration: payload.Registration{Runner: runner}}, ignore)
+	runner := payload.Runner{Target: target, MaxInFlight: c.rand.IntN(5), Rate: pick(c.world, 0.0, 50), MaxPerKey: c.rand.IntN(3), RatePerKey: pick(c.world, 0.0, 20)}
+	runner.Ack, runner.StrictOrder = payload.Duration(c.settings.ack), pick(c.world, payload.On, payload.On, payload.Off)
+	c.send(t, &core.Register{Registration: runner.Whole()}, ignore)
 }

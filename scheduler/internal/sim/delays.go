@@ -13,11 +13,17 @@ const patience = 400 * ms
 
 // noteRest follows each step. It remembers when the leader was free to send, and had nothing left to do.
 func (o *observer) noteRest(env *core.Env, e *core.Effects) {
+	isAtRest := e.Settled && e.Sleep > 0 && o.reads == 0
+	if isAtRest && env.Leased && o.term.current() {
+		o.checkLateSuccesses()
+		o.oweInterrupts()
+		o.countWorkers()
+	}
 	if !env.Leased || env.Stopping || o.model.standby || env.Room.Short() {
 		o.earlierRest = moment{}
 		return
 	}
-	if !e.Settled || e.Sleep == 0 || o.reads > 0 {
+	if !isAtRest {
 		return
 	}
 	o.rest = o.present()
@@ -37,10 +43,11 @@ func (o *observer) checkNoneForgotten(since moment) {
 	mayWait := func(j *job) bool {
 		hasRunner := len(m.runnersOf(j.target)) > 0
 		inTheWay := func(s *sending) bool {
-			shares := hasRunner || s.key != "" && s.key == j.spec.Key || s.fate == bounced || s.probe
-			return s.target == j.target && shares && (s.fate == underWay || max(s.at, s.endedAt) >= since.at-patience)
+			shares := hasRunner || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe
+			return s.target == j.target && shares && (s.fate <= unsure || max(s.at, s.endedAt) >= since.at-patience)
 		}
-		return matches("work.*", j.target) || m.isHeld(j.target) || len(o.inherited) > 0 || slices.ContainsFunc(o.recent, inTheWay)
+		rests := func(t throttle) bool { return t.target == j.target && t.until >= since.at }
+		return matches("work.*", j.target) || m.isHeld(j.target) || m.awaitsItsTurn(j) || slices.ContainsFunc(o.throttles, rests) || slices.ContainsFunc(o.recent, inTheWay)
 	}
 	for _, j := range m.where(func(j *job) bool { return o.hasWaitedSince(since, j) && !mayWait(j) }) {
 		o.suspect(suspicion{
@@ -56,7 +63,7 @@ func (o *observer) checkWakesInTime(sleep time.Duration) {
 	oversleeps := func(j *job) bool {
 		// One that was due before the clock stepped back may be waiting for something else.
 		isToCome := j.Due > o.model.latestWall
-		return j.goesInOrder() && isToCome && j.Due < wakes && o.latest[j.key].isOver()
+		return j.goesInOrder() && isToCome && j.Due < wakes && o.latest[j.key].isOver() && !o.isBusy(j)
 	}
 	for _, j := range o.model.where(oversleeps) {
 		o.suspect(suspicion{

@@ -26,11 +26,19 @@ const (
 	clockForward
 	clockBack
 	slowWorker
-	absentWorker
+	absentSubscriber
 	dyingWorker
 	failingWorker
 	stalledWorker
+	reconnectingWorker
+	drainingWorker
+	throttlingWorker
+	poisonedWorker
 	lateFailure
+	lostMessage
+	lateMessage
+	brokenConnection
+	refusingStream
 	lostIndex
 	damagedIndex
 	fullDisk
@@ -41,8 +49,10 @@ var faultNames = [faultKinds]string{
 	crash: "crash", restart: "restart", deposedLeader: "deposed leader", lapsedLease: "lapsed lease",
 	lostWrite: "lost write", timedOutWriteLands: "write that times out and lands", lateReply: "late reply", lostReply: "lost reply",
 	failedRead: "failed read", failedTrim: "failed trim", fullStore: "full store", clockForward: "clock step forward", clockBack: "clock step back",
-	slowWorker: "slow worker", absentWorker: "absent worker", dyingWorker: "dying worker", failingWorker: "failing worker", lateFailure: "late failure",
+	slowWorker: "slow worker", absentSubscriber: "absent subscriber", dyingWorker: "dying worker", failingWorker: "failing worker", lateFailure: "late failure",
 	stalledWorker: "stalled worker", lostIndex: "lost index", damagedIndex: "damaged index", fullDisk: "full disk",
+	reconnectingWorker: "reconnecting worker", drainingWorker: "draining worker", throttlingWorker: "throttling worker", poisonedWorker: "poisoned worker",
+	lostMessage: "lost message", lateMessage: "late message", brokenConnection: "broken connection", refusingStream: "refusing stream",
 }
 
 // Faults counts the faults of each kind. One that lasts, such as a worker's absence, counts once.
@@ -78,6 +88,11 @@ func newInjector(w *world) *injector {
 	in := &injector{world: w}
 	for kind := range in.rarity {
 		in.rarity[kind] = pick(w, 0, 1, 1, 1, 3)
+	}
+	if w.settings.focus == onWorkers {
+		for _, kind := range []fault{failedRead, failedTrim, fullStore, lostIndex, damagedIndex, fullDisk} {
+			in.rarity[kind] *= 4
+		}
 	}
 	w.repeat(200*ms, in.disturb)
 	return in
@@ -140,7 +155,8 @@ func (in *injector) disturb() {
 		in.skew, in.leaps = in.skew+step, in.leaps+step
 	case in.strikes(clockBack, 40):
 		in.skew -= in.upTo(pick(in.world, sec, 5*sec, 40*sec))
-	case in.strikes(absentWorker, 10):
-		in.workers.absentUntil[pick(in.world, subjects...)] = in.now + in.upTo(3*sec)
+	case in.strikes(absentSubscriber, 10):
+		subject := pick(in.world, plainSubject, "work.a", "work.b", streamSubject)
+		in.receivers.absentUntil[subject] = max(in.receivers.absentUntil[subject], in.now+in.upTo(3*sec))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/natsched/natsched/payload"
 )
 
-// checkLimits requires that a sending is within the windows and rates of its runners and its key, and that no hold forbids it.
+// checkLimits requires that a sending is within the windows and rates of its runners and its key.
 func (o *observer) checkLimits(s *sending) {
 	m := o.model
 	runners := m.runnersOf(s.target)
@@ -29,7 +29,10 @@ func (o *observer) checkLimits(s *sending) {
 			}
 		}
 	}
-	if m.isHeld(s.target) {
+}
+
+func (o *observer) checkHolds(s *sending) {
+	if m := o.model; m.isHeld(s.target) {
 		o.suspect(suspicion{complaint: fmt.Sprintf("held: %v was sent in standby", s), unless: []*changes{&m.holdsChanged}, since: o.acknowledged})
 	}
 }
@@ -66,7 +69,7 @@ func (o *observer) checkWindow(kind string, s *sending, earlier []*sending, most
 
 // checkRate is for rates of up to 100 a second, which allow no burst.
 func (o *observer) checkRate(s *sending, earlier []*sending, perSecond float64) {
-	if perSecond == 0 || len(earlier) == 0 || s.probe {
+	if perSecond == 0 || len(earlier) == 0 || s.firing.Probe {
 		return
 	}
 	last := earlier[len(earlier)-1]
@@ -75,13 +78,14 @@ func (o *observer) checkRate(s *sending, earlier []*sending, perSecond float64) 
 	}
 	// A firing that reaches nobody does not count, and its turn goes to a later one, even under new rules.
 	scope := o.model.scopeOf(s.target)
-	neighbours := slices.DeleteFunc(slices.Clone(o.recent), func(other *sending) bool { return o.model.scopeOf(other.target) != scope })
 	uncounted := func(other *sending) bool {
-		return s.at-other.at < 200*ms && (other.probe || other.fate == notLeft || other.fate == bounced)
+		isRecent := other.fate == unsure || s.at-max(other.at, other.endedAt) < 200*ms
+		return isRecent && o.model.scopeOf(other.target) == scope && (other.firing.Probe || other.delayed || other.refunded)
 	}
-	o.suspect(suspicion{
-		complaint: fmt.Sprintf("rate: %v was sent %v after %v, at a rate of %v", s, s.at-last.at, last, perSecond),
-		unless:    []*changes{&o.model.runnersChanged}, since: o.acknowledged,
-		excused: func() bool { return slices.ContainsFunc(neighbours, uncounted) },
-	})
+	if !slices.ContainsFunc(o.recent, uncounted) {
+		o.suspect(suspicion{
+			complaint: fmt.Sprintf("rate: %v was sent %v after %v, at a rate of %v", s, s.at-last.at, last, perSecond),
+			unless:    []*changes{&o.model.runnersChanged}, since: o.acknowledged,
+		})
+	}
 }

@@ -20,11 +20,22 @@ import (
 
 const leaseTime = 600 * ms
 
+// focus is the way of delivering that a seed tries hardest.
+type focus int
+
+const (
+	onNothing focus = iota
+	onWorkers       // Nearly all jobs go to them, and the journal and the disks seldom fail.
+	onStream        // Steps are long enough for atomic batches.
+)
+
 // settings are what a seed's instances have in common.
 type settings struct {
 	core    core.Config
 	limits  index.Limits
+	focus   focus
 	latency time.Duration // This is the most that a message usually takes.
+	ack     time.Duration // This is what the clients give, where they give a time to confirm.
 }
 
 // chooseSettings keeps the limits tiny, so that compaction, trimming and reading run all the time.
@@ -39,7 +50,7 @@ func chooseSettings(w *world) settings {
 	if turns.CommitBytes < 4<<10 || turns.CopyTurn == 1 {
 		slackCommits = max(slackCommits, 400) // Or the commits of one pass of compaction would call for the next.
 	}
-	return settings{latency: latency, limits: limits, core: core.Config{
+	return settings{focus: pick(w, onNothing, onNothing, onNothing, onWorkers, onWorkers, onStream), latency: latency, ack: pick(w, 300*ms, sec, 5*sec), limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
 		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
 		Limits:     turns,
@@ -58,7 +69,7 @@ type parts struct {
 func newParts(w *world, journal record.Log, disk *memory.Engine) parts {
 	drafts := &draft.Maker{
 		Limits: func() (int, int) { return w.journal.MaxBody(), w.journal.MaxBody() },
-		Admit:  func(spec *payload.Spec) (bool, error) { return w.workers.StreamOf(spec.Target) != "", nil },
+		Admit:  func(spec *payload.Spec) (bool, error) { return spec.Target == streamSubject, nil },
 		NewID:  func() string { return strconv.FormatUint(w.rand.Uint64(), 32) },
 	}
 	rows := store.Store{Engine: disk}
@@ -144,6 +155,7 @@ func (in *instance) takeOver() {
 		}
 		in.logf("instance %d leads from commit %d", in.number, first.Seq)
 		in.term = &term{world: in.world, host: in, core: c, number: number, firstVersion: in.replica.Index().Version}
+		in.term.calls = map[*core.Firing]bool{}
 		in.term.observer = newObserver(in.term)
 		if in.term.current() {
 			in.model.leader = in.term
@@ -154,8 +166,8 @@ func (in *instance) takeOver() {
 
 func (in *instance) env() core.Env {
 	env := core.Env{
-		Wall: in.wall().Add(in.offset), Steady: epoch.Add(in.now), Leased: in.now < in.leasedUntil,
-		MaxCommit: in.journal.MaxBody(), MaxMessage: in.journal.MaxBody(), Receivers: in.workers,
+		Wall: in.wall().Add(in.offset), Steady: epoch.Add(in.now), Real: epoch.Add(in.now), Leased: in.now < in.leasedUntil,
+		MaxCommit: in.journal.MaxBody(), MaxMessage: in.journal.MaxBody(), Routes: in.receivers,
 	}
 	env.Room.Stored, env.Room.Free, env.Room.Headroom = in.journal.Room()
 	return env

@@ -18,6 +18,7 @@ type declaration struct {
 	number    int
 	id        string
 	notBefore int64 // This is a one-shot job's due time, if the client knows it.
+	poisonous bool  // Its handler kills the worker.
 
 	submitted bool // It is acknowledged at once, so it may pass a request that is under way.
 	sentAt    int  // This orders its latest request among all requests.
@@ -36,8 +37,8 @@ type job struct {
 	recurs, skips     bool
 
 	createdIn, recordIn, changedIn uint64
-	attempt                        *attempt // This is under way.
-	sentDue                        int64    // This is the due time of the latest attempt.
+	sentID                         string // This is the firing of the latest attempt.
+	sentDue                        int64  // This is the due time of the latest attempt.
 	hasCalendar                    bool
 
 	spec      payload.Spec
@@ -67,8 +68,9 @@ type model struct {
 	pastTerms   map[uint64]bool
 
 	declarations []*declaration
-	removals     []*removal          // These have not been acknowledged.
-	delivered    map[string]delivery // The key is the firing's id.
+	removals     []*removal         // These have not been acknowledged.
+	delivered    map[string]success // The key is the firing's id.
+	blamed       map[string]int     // So many more attempts may each firing use.
 
 	rules
 	timeOff        timeOff
@@ -83,12 +85,12 @@ type model struct {
 }
 
 func newModel(w *world) *model {
-	return &model{world: w, jobs: map[string]*job{}, floor: 1, pastTerms: map[uint64]bool{}, resumesInDoubt: map[uint64]int{}, delivered: map[string]delivery{}}
+	return &model{world: w, jobs: map[string]*job{}, floor: 1, pastTerms: map[uint64]bool{}, resumesInDoubt: map[uint64]int{}, delivered: map[string]success{}, blamed: map[string]int{}}
 }
 
 // declare gives a declaration the payload by which the model will know it.
 func (m *model) declare(id string) (*declaration, []byte) {
-	d := &declaration{number: len(m.declarations), id: id}
+	d := &declaration{number: len(m.declarations), id: id, poisonous: m.oneIn(60)}
 	m.declarations = append(m.declarations, d)
 	return d, append(strconv.AppendInt(nil, int64(d.number), 10), bytes.Repeat([]byte{' '}, m.rand.IntN(200))...)
 }
@@ -194,6 +196,9 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 	isNew := !d.stored
 	switch {
 	case s.Is(record.FlagAlone) && !s.Is(record.FlagRejected):
+		if dying := m.jobs[s.JobID]; dying != nil && s.Is(record.FlagDead) && dying.firingID() == string(rec.Key[1:]) {
+			m.checkFailures(dying, s, commit)
+		}
 	case d.mayStore == 0 || d.removed && !s.Is(record.FlagRejected):
 		failf("returned: commit %d stores %v again", commit, d)
 	case !d.stored && s.Due < d.notBefore:
@@ -218,7 +223,7 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 	j.tags = strings.Join(spec.Tags, ",")
 	j.recurs, j.skips = spec.Period > 0 || spec.Cron != "", spec.Misfire == payload.MisfireSkip
 	j.hasCalendar = spec.Calendar != ""
-	m.logf("commit %d stores %v: %+v", commit, j, j.State)
+	m.logf("commit %d stores %v to %s, key %q: %+v", commit, j, j.target, spec.Key, j.State)
 	if isNew {
 		m.checkFirstDue(j)
 	}
@@ -250,6 +255,7 @@ func (m *model) setState(j *job, s *record.State, commit uint64) {
 	}
 	m.checkSchedule(j, s, commit)
 	m.checkPauseEnd(j, s, commit)
+	m.checkFailures(j, s, commit)
 	j.State, j.changedIn = *s, commit
 	j.changes.note(commit)
 	m.logf("commit %d changes %v: %+v", commit, j, j.State)
@@ -284,7 +290,7 @@ func (m *model) mayMoveOn(j *job) bool {
 // mayBeUnderWay reports whether the leader may take a job's firing for one that a receiver has.
 func (m *model) mayBeUnderWay(j *job) bool {
 	last := m.leader.observer.latest[j.key]
-	return last != nil && (last.id == j.firingID() || last.firing.IsOf(&j.State) && last.fate != done)
+	return m.leader.observer.isBusy(j) || last != nil && (last.id == j.firingID() || last.firing.IsOf(&j.State) && last.fate != done)
 }
 
 func (m *model) keys() []string { return slices.Sorted(maps.Keys(m.jobs)) }

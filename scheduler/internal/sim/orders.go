@@ -31,6 +31,13 @@ var jobIDs = func() (ids []string) {
 	return ids
 }()
 
+func (c *clients) anyTarget() string {
+	if c.settings.focus == onWorkers && !c.oneIn(10) {
+		return pick(c.world, "work.a", "work.b")
+	}
+	return pick(c.world, targets...)
+}
+
 func (c *clients) anyID() string { return pick(c.world, jobIDs...) }
 
 func (c *clients) newOrder(id string) order {
@@ -41,12 +48,15 @@ func (c *clients) newOrder(id string) order {
 		payload.Spec{Period: c.period(), Spacing: pick(c.world, payload.SpacingRate, payload.SpacingDelay)},
 		pick(c.world, payload.Spec{Period: c.period(), Repeat: new(2)}, payload.Spec{Cron: "* * * * * *"}, payload.Spec{Cron: "*/2 * * * * *", Period: 300 * ms, Repeat: new(2)}),
 	)}
-	o.ID, o.Target, o.Attempts, o.Backoff = id, pick(c.world, targets...), pick(c.world, 1, 3), pick(c.world, 20*ms, 200*ms)
+	o.ID, o.Target, o.Attempts, o.Backoff = id, c.anyTarget(), pick(c.world, 1, 3), pick(c.world, 20*ms, 200*ms)
 	o.Jitter, o.IfExists = pick(c.world, 0, 0, 100*ms), pick(c.world, "", "", "", "", "", "", payload.IfExistsKeep, payload.IfExistsFail)
 	o.Key, o.Priority = pick(c.world, "", "", "k1", "k2"), pick(c.world, 0, 0, -1, 5)
 	o.Tags = pick(c.world, nil, nil, []string{"t1"}, []string{"t1", "t2"})
 	if isBurst := o.Cron != "" && o.Period > 0; !isBurst && c.oneIn(5) {
 		o.Calendar, o.OffDay = calendarName, payload.OffDayNext
+	}
+	if o.Target != streamSubject && !payload.IsURL(o.Target) && c.oneIn(4) {
+		o.Ack = c.settings.ack
 	}
 	if o.Attempts == 1 {
 		o.Backoff = 0

@@ -12,6 +12,8 @@ import (
 type rules struct {
 	runners        []payload.Runner
 	runnersChanged changes
+	pulled         []string // Workers have pulled these subjects.
+	pulledChanged  changes
 	standby        bool
 	holds          []string
 	holdsChanged   changes // This covers standby too.
@@ -30,6 +32,14 @@ func (m *model) applySettings(content []byte, commit uint64) error {
 	if s.Standby != m.standby || !slices.Equal(s.Holds, m.holds) {
 		m.standby, m.holds = s.Standby, s.Holds
 		m.holdsChanged.note(commit)
+	}
+	var pulled []string
+	for _, p := range s.Pulled {
+		pulled = append(pulled, p.Subject)
+	}
+	if !slices.Equal(pulled, m.pulled) {
+		m.pulled = pulled
+		m.pulledChanged.note(commit)
 	}
 	m.followShift(s.Shift)
 	m.followRefit(s.Refitting, commit)
@@ -54,6 +64,22 @@ func (r *rules) runnersOf(target string) (matching []payload.Runner) {
 		}
 	}
 	return matching
+}
+
+// isStrict reports whether a target's keys keep their order through retries.
+func (r *rules) isStrict(target string) bool {
+	runners := r.runnersOf(target)
+	return mostPerKey(runners) == 1 && slices.ContainsFunc(runners, func(each payload.Runner) bool { return each.StrictOrder == payload.On })
+}
+
+// narrowestRunner gives the target of the runner that a throttle rests.
+func (r *rules) narrowestRunner(target string) (narrowest string, found bool) {
+	for _, runner := range r.runnersOf(target) {
+		if narrowest != target {
+			narrowest, found = runner.Target, true
+		}
+	}
+	return narrowest, found
 }
 
 // scopeOf gives what a target's keys are told apart within: the widest runner that matches, or else the target.

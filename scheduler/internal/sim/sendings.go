@@ -5,29 +5,38 @@ import (
 	"slices"
 	"time"
 
-	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
-	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
-// sending is an attempt at a firing, from the step in which a leader decides on it.
+// sending is an attempt, as one leader knows it: from the step that sends it, or in which a worker first speaks of it.
 type sending struct {
-	id, jobKey  string
-	target, key string
-	firing      record.Identity
-	probe       bool // It may find nobody, so rates do not count it yet.
+	*attempt
+	target  string
+	parts   []*part
+	channel channel
+	// delayed says that the leader decided on it in an earlier step. It then waited for a worker or behind an atomic batch, or another leader sent it.
+	delayed  bool
+	refunded bool // It may not have reached anybody, and then rates do not count it.
 
 	at, endedAt  time.Duration
 	acknowledged uint64 // This was the last commit that its leader had announced.
 	fate         fate
 }
 
-// fate is what has been seen of a sending.
+// channel tells apart the ways by which a step's firings leave, since each keeps only its own order. Each answer to a worker is one.
+type channel int
+
+const (
+	publishing channel = -1 - iota
+	calling
+)
+
+// fate is what a leader has been told of a sending.
 type fate int
 
 const (
-	notLeft  fate = iota // It is on its way out, or has been recalled.
-	underWay             // A receiver may be at work on it.
+	underWay fate = iota // A receiver may be at work on it.
+	unsure               // The leader may take it for over, or not yet.
 	bounced              // Nobody took it.
 	failed
 	done
@@ -44,12 +53,22 @@ type observer struct {
 	wall         int64               // This is its clock at the present step.
 	recent       []*sending          // These are under way, or were sent lately. The oldest is first.
 	latest       map[string]*sending // This is by the job's key in the journal.
-	inherited    map[string]bool     // An earlier leader's firing of these jobs may be in the way, even if they have been replaced.
 
 	reads       int           // So many have yet to be reported.
 	readDone    time.Duration // The last was reported then.
 	rest        moment        // The leader last had nothing to do then.
 	earlierRest moment        // It has been free to send ever since this one.
+
+	leased   bool
+	begun    []*sending // The present step has sent these.
+	byFiring map[*core.Firing]*sending
+	byToken  map[uint64][]*part
+	byTicket map[string]*part
+
+	contacts      []*contact
+	losses        map[string][]*handout // This is by the firing's id.
+	throttles     []throttle
+	lateSuccesses []*attempt
 }
 
 // moment is a step, with the leader's wall clock and its last acknowledged commit.
@@ -60,10 +79,23 @@ type moment struct {
 }
 
 func newObserver(t *term) *observer {
-	return &observer{world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{}, inherited: map[string]bool{}}
+	return &observer{
+		world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{},
+		byFiring: map[*core.Firing]*sending{}, byToken: map[uint64][]*part{}, byTicket: map[string]*part{}, losses: map[string][]*handout{},
+	}
 }
 
 func (o *observer) present() moment { return moment{o.now, o.wall, o.acknowledged} }
+
+// beforeStep notes what the leader is about to be told, and what time alone allows it.
+func (o *observer) beforeStep(env *core.Env, notes []func()) {
+	o.leased = env.Leased
+	for _, note := range notes {
+		note()
+	}
+	o.lapseSilent()
+	o.timeOutReplies()
+}
 
 // stepped checks each firing that a step sends.
 func (o *observer) stepped(env *core.Env, e *core.Effects) {
@@ -72,66 +104,90 @@ func (o *observer) stepped(env *core.Env, e *core.Effects) {
 	}
 	o.decided, o.wall = o.term.host.replica.Index().Applied, env.Wall.UnixMilli()
 	o.reads += len(e.Reads)
-	for _, f := range e.Send {
-		s := o.newSending(f)
-		if o.term.current() && !f.Inherited {
-			o.checkOrder(s)
-			o.checkPriority(s)
-			o.checkLimits(s)
-			o.checkTimeOff(s)
-		}
+	o.begun = o.begun[:0]
+	o.published(e.Send.Publish)
+	for _, f := range e.Send.Call {
+		o.addPart(o.sendingOf(f, calling))
+	}
+	for i := range e.Send.Answer {
+		o.answered(&e.Send.Answer[i], channel(i))
+	}
+	o.checkCopies(e.Send.Publish)
+
+	// Each is checked against those before it.
+	o.recent = slices.DeleteFunc(o.recent, func(s *sending) bool {
+		return slices.Contains(o.begun, s) || s.fate > unsure && o.now-max(s.at, s.endedAt) > sec
+	})
+	for _, s := range o.begun {
+		o.check(s)
 		o.recent, o.latest[s.jobKey] = append(o.recent, s), s
-		if f.Inherited {
-			o.inherited[f.JobID] = true
-		}
 	}
-	if len(e.Send) > 0 {
-		o.recent = slices.DeleteFunc(o.recent, func(s *sending) bool { return s.fate != underWay && o.now-max(s.at, s.endedAt) > sec })
-	}
+	o.resolve(e.InFlight)
 	o.noteRest(env, e)
 }
 
-func (o *observer) newSending(f *core.Firing) *sending {
-	header := payload.Header{}
-	if !f.Inherited {
-		f.Message(header)
+func (o *observer) check(s *sending) {
+	f := s.firing
+	// The gateway drops a publication that has waited until the lease has gone.
+	if !o.leased && !(s.delayed && s.channel == publishing) {
+		failf("%v was sent with no lease", s)
 	}
-	s := &sending{
-		id: f.ID(), jobKey: f.JobID, target: f.Target, key: header.Get(payload.HeaderFiredKey), firing: f.Identity, probe: f.Probe,
-		at: o.now, acknowledged: o.acknowledged,
+	// A retry follows the clock back, since its firing has been due already.
+	if f.Attempt == 1 && f.Next > o.wall && (!s.delayed || f.Next > o.model.latestWall) {
+		failf("early: %v is to go out at %d, and was sent at %d", s, f.Next, o.wall)
 	}
-	if f.OwnID != "" {
-		s.jobKey = string(record.FiringKey(f.OwnID))
+	if !o.term.current() {
+		return
 	}
+	o.checkHolds(s)
+	if s.delayed {
+		return
+	}
+	o.checkOverlap(s)
+	o.checkOrder(s)
+	o.checkKeyOrder(s)
+	o.checkPriority(s)
+	o.checkLimits(s)
+	o.checkThrottles(s)
+	o.checkTimeOff(s)
+	o.checkTakeover(s)
+	if s.channel == publishing {
+		o.checkPublished(s)
+	}
+}
+
+// sendingOf is for each message that carries a firing. The first begins its sending.
+func (o *observer) sendingOf(f *core.Firing, by channel) *sending {
+	s := o.byFiring[f]
+	if s == nil {
+		a := o.model.newAttempt(o.term, f)
+		o.logf("instance %d sends %s to %s, attempt %d, key %q, %v", o.term.host.number, a.id, f.Target, f.Attempt, a.key, a.declared)
+		s = &sending{attempt: a, target: f.Target, channel: by, delayed: f.Sent != o.wall, at: o.now, acknowledged: o.acknowledged}
+		o.byFiring[f], o.begun = s, append(o.begun, s)
+		a.staggered = o.fleet.hasGroups && len(o.losses[a.id]) > 0
+		if !s.delayed {
+			a.groups = o.liveGroups(f.Target)
+		}
+	}
+	o.model.checkSent(s.attempt)
 	return s
+}
+
+// inherit is for an attempt that an earlier leader sent.
+func (o *observer) inherit(a *attempt) *sending {
+	s := &sending{attempt: a, target: a.firing.Target, delayed: true, at: o.now, acknowledged: o.acknowledged}
+	o.byFiring[a.firing], o.latest[a.jobKey] = s, s
+	o.report.Inherited++
+	return s
+}
+
+// isBusy reports whether the leader may have an attempt under way that an entry must wait for.
+func (o *observer) isBusy(j *job) bool {
+	return slices.ContainsFunc(o.recent, func(s *sending) bool { return s.fate <= unsure && (s.jobKey == j.key || s.id == j.firingID()) })
 }
 
 // readReported follows the last part of a read.
 func (o *observer) readReported() { o.reads, o.readDone = o.reads-1, o.now }
-
-// left is told of a firing that has left its leader.
-func (o *observer) left(firingID string) { o.move(firingID, notLeft, underWay) }
-
-// ended is told of an attempt's end, no later than the leader is.
-func (o *observer) ended(firingID string, verdict core.Verdict) {
-	switch verdict {
-	case core.Delivered:
-		o.move(firingID, underWay, done)
-	case core.NoSubscriber, core.Unsent:
-		o.move(firingID, underWay, bounced)
-	default:
-		o.move(firingID, underWay, failed)
-	}
-}
-
-func (o *observer) move(firingID string, from, to fate) {
-	for _, s := range slices.Backward(o.recent) {
-		if s.id == firingID && s.fate == from {
-			s.fate, s.endedAt = to, o.now
-			return
-		}
-	}
-}
 
 // suspicion is a promise that the present step seems to break.
 type suspicion struct {
@@ -140,8 +196,6 @@ type suspicion struct {
 	// the step, if it is in a commit after since that the leader had queued by then.
 	unless []*changes
 	since  uint64
-	// excused, if set, is asked once the firings that were on their way out have left.
-	excused func() bool
 }
 
 // suspect fails the run once the journal has caught up with the present step, unless it then holds an excuse.
@@ -156,7 +210,7 @@ func (o *observer) suspect(s suspicion) {
 		case o.journal.Last() < decided:
 			o.after(50*ms, judge)
 		case slices.ContainsFunc(s.unless, changed):
-		case s.excused == nil || !s.excused():
+		default:
 			failf("%s (in the step at %v)", s.complaint, at)
 		}
 	}

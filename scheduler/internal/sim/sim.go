@@ -2,12 +2,14 @@
 // journal, a lease, clients and workers on one goroutine in simulated time, and injects
 // faults. Every choice comes from one seed, so a failure replays exactly.
 //
-// instance.go, term.go and network.go stand in for package scheduler. clients.go, queries.go
-// and workers.go make the load, and faults.go the faults. model.go and checks.go say what
-// must hold at each step, and settle.go what must hold in the end.
+// instance.go, term.go and network.go stand in for package scheduler, and sender.go for the gateway.
+// clients.go and queries.go make the load, workers.go and receivers.go take the firings, and faults.go
+// makes the faults. model.go, checks.go and attempts.go say what must hold of the journal, and
+// settle.go what must hold in the end.
 //
-// sendings.go watches what a leader sends. On that rest the checks of order and priority in turns.go,
-// of keys, windows and rates in gates.go, of lateness in delays.go, and of calendars in timeoff.go.
+// sendings.go watches what a leader sends, and replies.go and contacts.go what it is told. On that
+// rest the checks of order and priority in turns.go, of keys, windows and rates in gates.go, of
+// lateness in delays.go, of calendars in timeoff.go, and of the promises to workers in promises.go.
 // shifts.go and sweeps.go check changes to many jobs. bugs_test.go plants the bugs that show that
 // each check can fail.
 package sim
@@ -22,6 +24,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
 	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
@@ -42,6 +45,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 // Report says what a run did.
 type Report struct {
 	Steps, Commits, Answers, Firings, Inherited int
+	Interrupts, Batches                         int
 	Compactions                                 int // This counts the rises of the floor.
 	Checkpoints                                 int // This counts those of leaders.
 	Audits                                      int // This counts the comparisons of a leader with a fresh replay.
@@ -86,7 +90,8 @@ type world struct {
 	lease     lease
 	instances []*instance
 	clients   *clients
-	workers   *workers
+	fleet     *fleet
+	receivers *receivers
 	model     *model
 }
 
@@ -97,7 +102,12 @@ type event struct {
 
 func (w *world) begin() {
 	w.settings = chooseSettings(w)
-	w.model, w.faults, w.workers, w.clients = newModel(w), newInjector(w), newWorkers(w), newClients(w)
+	if w.settings.focus == onStream {
+		w.settings.core.Limits = core.DefaultLimits
+	}
+	w.logf("settings: %+v", w.settings)
+	w.model, w.faults, w.clients = newModel(w), newInjector(w), newClients(w)
+	w.fleet, w.receivers = newFleet(w), newReceivers(w)
 	for i := range 3 {
 		w.instances = append(w.instances, startInstance(w, i, new(memory.Engine)))
 	}

@@ -41,14 +41,14 @@ func TestSimulation(t *testing.T) {
 		r := run(t, seed)
 		sum.Steps, sum.Commits, sum.Answers, sum.Firings = sum.Steps+r.Steps, sum.Commits+r.Commits, sum.Answers+r.Answers, sum.Firings+r.Firings
 		sum.Compactions, sum.Checkpoints, sum.Audits = sum.Compactions+r.Compactions, sum.Checkpoints+r.Checkpoints, sum.Audits+r.Audits
-		sum.Inherited += r.Inherited
+		sum.Inherited, sum.Interrupts, sum.Batches = sum.Inherited+r.Inherited, sum.Interrupts+r.Interrupts, sum.Batches+r.Batches
 		for kind, n := range r.Faults {
 			sum.Faults[kind] += n
 		}
 	}
-	t.Logf("%d seeds, %d steps, %d commits, %d answers, %d firings, %d inherited, %d compactions, %d checkpoints, %d audits, %d faults:\n%v",
-		seed-*firstSeed, sum.Steps, sum.Commits, sum.Answers, sum.Firings, sum.Inherited, sum.Compactions, sum.Checkpoints, sum.Audits, sum.Faults.Total(), sum.Faults)
-	if *faults >= 10_000 && (slices.Contains(sum.Faults[:], 0) || min(sum.Firings, sum.Compactions, sum.Checkpoints, sum.Audits) < 100 || sum.Inherited == 0) {
+	t.Logf("%d seeds, %d steps, %d commits, %d answers, %d firings, %d inherited, %d interrupts, %d atomic batches, %d compactions, %d checkpoints, %d audits, %d faults:\n%v",
+		seed-*firstSeed, sum.Steps, sum.Commits, sum.Answers, sum.Firings, sum.Inherited, sum.Interrupts, sum.Batches, sum.Compactions, sum.Checkpoints, sum.Audits, sum.Faults.Total(), sum.Faults)
+	if *faults >= 10_000 && (slices.Contains(sum.Faults[:], 0) || min(sum.Firings, sum.Compactions, sum.Checkpoints, sum.Audits) < 100 || min(sum.Inherited, sum.Interrupts, sum.Batches) == 0) {
 		t.Error("the simulation has left a kind of fault or of work almost untried")
 	}
 }

@@ -23,6 +23,9 @@ type term struct {
 	number       uint64
 	firstVersion uint64 // This is the index's when the term began.
 
+	sender
+	notes []func() // These are the observer's, on the inputs.
+
 	inbox      []core.Request
 	inputs     []core.Input
 	toAnnounce []*core.Commit
@@ -84,9 +87,11 @@ func (t *term) step() {
 	env := t.host.env()
 	env.Stopping = t.stopping
 	t.model.latestWall = max(t.model.latestWall, env.Wall.UnixMilli())
+	t.observer.beforeStep(&env, t.notes)
 	effects := t.core.Step(env, t.inputs)
+	t.notes = t.notes[:0]
 	t.inputs, t.nextStep, t.takes, t.settled = t.inputs[:0], 0, effects.TakesRequests, effects.Settled
-	t.model.checkStep(t, &env, effects)
+	t.model.checkStep(t, effects)
 	if effects.Err != nil {
 		t.end(effects.Err)
 		return
@@ -121,9 +126,7 @@ func (t *term) perform(e *core.Effects) {
 		t.toAnnounce = append(t.toAnnounce, commit)
 		t.later(t.upTo(ms), func() { t.post(core.Announced{Commit: t.announce()}) })
 	}
-	for _, f := range e.Send {
-		t.workers.send(t, f)
-	}
+	t.send(&e.Send)
 	for _, read := range e.Reads {
 		t.later(t.transit(), func() { t.read(read) })
 	}
@@ -185,6 +188,7 @@ func (t *term) end(err error) {
 	t.logf("instance %d stops leading: %v", t.host.number, err)
 	t.over, t.host.term = true, nil
 	t.report.Checkpoints += int(t.host.replica.Index().Version - t.firstVersion)
+	t.turnAwayWorkers()
 	unanswered, indexIsDurable := t.core.Close()
 	for len(t.toAnnounce) > 0 {
 		t.announce()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
@@ -39,8 +40,13 @@ func (o *observer) hasWaitedSince(then moment, j *job) bool {
 	}
 	// A job never overlaps itself.
 	last := o.latest[j.key]
-	isSent := last != nil && last.id == j.firingID()
-	return last.isOver() && !isSent && !o.inherited[j.key]
+	isFree := last == nil || last.fate == done && last.id != j.firingID()
+	return isFree && !o.isBusy(j)
+}
+
+// goesBeside reports whether the present step sends a job by another way than a sending, so that neither comes first.
+func (o *observer) goesBeside(s *sending, j *job) bool {
+	return slices.ContainsFunc(o.begun, func(other *sending) bool { return other.jobKey == j.key && other.channel != s.channel })
 }
 
 // checkOrder requires that no first attempt passes an earlier one with the same key or, with none, the same target and priority.
@@ -56,7 +62,7 @@ func (o *observer) checkOrder(s *sending) {
 		return s.key == "" && j.target == s.target && j.spec.Priority == sent.spec.Priority
 	}
 	passed := func(j *job) bool {
-		return j.isBefore(sent) && sharesQueue(j) && o.hasWaitedSince(o.present(), j)
+		return j.isBefore(sent) && sharesQueue(j) && o.hasWaitedSince(o.present(), j) && !o.goesBeside(s, j)
 	}
 	for _, j := range m.where(passed) {
 		unless := []*changes{&j.changes, &sent.changes, &m.timeOff.changed}
@@ -70,6 +76,45 @@ func (o *observer) checkOrder(s *sending) {
 	}
 }
 
+func (m *model) isAheadInKey(j, other *job) bool {
+	return j.spec.Key != "" && j.spec.Key == other.spec.Key && m.scopeOf(j.target) == m.scopeOf(other.target) && j.isBefore(other)
+}
+
+// letsOthersPass is for a firing that is paused or snoozed, or that is dead or has been brought back.
+func (j *job) letsOthersPass() bool { return !j.Fires() || j.Is(record.FlagAlone) || j.Snoozed }
+
+// awaitsItsTurn reports whether strict order keeps a job behind an earlier one of its key.
+func (m *model) awaitsItsTurn(j *job) bool {
+	ahead := m.where(func(other *job) bool { return m.isAheadInKey(other, j) && !other.letsOthersPass() })
+	return m.isStrict(j.target) && len(ahead) > 0
+}
+
+// checkKeyOrder requires that the journal has the end of a key's firing before the next goes, so that no crash makes it A, B, A.
+// Under strict order nothing passes an earlier firing at all, until that is done or dead.
+func (o *observer) checkKeyOrder(s *sending) {
+	m, sent, runners := o.model, o.jobOf(s), o.model.runnersOf(s.target)
+	if sent == nil || s.key == "" || mostPerKey(runners) > 1 {
+		return
+	}
+	strict := m.isStrict(s.target)
+	holdsUp := func(j *job) bool {
+		if !m.isAheadInKey(j, sent) || j.changedIn > o.acknowledged || j.Due > o.wall {
+			return false
+		}
+		mayWaitOutTimeOff := j.hasCalendar && m.timeOff.length > 0
+		if j.letsOthersPass() || mayWaitOutTimeOff {
+			return false
+		}
+		return strict || j.goesInOrder() && j.sentID == j.firingID()
+	}
+	for _, j := range m.where(holdsUp) {
+		o.suspect(suspicion{
+			complaint: fmt.Sprintf("key order: %v, due at %d, was sent while the journal had %v, due at %d", sent, sent.Due, j, j.Due),
+			unless:    []*changes{&m.runnersChanged, &m.timeOff.changed}, since: o.acknowledged,
+		})
+	}
+}
+
 // checkPriority requires that no firing passes one of a higher priority that waits for the same target and for nothing else.
 // The leader need not hold the lower back while it looks for the higher or reads its payload.
 func (o *observer) checkPriority(s *sending) {
@@ -78,7 +123,7 @@ func (o *observer) checkPriority(s *sending) {
 		return
 	}
 	passed := func(j *job) bool {
-		return j.spec.Priority > sent.spec.Priority && j.target == s.target && j.spec.Key == "" && o.hasWaitedSince(o.rest, j)
+		return j.spec.Priority > sent.spec.Priority && j.target == s.target && j.spec.Key == "" && o.hasWaitedSince(o.rest, j) && !o.goesBeside(s, j)
 	}
 	for _, j := range m.where(passed) {
 		o.suspect(suspicion{

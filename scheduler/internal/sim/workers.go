@@ -1,132 +1,131 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/natsched/natsched/payload"
-	"github.com/natsched/natsched/scheduler/internal/core"
-	"github.com/natsched/natsched/scheduler/internal/dispatch"
 )
 
-const (
-	plainSubject  = "plain" // Its subscriber confirms late or never.
-	streamSubject = "stream"
-)
+// pool is what a worker pulls, and with whom it shares that.
+type pool struct{ subject, group string }
 
-var (
-	subjects = []string{plainSubject, "work.a", "work.b"}
-	targets  = append(slices.Clone(subjects), streamSubject, "https://example.com/hook")
-)
-
-// workers stands in for the sender and for whoever receives the firings.
-type workers struct {
+// fleet is the workers that pull. One that crashes or leaves is replaced, as a supervisor would.
+type fleet struct {
 	*world
-	absentUntil map[string]time.Duration
-	lastToken   uint64
-	pools       []dispatch.Pool
-	held        []*held
+	live      []*worker
+	started   int
+	hasGroups bool
+	byInbox   map[string]inbox
 }
 
-func newWorkers(w *world) *workers {
-	ws := &workers{world: w, absentUntil: map[string]time.Duration{}}
-	if w.oneIn(2) {
-		w.repeat(2*sec, ws.comeAndGo)
+// inbox is the reply subject of one request.
+type inbox struct {
+	worker *worker
+	number uint64
+}
+
+// newFleet leaves some seeds with no worker for a subject, which subscribers then have to themselves.
+func newFleet(w *world) *fleet {
+	f := &fleet{world: w, byInbox: map[string]inbox{}}
+	all, narrow, audit := pool{"work.*", payload.DefaultGroup}, pool{"work.a", payload.DefaultGroup}, pool{pick(w, "work.*", "work.a"), "audit"}
+	pools := pick(w, []pool{all}, []pool{all, all}, []pool{all, all, narrow}, []pool{narrow, narrow}, []pool{all, audit}, []pool{all, narrow, audit, audit})
+	if w.settings.focus != onWorkers && w.oneIn(4) {
+		pools = nil
 	}
-	return ws
-}
-
-func (ws *workers) StreamOf(subject string) string {
-	if subject == streamSubject {
-		return "STREAM"
+	f.hasGroups = slices.Contains(pools, audit)
+	for _, p := range pools {
+		f.startSoon(p)
 	}
-	return ""
+	w.repeat(200*ms, f.disturb)
+	return f
 }
 
-func (ws *workers) Workers() []dispatch.Pool { return ws.pools }
-
-// comeAndGo changes the workers that send heartbeats. Once the faults have stopped, there is always a place.
-func (ws *workers) comeAndGo() {
-	ws.pools = nil
-	for _, subject := range []string{"work.*", "work.a"} {
-		if places := ws.rand.IntN(4); !ws.faults.strikes(absentWorker, 2) && (places > 0 || !ws.faults.stopped) {
-			ws.pools = append(ws.pools, dispatch.Pool{Subject: subject, Workers: 1, Places: places, Own: places})
-		}
-	}
-}
-
-// send leaves a firing queued for a while, in which it may be recalled.
-func (ws *workers) send(t *term, f *core.Firing) {
-	ws.after(ws.transit(), func() {
-		switch {
-		case t.host.crashed:
-		case f.Inherited:
-			ws.handOver(t, f)
-		case !f.Begin():
-			report(t, core.Outcome{Firing: f, Verdict: core.Unsent})
-		default:
-			ws.receive(ws.model.begin(t, f))
-		}
+func (f *fleet) startSoon(p pool) {
+	f.after(f.upTo(pick(f.world, 100*ms, 100*ms, 4*sec)), func() {
+		f.started++
+		w := &worker{world: f.world, pool: p, name: fmt.Sprint("w", f.started), places: pick(f.world, 1, 2, 4, 8), imported: f.oneIn(12)}
+		f.logf("%s starts: %+v, %d places", w.name, p, w.places)
+		f.live = append(f.live, w)
+		f.excuse(p)
+		w.pull()
 	})
 }
 
-func (ws *workers) receive(a *attempt) {
-	f := a.firing
-	o, took := core.Outcome{Firing: f, ToStream: ws.StreamOf(f.Target) != ""}, ws.transit()
+// replace follows the end of a worker's process.
+func (f *fleet) replace(w *worker) {
+	f.logf("%s has gone", w.name)
+	w.gone = true
+	f.live = slices.DeleteFunc(f.live, func(other *worker) bool { return other == w })
+	f.startSoon(w.pool)
+}
+
+func (f *fleet) running() (all []*handout) {
+	for _, w := range f.live {
+		all = append(all, w.running...)
+	}
+	return all
+}
+
+func (f *fleet) disturb() {
+	if len(f.live) == 0 {
+		return
+	}
+	w := pick(f.world, f.live...)
+	outage := f.upTo(pick(f.world, sec, 4*sec))
 	switch {
-	case ws.now < ws.absentUntil[f.Target]:
-		o.Verdict = core.NoSubscriber
-	case ws.faults.strikes(dyingWorker, 15):
-		o.Verdict, o.Error, took = core.Failed, "no reply came", ws.upTo(sec)
-	case ws.faults.strikes(failingWorker, 8):
-		o.Verdict, o.Error = pick(ws.world, core.Failed, core.Failed, core.Dead, core.Unsent, core.Snoozed), "it broke"
-		if o.Verdict == core.Snoozed || ws.oneIn(4) {
-			o.RetryAfter = ws.upTo(sec)
-		}
-	case f.Confirm > 0 && ws.faults.strikes(stalledWorker, 12):
-		// Its time runs out, and it confirms after all.
-		ws.lastToken++
-		o.Verdict, o.Error, o.Token = core.Failed, "no reply came", ws.lastToken
-	case f.Target == plainSubject && f.Confirm == 0:
-		ws.lastToken++
-		o.Token = ws.lastToken
-	default:
-		if o.Confirmed = true; ws.faults.strikes(slowWorker, 8) {
-			took = ws.upTo(sec)
+	case f.faults.strikes(dyingWorker, 80):
+		f.replace(w)
+	case f.faults.strikes(stalledWorker, 40):
+		f.logf("%s stalls for %v", w.name, outage)
+		w.stalledUntil = max(w.stalledUntil, f.now+outage)
+		f.excuse(w.pool)
+	case f.faults.strikes(reconnectingWorker, 50):
+		f.logf("%s is cut off for %v", w.name, outage)
+		w.closedUntil = max(w.closedUntil, f.now+outage)
+		f.excuse(w.pool)
+	case !w.leaving && f.faults.strikes(drainingWorker, 50):
+		w.in(0, w.drain)
+	}
+}
+
+// excuse is for anything that may keep a new leader from hearing all of a pool's workers in time, or from knowing how many they are.
+func (f *fleet) excuse(p pool) {
+	for _, w := range f.live {
+		if w.pool == p {
+			w.counted = false
+			for _, h := range w.running {
+				h.mustStop = false
+			}
 		}
 	}
-	if f.Probe && o.Verdict != core.NoSubscriber && o.Verdict != core.Unsent {
-		report(a.term, core.Outcome{Firing: f, Verdict: core.Taken})
-	}
-	h := &held{attempt: a, result: o}
-	if !payload.IsURL(f.Target) && !o.ToStream && o.Verdict != core.NoSubscriber {
-		ws.held = append(ws.held, h)
-	}
-	ws.after(took, func() {
-		ws.model.end(a, o.Verdict)
-		ws.release(h)
-		if report(a.term, o); o.Token != 0 {
-			ws.after(ws.upTo(sec), func() { ws.replyLate(a, o) })
-		}
+}
+
+// isSteady reports whether a pool's workers are all running and connected, with no message astray.
+func (f *fleet) isSteady(p pool) bool {
+	return !slices.ContainsFunc(f.live, func(w *worker) bool {
+		return w.pool == p && f.now < max(w.stalledUntil, w.closedUntil, w.astrayUntil)+payload.PullTimeout
 	})
 }
 
-// replyLate answers a firing whose end has been recorded.
-func (ws *workers) replyLate(a *attempt, ended core.Outcome) {
-	token := ended.Token
-	if ended.Verdict == core.Failed {
-		ws.model.confirmLate(a)
-		report(a.term, core.Outcome{Token: token, Verdict: core.Delivered, Confirmed: true})
-	} else if ws.faults.strikes(lateFailure, 4) {
-		ws.model.reopen(a)
-		report(a.term, core.Outcome{Token: token, Verdict: pick(ws.world, core.Failed, core.Dead, core.Unsent), Error: "it broke later"})
-	} else if ws.oneIn(30) {
-		report(a.term, core.Outcome{Token: token, Verdict: core.Delivered, Confirmed: true})
+// handle chooses how a worker's handler or a subscriber ends, and how long it takes.
+func (w *world) handle() (result payload.Result, took time.Duration) {
+	took = w.transit()
+	if w.faults.strikes(slowWorker, 8) {
+		took = w.upTo(pick(w, sec, sec, sec, 4*sec))
 	}
+	wait := payload.FormatDuration(w.millis(sec))
+	switch {
+	case w.faults.strikes(throttlingWorker, 60):
+		result = payload.Result{Reply: payload.ReplyThrottle, RetryAfter: wait}
+	case w.faults.strikes(failingWorker, 8):
+		result = pick(w,
+			payload.Result{Error: "it broke"}, payload.Result{Error: "it broke"}, payload.Result{Error: "it broke", RetryAfter: wait},
+			payload.Result{Reply: payload.ReplyDead, Error: "it broke"}, payload.Result{Reply: payload.ReplySnooze, RetryAfter: wait}, returned,
+		)
+	}
+	return result, took
 }
 
-func report(t *term, o core.Outcome) {
-	if !t.over {
-		t.post(core.Outcomes{o})
-	}
-}
+var returned = payload.Result{Reply: payload.ReplyReturned}
