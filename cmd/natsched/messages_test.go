@@ -30,7 +30,7 @@ func TestRegisterChangesOnlyTheFlagsGiven(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	s.do("register", "x", "--rate", "5", "--max-in-flight", "3").prints()
-	s.do("register", "x", "--ack", "1m").prints("0/3 0 - - 1m 5/s 1 registered")
+	s.do("register", "x", "--ack", "1m").prints("0/3 0 - - 1m 5/s 1 yes registered")
 	s.do("register", "x", "--rate", "0", "--clear", "Max-In-Flight").prints("0/256 0 - - 1m - 1 yes registered")
 	s.do("register", "x", "--max-per-key", "2", "--rate-per-key", "0.5").prints("1m - 2, 30/m")
 	s.do("register", "x", "--max-per-key", "0", "--clear", "rate-per-key").prints("1m - 1 registered")
