@@ -24,7 +24,7 @@ const (
 	packageDir = "../typescript"
 	scriptDir  = moduleRoot + "/examples/nodeworker"
 	// atOnce is above what t.Parallel allows on a small machine, since the scenarios mostly wait.
-	atOnce = 24
+	atOnce = 12
 )
 
 var (
