@@ -28,6 +28,8 @@ type Pull struct {
 
 	// Free is how many more firings it can start promptly.
 	Free int `json:"free"`
+	// MaxBytes is the max_payload of the worker's own server, which may be lower than the scheduler's. Zero means that it is not.
+	MaxBytes int `json:"max_bytes,omitempty"`
 	// Running has the tickets of the firings that it has, begun or not.
 	Running []string `json:"running,omitempty"`
 	// Results has the firings that have ended. Each is sent until a request that carried it is answered.
@@ -56,6 +58,8 @@ func (p *Pull) Validate() error {
 		return Invalid("number", "%d is not above received, %d: count the worker's requests from 1", p.Number, p.Received)
 	case p.Free < 0 || p.Free > MaxMaxInFlight:
 		return Invalid("free", "%d is out of range: give 0 to %d", p.Free, MaxMaxInFlight)
+	case p.MaxBytes < 0:
+		return Invalid("max_bytes", "%d is negative: give the server's max_payload, or leave it out", p.MaxBytes)
 	case p.Subject == "":
 		return Invalid("subject", "is missing: give the jobs' target, such as orders.timeout")
 	}

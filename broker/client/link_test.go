@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -38,12 +40,12 @@ func (c freezableConn) Write(data []byte) (int, error) {
 }
 
 // startWithLeaf returns a broker, and the URL of a leaf node that is linked to it.
-func startWithLeaf(t *testing.T) (*brokertest.Broker, string) {
+func startWithLeaf(t *testing.T, maxPayload int32) (*brokertest.Broker, string) {
 	t.Helper()
 	address := fmt.Sprint("127.0.0.1:", Must(ports.Unused()))
 	b := startWithConfig(t, fmt.Sprintf("leafnodes { listen: %q }", address))
 	leaf := Must(server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true,
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, MaxPayload: maxPayload,
 		LeafNode: server.LeafNodeOpts{Remotes: []*server.RemoteLeafOpts{{URLs: []*url.URL{{Scheme: "nats", Host: address}}}}},
 	}))
 	leaf.Start()
@@ -56,7 +58,7 @@ func startWithLeaf(t *testing.T) (*brokertest.Broker, string) {
 
 func TestFrozenWorkerHoldsUpNoOtherAcrossALeafLink(t *testing.T) {
 	t.Parallel()
-	b, leafURL := startWithLeaf(t)
+	b, leafURL := startWithLeaf(t, 0)
 	ctx, local, remote := t.Context(), newGate(), newGate()
 	var f freezer
 	Must(quietClient(dial(t, b, nats.SetCustomDialer(&f))).Work(ctx, "work", local.handle, client.WorkerConfig{Ack: time.Hour}))
@@ -85,7 +87,7 @@ func TestCrashIsToldFromAStallOnEveryLink(t *testing.T) {
 			return b, b.URL(), true
 		},
 		"leaf": func(t *testing.T) (*brokertest.Broker, string, bool) {
-			b, url := startWithLeaf(t)
+			b, url := startWithLeaf(t, 0)
 			return b, url, true
 		},
 		"import": func(t *testing.T) (*brokertest.Broker, string, bool) {
@@ -123,5 +125,23 @@ func TestCrashIsToldFromAStallOnEveryLink(t *testing.T) {
 			Eventually(t, "the stalled firing is done", func() bool { return Must(b.Client.Stats(ctx)).Confirmed == 1 })
 			Equal(t, "further runs", len(stalled.entered), 0)
 		})
+	}
+}
+
+func TestAnswersFitALeafWithALowerLimit(t *testing.T) {
+	t.Parallel()
+	const jobs = 32
+	b, leafURL := startWithLeaf(t, 64<<10)
+	ctx, g := t.Context(), newGate()
+	far := Must(nats.Connect(leafURL))
+	defer far.Close()
+	Must(b.Client.Batch(ctx, slices.Repeat([]client.Spec{{Target: "work", Immediate: true, Payload: make([]byte, 8<<10)}}, jobs)))
+	Must(b.Client.Add(ctx, client.Spec{ID: "large", Target: "work", Immediate: true, Payload: make([]byte, 100<<10)}))
+	close(g.open)
+	Must(quietClient(far).Work(ctx, "work", g.handle, client.WorkerConfig{}))
+	b.Advance(0)
+	Equal(t, "runs", len(g.entered), jobs)
+	if cause := Must(b.Client.Get(ctx, "large")).LastError; !strings.Contains(cause, "max_payload of 65536") {
+		t.Errorf("the job that cannot cross has the error %q", cause)
 	}
 }

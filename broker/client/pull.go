@@ -58,7 +58,7 @@ type sentPull struct {
 }
 
 func (w *Worker) free() int {
-	if !w.started || w.accepting.Err() != nil {
+	if !w.started || w.refused || w.accepting.Err() != nil {
 		return 0
 	}
 	places := min(w.cfg.Concurrency+w.pace.prefetch(), payload.MaxMaxInFlight)
@@ -103,7 +103,7 @@ func (w *Worker) composePull(now time.Time) payload.Pull {
 	w.number++
 	request := payload.Pull{
 		Worker: w.name, Subject: w.subject, Group: w.cfg.Group, Number: w.number, Received: w.received,
-		Free: w.free(), Running: make([]string, 0, len(w.pulled)), Leaving: w.accepting.Err() != nil,
+		MaxBytes: int(w.c.nc.MaxPayload()), Free: w.free(), Running: make([]string, 0, len(w.pulled)), Leaving: w.accepting.Err() != nil,
 	}
 	for ticket := range w.pulled {
 		request.Running = append(request.Running, ticket)
@@ -223,8 +223,8 @@ func (w *Worker) pullFailed(pull *sentPull, cause error, now time.Time) {
 func (w *Worker) fallBackToReplies(cause error, now time.Time) {
 	w.warnOnce(&w.warnedOfRefusal, "this worker cannot pull, so it subscribes and replies: it queues all that its runner allows, and cannot be interrupted", slog.Any("error", cause))
 	w.refused, w.notBefore = true, now.Add(refusedPullRetry)
-	if errors.Is(cause, ErrForbidden) {
-		w.notBefore = now.Add(payload.MaxAhead) // Each try would be a violation in the server's log.
+	if errors.Is(cause, ErrForbidden) && w.received == 0 {
+		w.notBefore = now.Add(payload.MaxAhead) // It never had the right, and each try would be a violation in the server's log.
 	}
 	w.adjustSubscription()
 }

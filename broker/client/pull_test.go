@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/natsched/natsched/broker/brokertest"
 	"github.com/natsched/natsched/broker/client"
@@ -442,4 +443,33 @@ func TestFiringThatOneGroupGivesBackIsNotRepeatedInAnother(t *testing.T) {
 	wantError(t, worker.Drain(ended), context.Canceled)
 	wantDoneAtFirstAttempt(t, b, 1)
 	Equal(t, "runs in billing and audit", []int{len(billing.entered), len(staying.entered)}, []int{1, 1})
+}
+
+func TestWorkerThatHasSignedOffPullsNoMore(t *testing.T) {
+	t.Parallel()
+	b, ctx, g := brokertest.Start(t), t.Context(), newGate()
+	worker := Must(b.Client.Work(ctx, "work", func(_ context.Context, f client.Firing) error {
+		return g.handle(ctx, f)
+	}, client.WorkerConfig{Timeout: time.Millisecond}))
+	Must(b.Client.Add(ctx, dueNow("stuck")))
+	Eventually(t, "the attempt fails", func() bool { return Must(b.Client.Get(ctx, "stuck")).Failures == 1 })
+	heard := overhear(b.Conn)
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	wantError(t, worker.Drain(ended), context.Canceled)
+	close(g.open)
+	receive(t, worker.Done())
+	if pulls, _, _ := heard.sub.Pending(); pulls > 10 {
+		t.Errorf("it sent %d pulls while it drained", pulls)
+	}
+}
+
+func TestFiringsHeldForWorkersGoToAStreamThatComesLater(t *testing.T) {
+	t.Parallel()
+	b, ctx := brokertest.Start(t), t.Context()
+	Check(Must(b.Client.Work(ctx, "work", doNothing, client.WorkerConfig{})).Drain(ctx))
+	addDue(t, b.Client, 2)
+	b.Advance(0)
+	stream := Must(Must(jetstream.New(b.Conn)).CreateStream(ctx, jetstream.StreamConfig{Name: "WORK", Subjects: []string{"work"}}))
+	Eventually(t, "both are stored", func() bool { return Must(stream.Info(ctx)).State.Msgs == 2 })
 }

@@ -20,6 +20,7 @@ func (c *Client) Pull(ctx context.Context, request payload.Pull) (payload.Pulled
 	if err := request.Validate(); err != nil {
 		return payload.Pulled{}, err
 	}
+	request.MaxBytes = int(c.nc.MaxPayload())
 	body, err := json.Marshal(request)
 	if err != nil {
 		return payload.Pulled{}, fmt.Errorf("encode the pull: %w", err)

@@ -165,7 +165,8 @@ func (w *Worker) turn(now time.Time) (request *payload.Pull, wakeAt time.Time, s
 		return nil, now, true
 	}
 	wakeAt = now.Add(payload.PullTimeout)
-	if w.inbox != nil {
+	hasSaidAll := w.signedOff && len(w.results)+len(w.pulled) == 0
+	if w.inbox != nil && !hasSaidAll {
 		if wakeAt = w.nextPullAt(now); !wakeAt.After(now) {
 			return new(w.composePull(now)), now, false
 		}

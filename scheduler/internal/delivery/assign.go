@@ -12,6 +12,8 @@ import (
 const (
 	// unassignedFor is how long a firing waits for a worker that can take it, before it goes back to its lane.
 	unassignedFor = time.Second
+	// apartFor is how long a suspect firing keeps others like it away from its worker. Long jobs must not go one by one.
+	apartFor = 10 * time.Second
 	// ticketOverhead is the JSON around a ticket in a request.
 	ticketOverhead = len(`{"ticket":""},`)
 )
@@ -32,6 +34,7 @@ type assignment struct {
 	firing *Firing // This is nil while the assignment is only a claim.
 	claim  *Claim
 	ticket string
+	size   int  // It takes at most this in an answer.
 	apart  bool // The firing may be what has killed workers, so it shares none with another such.
 
 	sentIn   uint64 // The answer to the request with this number carries it.
@@ -39,8 +42,10 @@ type assignment struct {
 	ended    bool   // It stays on the books for as long as the worker repeats its result.
 	told     bool   // An answer has carried its interrupt.
 
-	group      string
-	waitsUntil time.Time // With no worker by then, it goes back to its lane.
+	group       string
+	offeredFrom time.Time
+	givenAt     time.Time
+	waitsUntil  time.Time // With no worker by then, it goes back to its lane.
 }
 
 func (a *assignment) isInterrupted() bool { return !a.ended && a.firing != nil && a.firing.interrupted }
@@ -48,13 +53,10 @@ func (a *assignment) isInterrupted() bool { return !a.ended && a.firing != nil &
 // assign gives a firing to one worker of each group.
 func (r *roster) assign(f *Firing, groups [][]*dispatch.Pool) {
 	f.pulled, f.groups, f.open = true, len(groups), len(groups)
-	size, apart := f.framedSize(), r.losses[f.Identity] >= lossesUntilApart
+	apart := r.losses[f.Identity] >= lossesUntilApart
 	for _, pools := range groups {
 		a := r.newAssignment(f, pools[0].Group, apart)
-		switch size := size + len(a.ticket); {
-		case signalBytes+size > r.MaxMessage:
-			r.finish(a, Outcome{Verdict: Failed, Error: fmt.Sprintf("the job is over the server's max_payload of %d bytes: raise that, or give the job a smaller payload", r.MaxMessage)})
-		case !r.giveToGroup(a, size, pools):
+		if !r.giveToGroup(a, pools) {
 			r.awaitWorker(a, unassignedFor)
 		}
 	}
@@ -62,7 +64,9 @@ func (r *roster) assign(f *Firing, groups [][]*dispatch.Pool) {
 
 func (r *roster) newAssignment(f *Firing, group string, apart bool) *assignment {
 	ticket := f.ticket(r.term, r.newToken())
-	return &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: group}
+	a := &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: group}
+	a.size = f.framedSize() + len(a.ticket)
+	return a
 }
 
 func (r *roster) awaitWorker(a *assignment, wait time.Duration) {
@@ -79,12 +83,16 @@ func (r *roster) takeBack(a *assignment, verdict Verdict) {
 		return
 	}
 	a.ended = true
-	r.awaitWorker(r.newAssignment(f, a.group, a.apart), f.Confirm)
-	r.checkBy(r.Real)
+	again := r.newAssignment(f, a.group, a.apart)
+	if verdict == Unsent {
+		again.offeredFrom = r.Real.Add(checkInterval) // Or a worker that returns everything would spin.
+	}
+	r.awaitWorker(again, f.Confirm)
+	r.checkBy(r.Real.Add(checkInterval))
 }
 
 // giveToGroup tries the narrowest pool first, which leaves wildcard workers for the subjects that only they take.
-func (r *roster) giveToGroup(a *assignment, size int, pools []*dispatch.Pool) bool {
+func (r *roster) giveToGroup(a *assignment, pools []*dispatch.Pool) bool {
 	if len(pools) > 1 {
 		pools = slices.SortedStableFunc(slices.Values(pools), func(a, b *dispatch.Pool) int { return breadth(a.Subject) - breadth(b.Subject) })
 	}
@@ -92,7 +100,7 @@ func (r *roster) giveToGroup(a *assignment, size int, pools []*dispatch.Pool) bo
 		p := r.byPool[each]
 		for range len(p.turns) {
 			w := p.turns[0]
-			given := r.give(a, size, w)
+			given := r.give(a, w)
 			p.turns = p.turns[1:]
 			if w.inTurn = w.free > 0; w.inTurn {
 				p.turns = append(p.turns, w)
@@ -118,12 +126,16 @@ func breadth(pattern string) (score int) {
 	return score
 }
 
-// give puts a firing into a worker's answer, if that can take it.
-func (r *roster) give(a *assignment, size int, w *worker) bool {
-	if w.free == 0 || a.apart && w.hasOneApart() {
+// give puts a firing into a worker's answer, or fails it if no answer could hold it. It reports false if it has done neither.
+func (r *roster) give(a *assignment, w *worker) bool {
+	switch {
+	case w.free == 0 || a.apart && r.hasOneApart(w):
 		return false
-	}
-	if signalBytes+w.answerBytes+size > r.MaxMessage {
+	case signalBytes+a.size > w.maxMessage:
+		r.finish(a, Outcome{Verdict: Failed, Error: fmt.Sprintf(
+			"the job is over the max_payload of %d bytes on its way to worker %s: raise that, or give the job a smaller payload", w.maxMessage, payload.Quote(w.name.name))})
+		return true
+	case signalBytes+w.answerBytes+a.size > w.maxMessage:
 		r.setFree(w, 0) // No later firing may pass this one.
 		return false
 	}
@@ -131,11 +143,11 @@ func (r *roster) give(a *assignment, size int, w *worker) bool {
 		f.begin()
 		r.subjects.publishCopy(f)
 	}
-	a.sentIn = w.number
+	a.sentIn, a.givenAt = w.number, r.Real
 	w.add(a)
 	w.answer.Firings = append(w.answer.Firings, Assigned{a.firing, a.ticket})
-	w.answerBytes += size
-	if r.hasTooManyTickets(w) {
+	w.answerBytes += a.size
+	if w.hasTooManyTickets() {
 		r.setFree(w, 0)
 	} else {
 		r.setFree(w, w.free-1)
@@ -149,8 +161,8 @@ func (w *worker) add(a *assignment) {
 	w.ticketBytes += ticketOverhead + len(a.ticket)
 }
 
-func (w *worker) hasOneApart() bool {
-	return slices.ContainsFunc(w.assignments, func(a *assignment) bool { return a.apart && !a.ended })
+func (r *roster) hasOneApart(w *worker) bool {
+	return slices.ContainsFunc(w.assignments, func(a *assignment) bool { return a.apart && !a.ended && r.Real.Sub(a.givenAt) < apartFor })
 }
 
 func (r *roster) dropAssignments(w *worker, drop func(*assignment) bool) {
@@ -166,16 +178,29 @@ func (r *roster) dropAssignments(w *worker, drop func(*assignment) bool) {
 
 // offerUnassigned comes before the lanes have their turn, since these firings were admitted earlier.
 func (r *roster) offerUnassigned(w *worker) {
+	if len(r.unassigned) == 0 {
+		return
+	}
+	hasOneApart := r.hasOneApart(w)
 	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
-		f := a.firing
-		return w.free > 0 && a.isFor(w.pool) && !f.recalled && r.give(a, f.framedSize()+len(a.ticket), w)
+		if w.free == 0 || a.apart && hasOneApart || !a.isFor(w.pool) || !r.mayOffer(a) {
+			return false
+		}
+		given := r.give(a, w)
+		hasOneApart = hasOneApart || given && a.apart
+		return given
 	})
+}
+
+// mayOffer looks for what has changed since the firing's lane admitted it.
+func (r *roster) mayOffer(a *assignment) bool {
+	return !a.firing.recalled && !r.Real.Before(a.offeredFrom) && !a.firing.Ticket.Lane.IsStopped(r.Steady)
 }
 
 // checkUnassigned sends back to their lanes the firings that have been recalled, have waited too long or have lost their group.
 func (r *roster) checkUnassigned() {
 	for _, w := range r.workers {
-		if len(r.unassigned) > 0 && w.free > 0 {
+		if w.free > 0 {
 			r.offerUnassigned(w)
 		}
 	}
@@ -212,6 +237,9 @@ func (r *roster) finish(a *assignment, o Outcome) {
 	if o.Verdict == Throttled && f.groups > 1 {
 		// The other groups may take long, or end with a verdict that stands above this one.
 		r.lanes.Throttle(f.Ticket.Lane, r.Steady.Add(o.RetryAfter))
+	}
+	if o.Verdict == Throttled && f.open > 1 {
+		r.lanes.Throttle(f.Ticket.Lane, r.Steady.Add(o.RetryAfter)) // The rest does not wait for the other groups.
 	}
 	if precedence[o.Verdict] >= precedence[f.worst.Verdict] {
 		f.worst = o

@@ -171,6 +171,8 @@ func (m *Machine) Send(f *Firing, route *Route) {
 		m.end(f, Unsent, "")
 	case lostItsStream:
 		m.end(f, Failed, "the target was a stream's, and no stream captures it now: to move the job to a worker, start that and then update or retry the job")
+	case route.Stream != "" && f.HasRunner && m.workers.askToSubscribe(f.Target):
+		m.end(f, Unsent, "") // The lane's rest gives them the time.
 	case lane.Attended:
 		m.workers.assign(f, lane.Groups())
 	default:

@@ -59,12 +59,14 @@ func (r *roster) pull(request *Pull) {
 		r.answerSoon(w)
 		return
 	}
-	if !w.leaving && !r.hasTooManyTickets(w) {
+	isOverfull := w.hasTooManyTickets()
+	if !w.leaving && !isOverfull {
 		r.setFree(w, max(request.Free-inTransit, 0))
 		r.offerUnassigned(w)
 	}
 	// A new worker learns at once that it may pull, and one that has finished that it may go.
-	if !known || w.hasLeft() || w.hasUntoldInterrupt() {
+	// One that is overfull can forget its results only once it has been answered.
+	if !known || w.hasLeft() || w.hasUntoldInterrupt() || isOverfull && len(request.Results) > 0 {
 		r.answerSoon(w)
 	}
 	r.checkBy(r.answerBy(w))
@@ -74,6 +76,7 @@ func (r *roster) hearFrom(w *worker, request *Pull) {
 	r.forgetTokens(w)
 	recount := w.silent || w.leaving != request.Leaving
 	w.number, w.replyTo, w.leaving = request.Number, request.ReplyTo, request.Leaving
+	w.maxMessage = min(r.MaxMessage, cmp.Or(request.MaxBytes, r.MaxMessage))
 	w.waiting, w.since, w.silence = true, r.Real, silence{}
 	if recount {
 		r.recount(w.pool)
@@ -140,7 +143,7 @@ func (r *roster) reconcile(w *worker, received uint64) (inTransit int) {
 }
 
 // hasTooManyTickets keeps a worker's request within a message, with room for its errors.
-func (r *roster) hasTooManyTickets(w *worker) bool { return w.ticketBytes >= r.MaxMessage/2 }
+func (w *worker) hasTooManyTickets() bool { return w.ticketBytes >= w.maxMessage/2 }
 
 func (w *worker) isBusy() bool {
 	return slices.ContainsFunc(w.assignments, func(a *assignment) bool { return !a.ended })
@@ -157,6 +160,24 @@ func (r *roster) answerSoon(w *worker) {
 	if w.waiting && !w.answerDue {
 		w.answerDue, r.toAnswer = true, append(r.toAnswer, w)
 	}
+}
+
+// askToSubscribe reports whether any of a subject's workers has yet to hear that a stream
+// captures it, as one that was created just now. Such a worker would miss a firing that is published.
+func (r *roster) askToSubscribe(subject string) (asked bool) {
+	for _, p := range r.pools {
+		if !payload.Covers(p.Subject, subject) || !r.Routes.Captures(p.Subject) {
+			continue
+		}
+		for _, w := range p.members {
+			isPrompt := w.waiting || r.Real.Sub(w.since) < pingInterval
+			if !w.subscribes && !w.leaving && isPrompt {
+				r.answerSoon(w)
+				asked = true
+			}
+		}
+	}
+	return asked
 }
 
 func (r *roster) sendAnswers() {
@@ -183,9 +204,10 @@ func (r *roster) sendAnswers() {
 
 func (r *roster) answer(w *worker) {
 	answer := w.answer
-	answer.ReplyTo, answer.Subscribe = w.replyTo, r.Routes.Captures(w.name.subject)
+	w.subscribes = r.Routes.Captures(w.name.subject)
+	answer.ReplyTo, answer.Subscribe = w.replyTo, w.subscribes
 	// An answer may be lost, so each repeats the interrupts.
-	room := r.MaxMessage - signalBytes - w.answerBytes
+	room := w.maxMessage - signalBytes - w.answerBytes
 	for _, a := range w.assignments {
 		if a.isInterrupted() && room >= signalBytes+len(a.ticket) {
 			room -= signalBytes + len(a.ticket)

@@ -38,8 +38,9 @@ type roster struct {
 	hasInterrupts bool
 
 	takeoverEnds time.Time
-	missing      int       // So many of the last leader's workers have not been heard.
-	nextCheck    time.Time // This is zero if nothing has a deadline.
+	heard        map[workerName]bool // These have been counted against missing.
+	missing      int                 // So many of the last leader's workers have not been heard.
+	nextCheck    time.Time           // This is zero if nothing has a deadline.
 }
 
 type workerName struct{ name, subject, group string }
@@ -51,14 +52,16 @@ type worker struct {
 	leaving bool
 
 	// These are from its latest request.
-	number  uint64
-	replyTo string
-	waiting bool // That has not been answered.
+	number     uint64
+	replyTo    string
+	maxMessage int  // A larger answer would close a leaf link on its way.
+	waiting    bool // That has not been answered.
 	// since is when the request came, or else when it was answered.
 	since time.Time
 
 	answer      Answer // This gathers until the end of the step.
 	answerBytes int
+	subscribes  bool // Its last answer said that a stream captures some of its subject.
 	answerDue   bool
 	free        int  // This is zero unless a request waits.
 	inTurn      bool // It is in its pool's list of those with a free place.
@@ -84,6 +87,7 @@ func newRoster(s *shared, term uint64, lanes *dispatch.Dispatcher, subjects *pub
 	r := &roster{
 		shared: s, term: uint32(term), lanes: lanes, subjects: subjects,
 		byName: map[workerName]*worker{}, byToken: map[uint64]*worker{}, byPool: map[*dispatch.Pool]*pool{}, losses: map[record.Identity]int{},
+		heard: map[workerName]bool{},
 	}
 	for _, last := range expected {
 		if last.Workers > 0 {
@@ -114,7 +118,8 @@ func (r *roster) join(name workerName, request *Pull) *worker {
 	p := w.pool
 	p.members = append(p.members, w)
 	// A worker that has had no answer yet is a new one, and none of the last leader's.
-	if request.Received > 0 && r.missing > 0 {
+	if request.Received > 0 && r.missing > 0 && !r.heard[name] {
+		r.heard[name] = true
 		r.missing--
 		p.expected = max(p.expected-1, 0)
 	}

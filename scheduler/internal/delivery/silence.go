@@ -190,7 +190,8 @@ func (r *roster) lose(w *worker, how string, lost func(*Firing) bool) {
 }
 
 // judgeLoss counts an attempt, since the job may be what killed the worker. But any of the
-// worker's firings may be, so none dies of a loss that it shared until it has been tried apart.
+// worker's firings may be, and one that it never listed may not have begun. None of those dies
+// of the loss: it is first tried apart.
 func (r *roster) judgeLoss(a *assignment, w *worker, shared bool, how string) Outcome {
 	f := a.firing
 	if w.leaving || f.Overtaken {
@@ -203,7 +204,8 @@ func (r *roster) judgeLoss(a *assignment, w *worker, shared bool, how string) Ou
 	if len(r.losses) >= mostLosses {
 		clear(r.losses)
 	}
-	if shared && f.Profile.Rules.Spec.IsLastAttempt(f.Attempt) {
+	mayBeInnocent := shared || a.listedIn == 0
+	if mayBeInnocent && f.Profile.Rules.Spec.IsLastAttempt(f.Attempt) {
 		r.losses[f.Identity] = lossesUntilApart
 		return Outcome{Verdict: Withdrawn}
 	}

@@ -33,6 +33,7 @@ const (
 	probesForWildcard = 32
 
 	unsentRest, probeRest = 100 * time.Millisecond, 250 * time.Millisecond
+	unattendedRest        = time.Second
 	// NoWait stands for a wait that nothing ends.
 	NoWait = time.Duration(math.MaxInt64)
 )
@@ -85,6 +86,10 @@ type Need struct {
 func (d *Dispatcher) Admit(q *Queue, need Need, now time.Time) bool {
 	ln := q.head().Lane
 	ln.limit, q.limit = d.windowOf(ln, need), unlimited
+	if ln.Unattended && !ln.restUntil.After(now) {
+		// It sends nothing. Its queue comes round now and then only so that a new stream is noticed.
+		ln.restUntil = now.Add(max(unattendedRest, d.probeRound(restingProbeRate)))
+	}
 	if q.key != "" {
 		q.limit = q.keyWindow()
 	}
@@ -114,7 +119,7 @@ func (d *Dispatcher) Admit(q *Queue, need Need, now time.Time) bool {
 
 func (d *Dispatcher) windowOf(ln *Lane, need Need) int {
 	switch {
-	case ln.suspended, ln.Unattended:
+	case ln.suspended:
 		return 0
 	case ln.absent:
 		return 1

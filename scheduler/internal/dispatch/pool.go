@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/natsched/natsched/payload"
 )
 
 // Pool is the workers of one group that pull one subject, which may have wildcards.
@@ -20,6 +22,7 @@ type Pool struct {
 // of their groups, so the gate has as much room as the fullest group.
 type crew struct {
 	gate
+	name     string
 	groups   [][]*Pool
 	lastTurn uint64
 }
@@ -52,15 +55,36 @@ func (r *Route) AwaitsWorkers() bool { return r.crew != nil && r.crew.awaited() 
 
 // SetPools takes the pools that have workers, or that await them.
 func (d *Dispatcher) SetPools(pools []*Pool) {
-	d.unblockShared()
-	clear(d.crews)
+	gone, come := without(d.pools, pools), without(pools, d.pools)
 	d.pools = slices.SortedFunc(slices.Values(pools), func(a, b *Pool) int {
 		return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Subject, b.Subject))
 	})
-	for _, p := range d.pools {
-		p.crews = nil
+	for _, p := range gone {
+		for len(p.crews) > 0 {
+			d.disband(p.crews[0])
+		}
 	}
-	d.reroute()
+	changed := slices.Concat(gone, come)
+	for _, ln := range d.lanesWhere(func(ln *Lane) bool {
+		return slices.ContainsFunc(changed, func(p *Pool) bool { return payload.Covers(p.Subject, ln.Target) })
+	}) {
+		d.route(ln)
+	}
+}
+
+func without(pools, others []*Pool) []*Pool {
+	excluded := make(map[*Pool]bool, len(others))
+	for _, p := range others {
+		excluded[p] = true
+	}
+	return slices.DeleteFunc(slices.Clone(pools), func(p *Pool) bool { return excluded[p] })
+}
+
+func (d *Dispatcher) disband(c *crew) {
+	delete(d.crews, c.name)
+	for _, p := range slices.Concat(c.groups...) {
+		p.crews = slices.DeleteFunc(p.crews, func(other *crew) bool { return other == c })
+	}
 }
 
 // SetFree says how many firings a pool's workers would take now.
@@ -124,7 +148,7 @@ func (d *Dispatcher) crewOf(covers func(pattern string) bool) *crew {
 	if known := d.crews[name.String()]; known != nil {
 		return known
 	}
-	c := &crew{gate: gate{shared: true}}
+	c := &crew{gate: gate{shared: true}, name: name.String()}
 	for i, p := range pools {
 		if i == 0 || p.Group != pools[i-1].Group {
 			c.groups = append(c.groups, nil)
@@ -134,6 +158,6 @@ func (d *Dispatcher) crewOf(covers func(pattern string) bool) *crew {
 		p.crews = append(p.crews, c)
 	}
 	c.measure()
-	d.crews[name.String()] = c
+	d.crews[c.name] = c
 	return c
 }

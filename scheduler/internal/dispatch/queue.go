@@ -82,6 +82,11 @@ type Lane struct {
 // Held reports whether the target has nobody to take its firings, or is in standby.
 func (ln *Lane) Held() bool { return ln.absent || ln.suspended }
 
+// IsStopped reports whether a hold or a throttle bars the lane's firings.
+func (ln *Lane) IsStopped(now time.Time) bool {
+	return ln.suspended || slices.ContainsFunc(ln.runners, func(r *runner) bool { return r.rest.restUntil.After(now) })
+}
+
 // bounce rests a lane whose workers had no place after all, and for longer each time running.
 func (ln *Lane) bounce(now time.Time) {
 	if !ln.restUntil.After(now) {

@@ -174,6 +174,15 @@ func (d *Dispatcher) route(ln *Lane) {
 	ln.Route = r
 	lacksSubscriber := ln.absent && !old.Unattended && !r.Attended
 	d.setHeld(ln, r.Unattended || lacksSubscriber, d.isOnHold(ln.Target))
+	if old.crew != r.crew {
+		// Its queues may be waiting at gates that are no longer theirs.
+		for _, g := range old.windows {
+			d.unblockAll(g)
+		}
+		if old.crew != nil {
+			d.unblockAll(&old.crew.gate)
+		}
+	}
 	if old.own != nil && old.own != r.own {
 		d.mayOpen(&old.own.gate)
 	}
