@@ -95,3 +95,26 @@ func TestADeletedSubmissionHoldsNothingUpForGood(t *testing.T) {
 	r.Restart()
 	r.await("pause", `{"all":true}`, "changed", "1")
 }
+
+func TestAddsAskNothingOfTheIntakeWhileNothingIsSubmitted(t *testing.T) {
+	r := start(t, service.Config{})
+	questions := Must(r.nc.SubscribeSync("$JS.API.STREAM.INFO." + intakeStream))
+	asked := func() int {
+		Check(r.nc.Flush())
+		count, _, err := questions.Pending()
+		Check(err)
+		return count
+	}
+	// The intake has yet to be found empty at first, and is looked at now and then.
+	Eventually(t, "a run of adds costs no question", func() bool {
+		before := asked()
+		for i := range 20 {
+			r.add(fmt.Sprint(i), "a", "Sched-Delay:1h").has()
+		}
+		return asked() == before
+	})
+	r.submit("x", "Sched-Delay:1h")
+	before := asked()
+	r.add("x", "a", "Sched-Delay:1h").has()
+	Equal(t, "an add after a submission asks", asked() > before, true)
+}
