@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,16 +20,24 @@ func (t *tenant) serveUntilMoved(ctx context.Context) error {
 	return t.serve(ctx)
 }
 
-// heedMove lets the firings that are under way end, and then gives up the lease. Requests are served until then.
 func (t *tenant) heedMove(ping *nats.Msg) {
-	isNotice, force := move.ReadNotice(ping, t.commits)
-	if !isNotice {
-		return
+	switch move.ReadNotice(ping, t.commits) {
+	case move.Drain:
+		t.service.schedulers[t.Name].holdForMove(move.NoticeLasts)
+		if t.stepDown.Load() != nil && !t.hasDeliveries() {
+			t.yieldToMove()
+		}
+	case move.Yield:
+		t.service.schedulers[t.Name].holdForMove(move.NoticeLasts)
+		t.yieldToMove()
+	case move.Sealed:
+		if _, _, err := t.commits.Bounds(t.halted); errors.As(err, new(*journal.MovedError)) {
+			t.halt(err)
+		}
 	}
-	t.service.schedulers[t.Name].holdForMove(move.NoticeLasts)
-	if t.stepDown.Load() == nil || !force && t.hasDeliveries() {
-		return
-	}
+}
+
+func (t *tenant) yieldToMove() {
 	if stepDown := t.stepDown.Swap(nil); stepDown != nil {
 		t.Logger.Info("handing over", "to", "natsched move")
 		(*stepDown)()

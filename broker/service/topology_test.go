@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -20,7 +22,9 @@ import (
 
 	"github.com/natsched/natsched/broker/client"
 	. "github.com/natsched/natsched/broker/expect"
+	"github.com/natsched/natsched/broker/ports"
 	"github.com/natsched/natsched/broker/service"
+	"github.com/natsched/natsched/internal/backup"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/journal/lock"
 	"github.com/natsched/natsched/payload"
@@ -108,12 +112,38 @@ func operatorMode(t *testing.T) topology {
 	return topology{scheduler: n.connect(creds), app: n.connect(creds)}
 }
 
+// oldestServer is a process of the oldest nats-server that natsched supports.
+func oldestServer(t *testing.T) topology {
+	program := os.Getenv("TEST_OLDEST_NATS_SERVER")
+	if program == "" {
+		t.Skip("TEST_OLDEST_NATS_SERVER does not name a nats-server 2.11")
+	}
+	address := fmt.Sprint("127.0.0.1:", Must(ports.Unused()))
+	cmd := exec.Command(program, "--config", writeFile(t, fmt.Sprintf("listen: %s\njetstream { store_dir: %q }", address, t.TempDir())))
+	Check(cmd.Start())
+	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+	connect := func() (nc *nats.Conn) {
+		Eventually(t, "the server to listen", func() bool {
+			nc, _ = nats.Connect(address, nats.Timeout(Patience))
+			return nc != nil
+		})
+		t.Cleanup(nc.Close)
+		return nc
+	}
+	top := topology{scheduler: connect(), app: connect()}
+	if version := top.app.ConnectedServerVersion(); !strings.HasPrefix(version, "2.11.") {
+		t.Fatalf("%s is version %s, want 2.11", program, version)
+	}
+	return top
+}
+
 var topologies = map[string]func(*testing.T) topology{
 	"required byte limits": single(limited("max_bytes_required: true")),
 	"small hosted plan":    single(limited("max_file: 16MB, max_mem: 0, max_streams: 3, max_consumers: 1, max_bytes_required: true, disk_max_stream_bytes: 4MB")),
 	"four streams":         single(limited("max_streams: 4")),
 	"server limits":        single("jetstream { STORE, max_file_store: 32MB, max_memory_store: 0, limits { duplicate_window: 30s, max_request_batch: 10, max_ack_pending: 10 } }"),
 	"operator mode":        operatorMode,
+	"the oldest server":    oldestServer,
 	"mapping": func(t *testing.T) topology {
 		top := single("jetstream { STORE }\nmappings { \"legacy.out\": out }")(t)
 		top.target = "legacy.out"
@@ -179,6 +209,68 @@ func TestTheMainJobRunsWhereverJetStreamDoes(t *testing.T) {
 				t.Errorf("a second try gave %v", err)
 			}
 			Check(lease.Release(host.ctx))
+		})
+	}
+}
+
+// largestPayload is the size of the largest that an add of a spec may have.
+func (r *rig) largestPayload(spec client.Spec) int {
+	// Each job that is accepted takes room in the store, so this comes from above.
+	const step = 256
+	for size := int(r.nc.MaxPayload()); ; size -= step {
+		spec.Payload = make([]byte, size)
+		if _, err := r.client.Add(r.ctx, spec); !errors.Is(err, client.ErrTooLarge) {
+			Check(err)
+			return size
+		}
+	}
+}
+
+func TestABadDayEndsWellWhereverJetStreamDoes(t *testing.T) {
+	t.Parallel()
+	for name, build := range topologies {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			top := build(t)
+			host, app, js := rigOn(t, top.scheduler), rigOn(t, top.app), Must(jsapi.New(top.scheduler, top.domain))
+			// Under the same name, an instance need not wait for its old lease to expire.
+			cfg := service.Config{JSDomain: top.domain, Instance: "only", Reclaim: true}
+			spec := func(id string, size int) client.Spec {
+				return client.Spec{ID: id, Target: cmp.Or(top.target, "out"), Delay: time.Hour, Ack: Patience, Payload: make([]byte, size)}
+			}
+			power := &fuse{changes: math.MaxInt}
+			rigOn(t, power.connect(t, top.scheduler)).serve(cfg)
+			largest := app.largestPayload(spec("largest", 0))
+			power.blow()
+
+			s := host.serve(cfg)
+			Equal(t, "the payload after a crash", len(Must(app.client.Get(app.ctx, "largest")).Payload), largest)
+			Check(s.Shutdown(host.ctx))
+			submitted := largest - 512
+			Must(app.client.Submit(app.ctx, spec("submitted", submitted)))
+			// The backup is taken while the scheduler has the intake's only consumer, and no room for the submission.
+			full := cfg
+			full.Tenants = []service.Tenant{{Name: payload.DefaultTenant, MaxJobs: 1}}
+			s = host.serve(full)
+			b := host.backUp(js)
+			Must(app.client.Remove(app.ctx, payload.All()))
+			Check(s.Shutdown(host.ctx))
+
+			err := host.restore(js, b, false)
+			if name == "small hosted plan" && errors.Is(err, backup.ErrNotBeside) {
+				err = host.restore(js, b, true)
+			}
+			Check(err)
+			cfg.Now = func() time.Time { return time.Now().Add(2 * time.Hour) }
+			host.serve(cfg)
+			out := app.subscribe()
+			Eventually(t, "the submission to be taken", func() bool { return Must(app.client.Stats(app.ctx)).Jobs == 2 })
+			Must(app.client.Run(app.ctx, "submitted"))
+			for _, want := range []int{largest, submitted} {
+				msg := app.next(out)
+				Check(msg.Respond(nil))
+				Equal(t, "the payload that fired", len(msg.Data), want)
+			}
 		})
 	}
 }

@@ -130,6 +130,7 @@ func (m *mover) finish(ctx context.Context) error {
 	if err := m.copySubmissions(ctx); err != nil {
 		return err
 	}
+	m.awaitInstances(ctx)
 	return backup.FinishTenant(ctx, m.to.JetStream, m.to.Journal, m.restoration)
 }
 
