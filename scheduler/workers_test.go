@@ -151,7 +151,7 @@ func TestEachGroupGetsEachFiring(t *testing.T) {
 		"the slower fails":       {Delivered, Failed, "job#2 job#2", 0},
 		"one gives up":           {Dead, Delivered, "", 1},
 		"one gives up, and more": {Dead, Failed, "job#2 job#2", 0},
-		"one returns it":         {Unsent, Delivered, "job#1 job#1", 0},
+		"one returns it":         {Unsent, Delivered, "job#1", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {
