@@ -9,7 +9,7 @@ export function work(nc, subject, handle, { places, timeout, stop }) {
 
   async function pull() {
     const request = { worker, subject, number: ++number, received, free, leaving: stop.aborted,
-      running: [...running.keys()], results: [...results] };
+      running: [...running.keys()], results: [...results], max_bytes: nc.info?.max_payload };
     const sent = performance.now();
     try {
       const answer = await nc.request("sched.default.pull", JSON.stringify(request), { timeout: 1500 });
@@ -22,7 +22,7 @@ export function work(nc, subject, handle, { places, timeout, stop }) {
         running.get(message.headers.get("Sched-Interrupt"))?.abort("interrupted");
         if (message.headers.has("Sched-Fired-Ticket")) run(message);
       }
-      if (request.leaving && free === places && results.size === 0) return left();
+      if (request.leaving && running.size + results.size === 0) return left();
     } catch (error) {
       if (warned !== error.message) console.warn((warned = error.message));
       await new Promise((resolve) => setTimeout(resolve, 100));

@@ -86,6 +86,8 @@ export class Puller {
 
   /** When to send a pull, which may be in the past. */
   nextAt(now: number): number {
+    // A handler that has timed out may still be running, but there is no more to say.
+    if (this.signedOff && this.inHand.size + this.#results.length === 0) return Infinity;
     this.#expire(now);
     const latest = this.#waiting.at(-1);
     if (!latest) return this.#notBefore;
@@ -112,7 +114,10 @@ export class Puller {
     const later = this.#results.slice(results.length);
     const running = [...this.inHand.keys(), ...later.map(({ ticket }) => ticket)];
     const pull = { number: ++this.#number, at: performance.now(), resultsThrough: this.#firstResult + results.length, last: leaving && running.length === 0 };
-    const body = JSON.stringify({ ...this.#identity, number: pull.number, received: this.#received, free, running, results, leaving });
+    const body = JSON.stringify({
+      ...this.#identity, number: pull.number, received: this.#received, free: this.refused ? 0 : free,
+      max_bytes: this.#link.maxPayload, running, results, leaving,
+    });
     this.#waiting.push(pull);
     this.#news = later.length;
     let answer: Answer;
@@ -169,8 +174,9 @@ export class Puller {
   /** Takes pulls for refused, until one is answered. */
   giveUp(cause: Error): void {
     this.refused = true;
-    // Each forbidden try would be a violation in the server's log.
-    this.#notBefore = cause instanceof ForbiddenError ? Infinity : performance.now() + refusedPause;
+    // Each try of a worker that has never had the right would be a violation in the server's log.
+    const neverAllowed = cause instanceof ForbiddenError && this.#received === 0;
+    this.#notBefore = neverAllowed ? Infinity : performance.now() + refusedPause;
   }
 }
 

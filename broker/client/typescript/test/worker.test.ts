@@ -129,6 +129,23 @@ test("a handler that blocks the event loop past its timeout has failed", async (
   assert.deepEqual((await all(client.history())).map(({ error }) => error), ["the handler did not return within its timeout of 10 ms"]);
 });
 
+test("a draining worker stops pulling while it waits for a handler that has timed out", async (t) => {
+  const { client, nc } = await start(t);
+  const release = new AbortController();
+  const worker = await client.work("a.b", () => once(release.signal, "abort"), { timeout: 10 });
+  await client.add({ target: "a.b", delay: 0, attempts: 1 });
+  await finished(client);
+  const pulls: { leaving: boolean; max_bytes: number }[] = [];
+  nc.subscribe("sched.default.pull", { callback: (_, msg) => void pulls.push(msg.json()) });
+  const drained = worker.drain();
+  await eventually("it says that it is leaving", () => pulls.some(({ leaving }) => leaving));
+  for (let roundTrips = 0; roundTrips < 50; roundTrips++) await client.stats();
+  release.abort();
+  await drained;
+  assert.ok(pulls.length < 10, `it sent ${pulls.length} pulls`);
+  assert.equal(pulls[0]?.max_bytes, nc.info?.max_payload);
+});
+
 test("after a throttle, the firings that the worker has fetched ahead do not start", async (t) => {
   const { client } = await start(t);
   let calls = 0;
