@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/natsched/natsched/broker/client"
 	. "github.com/natsched/natsched/broker/expect"
@@ -149,8 +149,8 @@ func (r *rig) awaitMoved(s *service.Service) {
 	Eventually(r.T, "the instance to see the move", func() bool { return errors.As(s.Status(r.ctx)[0].Fault, new(*journal.MovedError)) })
 }
 
-// moveUnderLoad kills a move after so many changes, runs it again, and says what the first had left.
-func moveUnderLoad(t *testing.T, changes int) (left string) {
+// moveUnderLoad has a fuse kill a move, and runs it again. It returns the error of the first.
+func moveUnderLoad(t *testing.T, f *fuse) error {
 	oldNode, newNode := startNode(t, "jetstream { STORE }"), startNode(t, "jetstream { STORE }")
 	from, to := rigOn(t, oldNode.connect()), rigOn(t, newNode.connect())
 	old := from.serve(service.Config{Logger: silent})
@@ -158,18 +158,15 @@ func moveUnderLoad(t *testing.T, changes int) (left string) {
 	tr.work(from)
 	stop := tr.start(from)
 
-	oldOpen, newOpen, f := oldNode.NumClients(), newNode.NumClients(), &fuse{changes: changes}
+	oldOpen, newOpen := oldNode.NumClients(), newNode.NumClients()
 	err := from.move(Must(jetstream.New(f.connect(t, from.nc))), Must(jetstream.New(f.connect(t, to.nc))), patientMove)
 	if !f.hasBlown() {
 		Check(err)
-		left = "."
-	} else if left = "u"; errors.Is(err, move.ErrNotMoved) {
-		left = "n"
 	}
 	f.blow()
 	oldNode.awaitClosed(oldOpen)
 	newNode.awaitClosed(newOpen)
-	if left == "n" && Must(journal.Stands(to.ctx, to.js, "default")) {
+	if errors.Is(err, move.ErrNotMoved) && Must(journal.Stands(to.ctx, to.js, "default")) {
 		t.Error("the tenant could be served on both sides")
 	}
 	to.expireLock()
@@ -181,29 +178,37 @@ func moveUnderLoad(t *testing.T, changes int) (left string) {
 	to.serve(service.Config{Logger: silent})
 	tr.work(to)
 	tr.check(to)
-	return left
+	return err
 }
 
 func TestAMoveThatIsKilledAtAnyStepLosesAndDoublesNothing(t *testing.T) {
 	t.Parallel()
-	// Steps spend their time waiting for leases, so they overlap.
-	const steps, atOnce = 28, 7
-	left := make([]string, steps)
-	var runs sync.WaitGroup
-	for lane := range atOnce {
-		runs.Go(func() {
-			for step := lane; step < steps; step += atOnce {
-				t.Run(fmt.Sprint("step ", step+1), func(t *testing.T) { left[step] = moveUnderLoad(t, step+1) })
-			}
-		})
+	// The load makes the number of changes vary, so they are counted from each phase's beginning.
+	phases := []struct {
+		name, begins string
+		steps        int
+		leaves       error // A kill at the first step leaves this, unless it is nil.
+	}{
+		{"copying", "", 12, move.ErrNotMoved},
+		{"draining", "Natsched-Move: drain", 4, nil},
+		{"sealing", `moved {"server"`, 7, move.ErrUnfinished},
 	}
-	runs.Wait()
-	// The load makes the number of steps vary.
-	all := strings.Join(left, "")
-	t.Log(all)
-	if !regexp.MustCompile(`n.*u`).MatchString(all) {
-		t.Errorf("no move was killed before its seal, or none after it: %s", all)
+	// A run spends most of its time waiting for leases, so they overlap.
+	var runs errgroup.Group
+	runs.SetLimit(6)
+	for _, phase := range phases {
+		for step := 1; step <= phase.steps; step++ {
+			runs.Go(func() error {
+				t.Run(fmt.Sprint(phase.name, " ", step), func(t *testing.T) {
+					if err := moveUnderLoad(t, &fuse{after: phase.begins, changes: step}); step == 1 && phase.leaves != nil && !errors.Is(err, phase.leaves) {
+						t.Errorf("the move gave %v", err)
+					}
+				})
+				return nil
+			})
+		}
 	}
+	Check(runs.Wait())
 }
 
 func TestAMoveToAClusterStopsEveryInstanceAndGoesNowhereElse(t *testing.T) {

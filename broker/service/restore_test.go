@@ -33,6 +33,7 @@ var silent = slog.New(slog.DiscardHandler)
 type fuse struct {
 	mu      sync.Mutex
 	changes int
+	after   string // Changes count only once this has been sent.
 	conns   []net.Conn
 }
 
@@ -90,7 +91,10 @@ func (c fused) Write(data []byte) (int, error) {
 	c.fuse.mu.Lock()
 	defer c.fuse.mu.Unlock()
 	n, err := c.Conn.Write(data)
-	if aChange.Match(data) {
+	if bytes.Contains(data, []byte(c.fuse.after)) {
+		c.fuse.after = ""
+	}
+	if c.fuse.after == "" && aChange.Match(data) {
 		c.fuse.changes--
 	}
 	if c.fuse.changes == 0 {

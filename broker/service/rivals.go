@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/natsched/natsched/broker/internal/gateway"
+	"github.com/natsched/natsched/internal/intake"
 	"github.com/natsched/natsched/journal"
 	"github.com/natsched/natsched/journal/jsapi"
 	"github.com/natsched/natsched/scheduler/sleep"
@@ -43,7 +43,7 @@ func rivalError(instance string) error {
 func (t *tenant) yieldTo(ctx context.Context, instance string) error {
 	js, err := jsapi.New(t.service.peers.nc, t.service.cfg.JSDomain)
 	if err == nil {
-		err = gateway.CloseIntake(ctx, js, t.Name)
+		err = intake.Close(ctx, js, t.Name)
 	}
 	return errors.Join(rivalError(instance), err)
 }

@@ -22,7 +22,6 @@ type plan struct {
 	// growth is how much more the new tenant stores than the old, and reserved how much more it must have set aside.
 	growth, reserved int64
 	newStreams       int
-	stage            *stage // This is nil unless the backup has just been stored there.
 }
 
 // footprint is what some streams take up.

@@ -28,7 +28,8 @@ type Options struct {
 var (
 	ErrUnchanged = errors.New("nothing was changed")
 	ErrSwitched  = errors.New("the restore is not complete, but the server has the backup, and the tenant will start from that")
-	ErrNeither   = errors.New("the restore is not complete, so run it again before you start the tenant")
+	errOldOrNew  = errors.New("the tenant will start as the old one or the new: run the restore again")
+	errNeither   = errors.New("the restore is not complete, so run it again before you start the tenant")
 
 	// ErrNotBeside comes with ErrUnchanged where [Options.DeleteFirst] may help.
 	ErrNotBeside = errors.New("the backup cannot be written beside the tenant")
@@ -41,12 +42,12 @@ var (
 func (b *Backup) Restore(ctx context.Context, js jetstream.JetStream, cfg journal.Config, opts Options) error {
 	left := ErrUnchanged
 	err := Exclusively(ctx, js, cfg, func(ctx context.Context) error {
-		p, err := b.stage(ctx, js, cfg, opts)
+		s, p, err := b.stage(ctx, js, cfg, opts)
 		if err != nil {
 			return err
 		}
-		left = errors.New("the tenant will start as the old one or the new: run the restore again")
-		if err := p.stage.complete(ctx, cfg, b, p); err != nil {
+		left = errOldOrNew
+		if err := s.complete(ctx, cfg, b, p); err != nil {
 			return err
 		}
 		if err := patiently(ctx, js, cfg, func(ctx context.Context) error { return journal.Retire(ctx, js, cfg.Name) }); err != nil {
@@ -55,7 +56,7 @@ func (b *Backup) Restore(ctx context.Context, js jetstream.JetStream, cfg journa
 		left = ErrSwitched
 		return b.install(ctx, js, cfg, p, opts.Progress)
 	})
-	if left == ErrUnchanged && cannotStage(err) { //nolint:errorlint // It is the value itself.
+	if errors.Is(left, ErrUnchanged) && cannotStage(err) {
 		if opts.DeleteFirst {
 			return b.restoreInPlace(ctx, js, cfg, opts)
 		}
@@ -79,9 +80,9 @@ func cannotStage(err error) bool {
 
 // stage does all that can be undone, and undoes it if it fails. It leaves the intake
 // closed, so that no submission is acknowledged after the switch and then dropped.
-func (b *Backup) stage(ctx context.Context, js jetstream.JetStream, cfg journal.Config, opts Options) (p plan, err error) {
+func (b *Backup) stage(ctx context.Context, js jetstream.JetStream, cfg journal.Config, opts Options) (s *stage, p plan, err error) {
 	if err := settle(ctx, js, cfg, opts.Progress); err != nil {
-		return p, fmt.Errorf("%w: %w", errEarlier, err)
+		return nil, p, fmt.Errorf("%w: %w", errEarlier, err)
 	}
 	defer func() {
 		if err != nil {
@@ -90,32 +91,30 @@ func (b *Backup) stage(ctx context.Context, js jetstream.JetStream, cfg journal.
 			_ = deleteStage(tidying, js, cfg) // The tenant's next start deletes it otherwise.
 		}
 	}()
-	s, err := createStage(ctx, js, cfg)
-	if err != nil {
-		return p, err
+	if s, err = createStage(ctx, js, cfg); err != nil {
+		return nil, p, err
 	}
 	if p, err = b.plan(ctx, js, s.config.Replicas); err != nil {
-		return p, err
+		return nil, p, err
 	}
 	limits, err := jsapi.ReadLimits(ctx, js, p.Replicas)
 	if err != nil {
-		return p, err
+		return nil, p, err
 	}
 	if limits.Streams > 0 && limits.StreamsInUse+p.newStreams > limits.Streams {
-		return p, errFewStreams
+		return nil, p, errFewStreams
 	}
 	if err := s.fill(ctx, cfg, b, p, opts.Progress); err != nil {
-		return p, err
+		return nil, p, err
 	}
 	if err := opts.CheckUnserved(); err != nil {
-		return p, err
+		return nil, p, err
 	}
 	// An intake that cannot be reached acknowledges nothing, and a restore may be its cure.
 	if err := intake.Close(ctx, js, cfg.Name); err != nil && (!jsapi.MayPass(err) || ctx.Err() != nil) {
-		return p, err
+		return nil, p, err
 	}
-	p.stage = s
-	return p, nil
+	return s, p, nil
 }
 
 // restoreInPlace takes no lock, for which a full store has no room.
@@ -131,7 +130,7 @@ func (b *Backup) restoreInPlace(ctx context.Context, js jetstream.JetStream, cfg
 		err = b.install(ctx, js, cfg, p, opts.Progress)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrNeither, err)
+		return fmt.Errorf("%w: %w", errNeither, err)
 	}
 	return nil
 }

@@ -39,16 +39,15 @@ func Exclusively(ctx context.Context, js jetstream.JetStream, cfg journal.Config
 
 // awaitLock waits for as long as the lock has a holder, but not for a store that refuses to note ours.
 func awaitLock(ctx context.Context, locker *lock.Locker, cfg journal.Config) (*lock.Lease, error) {
-	for logged := false; ; logged = true {
+	if holder, _ := locker.Holder(ctx, cfg.Name, lockKey); holder != "" { // Waiting meets any error again.
+		cfg.Logger.Warn("waiting for a restore or a move of this tenant to end, or for its lock to expire", "holder", holder, "expires_after", locker.TTL())
+	}
+	for {
 		waiting, cancel := context.WithTimeout(ctx, locker.TTL()+2*time.Second)
 		lease, err := locker.Wait(waiting, cfg.Name, lockKey)
 		cancel()
-		held, isHeld := errors.AsType[*lock.HeldError](err)
-		if !isHeld || ctx.Err() != nil {
+		if !errors.Is(err, lock.ErrHeld) || ctx.Err() != nil {
 			return lease, err
-		}
-		if !logged {
-			cfg.Logger.Warn("waiting for a restore or a move of this tenant to end", "by", held.Owner)
 		}
 	}
 }

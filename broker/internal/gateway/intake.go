@@ -77,11 +77,6 @@ func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (
 	return in, nil
 }
 
-// CloseIntake makes a tenant's intake take no submissions until it is opened again. It keeps those that it has.
-func CloseIntake(ctx context.Context, js jetstream.JetStream, tenant string) error {
-	return intake.Close(ctx, js, tenant)
-}
-
 func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
