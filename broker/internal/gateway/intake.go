@@ -97,7 +97,7 @@ func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 // sound, and nothing would bring the submissions back, so this is no reason to stop.
 func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, known uint64, log *slog.Logger) uint64 {
 	state, err := jsapi.ReadLoss(ctx, js, intake.Name(tenant))
-	if err != nil {
+	if err != nil || state.Lost.Bytes == jsapi.UnknownLoss {
 		return known // The report lasts, so the next call sees it.
 	}
 	if lost := state.Lost; lost.Bytes != 0 && lost.Bytes != known {
