@@ -77,11 +77,6 @@ func OpenIntake(ctx context.Context, js jetstream.JetStream, cfg IntakeConfig) (
 	return in, nil
 }
 
-// CloseIntake makes a tenant's intake take no submissions until it is opened again. It keeps those that it has.
-func CloseIntake(ctx context.Context, js jetstream.JetStream, tenant string) error {
-	return intake.Close(ctx, js, tenant)
-}
-
 func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
@@ -102,7 +97,7 @@ func (in *Intake) bind(ctx context.Context) (jetstream.Stream, error) {
 // sound, and nothing would bring the submissions back, so this is no reason to stop.
 func ReportIntakeLoss(ctx context.Context, js jetstream.JetStream, tenant string, known uint64, log *slog.Logger) uint64 {
 	state, err := jsapi.ReadLoss(ctx, js, intake.Name(tenant))
-	if err != nil {
+	if err != nil || state.Lost.Bytes == jsapi.UnknownLoss {
 		return known // The report lasts, so the next call sees it.
 	}
 	if lost := state.Lost; lost.Bytes != 0 && lost.Bytes != known {
