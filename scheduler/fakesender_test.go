@@ -99,6 +99,7 @@ type fakeSender struct {
 	workers  map[string]*fakeWorker
 	listener bool // Somebody subscribes beside the workers.
 	copies   []*arrival
+	mapped   string // This subject leads to the stream, which its route does not show.
 	// strayAnswers are to requests that a test has made by hand.
 	strayAnswers []Answer
 }
@@ -147,6 +148,9 @@ func (s *fakeSender) hand(a *arrival) {
 
 func (s *fakeSender) publish(message Publication, report func(Report)) {
 	a := s.newArrival(message.Firing, message.Message)
+	if a.Target == s.mapped {
+		message.Stream = fakeStream
+	}
 	a.respond = func(verdict Verdict, wait time.Duration) {
 		if message.Token != 0 {
 			report(Replies{replyTo(&message, verdict, wait)})
@@ -193,6 +197,12 @@ func (s *fakeSender) call(f *Firing, report func(Report)) {
 	}
 	s.calls[f] = a
 	s.hand(a)
+}
+
+func (s *fakeSender) mapToStream(subject string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mapped = subject
 }
 
 // listen subscribes beside the workers.

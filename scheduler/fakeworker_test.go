@@ -23,7 +23,7 @@ type fakeWorker struct {
 	number, received uint64
 	askedAt          map[uint64]time.Time
 	next             *time.Timer
-	running          []job
+	running          []handled
 	results          []unanswered
 	leaving, left    bool
 
@@ -33,13 +33,23 @@ type fakeWorker struct {
 	answersToLose        int
 	requestsToLose       int
 
-	// These are what it has seen.
-	refusals                      []error
+	observed
+}
+
+// observed is what a worker has seen.
+type observed struct {
+	refusals                      int
 	toldToSubscribe               bool
 	largestAnswer, largestRequest int
 }
 
-type job struct {
+func (w *fakeWorker) seen() (seen observed) {
+	w.change(func() { seen = w.observed })
+	return seen
+}
+
+// handled is a firing that a worker has in hand.
+type handled struct {
 	ticket string
 	*arrival
 }
@@ -134,7 +144,7 @@ func (w *fakeWorker) pull() {
 	w.askedAt[w.number] = time.Now()
 	request := payload.Pull{
 		Worker: w.name, Subject: w.subject, Group: w.group, Number: w.number, Received: w.received, Free: max(w.places-len(w.running), 0), Leaving: w.leaving,
-		Running: Each(w.running, func(j job) string { return j.ticket }),
+		Running: Each(w.running, func(j handled) string { return j.ticket }),
 		Results: Each(w.results, func(u unanswered) payload.Result { return u.Result }),
 	}
 	w.largestRequest = max(w.largestRequest, len(Must(json.Marshal(request))))
@@ -142,12 +152,12 @@ func (w *fakeWorker) pull() {
 	if w.requestsToLose > 0 {
 		w.requestsToLose--
 	} else if err := w.sender.leader.Load().Pull(request, fmt.Sprint(w.name, " ", w.number)); err != nil {
-		w.refused(err)
+		w.refused()
 	}
 }
 
-func (w *fakeWorker) refused(err error) {
-	w.refusals = append(w.refusals, err)
+func (w *fakeWorker) refused() {
+	w.refusals++
 	w.pullAfter(100 * ms)
 }
 
@@ -195,7 +205,7 @@ func (w *fakeWorker) hear(answer Answer) {
 		switch {
 		case number <= w.received:
 		case answer.Refusal != nil:
-			w.refused(answer.Refusal)
+			w.refused()
 		default:
 			started = w.take(number, answer)
 		}
@@ -220,7 +230,7 @@ func (w *fakeWorker) take(number uint64, answer Answer) (started []*arrival) {
 		}
 		a := w.sender.newArrival(given.Firing, given.Firing.Message)
 		a.worker, a.respond = w, func(verdict Verdict, wait time.Duration) { w.with(func() { w.finish(given.Ticket, verdict, wait) }) }
-		w.running, started = append(w.running, job{given.Ticket, a}), append(started, a)
+		w.running, started = append(w.running, handled{given.Ticket, a}), append(started, a)
 	}
 	if number == w.number {
 		w.left = w.leaving && len(w.running)+len(w.results) == 0
@@ -230,7 +240,7 @@ func (w *fakeWorker) take(number uint64, answer Answer) (started []*arrival) {
 }
 
 func (w *fakeWorker) finish(ticket string, verdict Verdict, wait time.Duration) {
-	w.running = slices.DeleteFunc(w.running, func(j job) bool { return j.ticket == ticket })
+	w.running = slices.DeleteFunc(w.running, func(j handled) bool { return j.ticket == ticket })
 	w.addResult(ticket, verdict, wait)
 	w.pull()
 }

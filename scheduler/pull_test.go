@@ -32,8 +32,8 @@ func TestAnswerFitsAMessage(t *testing.T) {
 		}
 		r.wait(sec)
 		Equal(t, "order", jobIDs(r.take()), want)
-		if w.largestAnswer > smallMessage || w.largestAnswer < smallMessage/2 {
-			t.Errorf("the largest answer has %d bytes, and a message %d", w.largestAnswer, smallMessage)
+		if w.seen().largestAnswer > smallMessage || w.seen().largestAnswer < smallMessage/2 {
+			t.Errorf("the largest answer has %d bytes, and a message %d", w.seen().largestAnswer, smallMessage)
 		}
 		r.checkEmpty()
 	}, smallMessages)
@@ -46,14 +46,14 @@ func TestLargestJobThatIsAcceptedCanBePulled(t *testing.T) {
 			r.script(answer(Dead))
 			spec := payload.Spec{ID: id, Target: id, Key: id, Zone: "America/Argentina/Buenos_Aires", Immediate: true, Payload: make([]byte, smallMessage)}
 			for code(r.try(spec)) == payload.CodeTooLarge {
-				spec.Payload = spec.Payload[1:]
+				spec.Payload = spec.Payload[16:]
 			}
 			Equal(t, "its payload", len(r.takeOne().payload), len(spec.Payload))
 			// A firing that stands alone has a longer ticket.
 			Must(r.Retry(r.ctx, payload.ByID(id)).Wait(r.ctx))
 			Equal(t, "its payload when retried", len(r.takeOne().payload), len(spec.Payload))
-			if w.largestAnswer > smallMessage {
-				t.Errorf("the answer has %d bytes", w.largestAnswer)
+			if w.seen().largestAnswer > smallMessage {
+				t.Errorf("the answer has %d bytes", w.seen().largestAnswer)
 			}
 		}, smallMessages)
 	}
@@ -68,8 +68,8 @@ func TestRequestFitsAMessage(t *testing.T) {
 		}
 		r.wait(20 * sec)
 		Equal(t, "sent", len(r.take()), 100)
-		if w.largestRequest > smallMessage*3/4 || w.largestRequest < smallMessage/4 {
-			t.Errorf("the largest request has %d bytes, and a message %d", w.largestRequest, smallMessage)
+		if w.seen().largestRequest > smallMessage*3/4 || w.seen().largestRequest < smallMessage/4 {
+			t.Errorf("the largest request has %d bytes, and a message %d", w.seen().largestRequest, smallMessage)
 		}
 		r.checkEmpty()
 	}, smallMessages)
@@ -98,7 +98,7 @@ func TestWorkerCannotPullACallback(t *testing.T) {
 		w := r.worker("https://example.com", 1)
 		r.add(payload.Spec{Target: "https://example.com", Immediate: true})
 		Equal(t, "who has it", r.takeOne().worker, nil)
-		Equal(t, "refused, and runners", []any{len(w.refusals) > 0, len(Must(r.Runners(r.ctx)).Runners)}, []any{true, 0})
+		Equal(t, "refused, and runners", []any{w.seen().refusals > 0, len(Must(r.Runners(r.ctx)).Runners)}, []any{true, 0})
 	})
 }
 

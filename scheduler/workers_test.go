@@ -120,7 +120,7 @@ func TestStreamsAndCallbacksAreNotPulled(t *testing.T) {
 			r.add(payload.Spec{ID: target, Target: target, Immediate: true})
 		}
 		Equal(t, "who has them", workersOf(r.take()), []*fakeWorker{nil, nil, everything})
-		Equal(t, "told to subscribe", []bool{everything.toldToSubscribe, narrow.toldToSubscribe}, []bool{true, false})
+		Equal(t, "told to subscribe", []bool{everything.seen().toldToSubscribe, narrow.seen().toldToSubscribe}, []bool{true, false})
 		r.checkEmpty()
 	})
 }
@@ -286,5 +286,19 @@ func TestWorkerThatStaysIdleCostsNoCommits(t *testing.T) {
 	withOneRig(t, func(r *rig) {
 		r.worker("work", 4)
 		r.checkIdle()
+	})
+}
+
+func TestStreamThatAcknowledgedThroughAMappingComesBeforeWorkers(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.sender.mapToStream("work")
+		r.add(dueNow("first"))
+		r.takeOne()
+		r.worker("work", 4)
+		r.failOver()
+		r.add(dueNow("second"))
+		r.wait(sec)
+		Equal(t, "who has it", r.takeOne().worker, nil)
+		r.checkEmpty()
 	})
 }
