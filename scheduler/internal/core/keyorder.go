@@ -21,7 +21,8 @@ type unwrittenChange struct {
 // blockerOf reports false for an entry that has no key, or that is not due to be sent.
 func (a *agenda) blockerOf(h index.Handle, kind dispatch.Block) (dispatch.Blocker, bool) {
 	p := a.jobs.ProfileOf(a.jobs.At(h))
-	if p.Key == "" || !a.isReached(h) {
+	// The cursor may pass the place that an entry had before its change is written, as it does early in a term.
+	if p.Key == "" || kind == dispatch.Delayed && !a.isReached(h) {
 		return dispatch.Blocker{}, false
 	}
 	s := a.jobs.StateOf(h)
