@@ -55,4 +55,14 @@ func showsWorkersAndHolds(p page) {
 	p.press("dialog button", "Remove")
 	p.sees(".toast", "Removed now")
 	Eventually(p.t, "the handler is cancelled", func() bool { return len(cancelled) == 1 })
+
+	replier := Must(p.nc.SubscribeSync("limited"))
+	p.add(payload.Spec{ID: "published", Target: "limited", Immediate: true})
+	firing := Must(replier.NextMsg(Patience))
+	p.open("job?id=published")
+	p.press("button", "Remove")
+	p.click("[name=interrupt]")
+	p.press("dialog button", "Remove")
+	p.sees(".toast", "cannot be stopped")
+	Check(firing.Respond(nil)) // The scheduler would wait for this when it stops.
 }
