@@ -23,26 +23,28 @@ func (s served) spawnWorker(program, script string, flags ...string) *call {
 	return worker
 }
 
-func (s served) awaitWorkers(count int) {
+func (s served) awaitPlaces(workers, free int) {
 	s.t.Helper()
-	Eventually(s.t, strconv.Itoa(count)+" workers", func() bool {
-		return decodeLines[payload.Runner](s.t, s.do("runners", "--json").prints())[0].Workers == count
+	Eventually(s.t, "the runner's workers and free places", func() bool {
+		runner := decodeLines[payload.Runner](s.t, s.do("runners", "--json").prints())[0]
+		return runner.Workers == workers && runner.Free == free
 	})
 }
 
 func TestFrozenWorkerThatSucceedsIsDone(t *testing.T) {
 	t.Parallel()
 	for ack, awaitSilence := range map[string]func(served){
-		"30s": func(s served) { s.awaitWorkers(0) },
+		"30s": func(s served) { s.awaitPlaces(0, 0) },
 		"1s":  func(s served) { s.awaitHistory("j", payload.OutcomeDead) },
 	} {
 		t.Run("ack "+ack, func(t *testing.T) {
 			t.Parallel()
 			s := serve(t)
 			wait, open := gate(t)
-			worker := s.spawnWorker(os.Args[0], "echo begun; "+wait, "--ack", ack)
+			worker := s.spawnWorker(os.Args[0], "echo begun; "+wait, "--ack", ack, "--concurrency", "2")
 			s.do("add", "work", "", "--id", "j", "--delay", "0", "--attempts", "1").prints()
 			worker.await("begun")
+			s.awaitPlaces(1, 1) // The worker has said that it has the firing.
 			Check(worker.process.Signal(syscall.SIGSTOP))
 			open()
 			awaitSilence(s)

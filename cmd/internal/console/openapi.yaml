@@ -954,6 +954,7 @@ components:
         free: {type: integer, minimum: 0, description: How many more firings it can start.}
         running: {type: array, items: {type: string}, description: The tickets of the firings in hand.}
         results: {type: array, items: {$ref: "#/components/schemas/PullResult"}, description: Send each until a request that carried it is answered.}
+        max_bytes: {type: integer, description: "Over NATS, the max_payload of the worker's server. Over REST it is filled in."}
         leaving: {type: boolean, description: "It gets no more firings, and those that it does not finish use no attempt."}
     PullResult:
       type: object

@@ -86,7 +86,7 @@ func editsOnlyWhatChanged(p page) {
 	p.sees(".changes", "Jitter")
 	p.counts("#preview li", 3)
 	job := p.save("j")
-	if job.Target != "b" || job.Jitter != 0 || job.Headers.Get("By") == "" || string(job.Payload) != content || !job.Next.Equal(before.Next.Time) {
+	if job.Target != "b" || job.Jitter != 0 || job.Headers.Get("By") == "" || string(job.Payload) != content || !job.Due.Equal(before.Due.Time) {
 		p.t.Errorf("the job was %+v\nand is %+v", before, job)
 	}
 
