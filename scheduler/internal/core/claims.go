@@ -66,7 +66,7 @@ func (c *claims) settle(claim *delivery.Claim) (needsBodyOf index.Handle) {
 		c.attempts.agenda.unplace(h)
 		s := c.jobs.StateOf(h)
 		f := c.attempts.start(h, &s, c.attempts.lanes.Open(claim.Target))
-		f.Sent = claim.Sent
+		f.Sent, f.Target = claim.Sent, claim.Target // An update may have given the job another target since.
 		c.adopt(claim, f)
 	case claim.Running() && underWay != nil:
 		c.adopt(claim, c.outdated(claim, 0))
@@ -125,7 +125,7 @@ func (c *claims) outdated(claim *delivery.Claim, h index.Handle) *Firing {
 func (c *claims) adopt(claim *delivery.Claim, f *Firing) {
 	lanes := c.attempts.lanes
 	ln := lanes.Open(f.Target)
-	lanes.Occupy(ln, f.Profile.Key, &f.Ticket)
+	lanes.Occupy(ln, claim.Labels.Key, &f.Ticket)
 	f.HasRunner, f.Probe, f.Confirm = true, false, cmp.Or(f.Confirm, runnerAck(ln), payload.DefaultAck)
 	c.attempts.machine.Adopt(claim, f)
 	if f.Overtaken && c.interrupts.cover(f) {

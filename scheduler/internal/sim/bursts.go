@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/natsched/natsched/payload"
@@ -31,6 +32,25 @@ func (c *clients) addBurst(t *term) {
 		o.declared.notBefore = o.At.UnixMilli()
 		c.allow(o.declared)
 		orders = append(orders, o)
+	}
+	c.add(t, orders...)
+}
+
+// addLasting gives workers jobs whose ids no other request uses. The others are mostly replaced before a lost worker is given up.
+func (c *clients) addLasting(t *term) {
+	orders := make([]order, 1+c.rand.IntN(3))
+	for i := range orders {
+		o := order{Spec: payload.Spec{
+			ID: fmt.Sprint("lasting", len(c.model.declarations)), Immediate: true, Attempts: pick(c.world, 1, 1, 3),
+			Target: pick(c.world, "work.a", "work.b"), Key: pick(c.world, "", "", "k1", "k3"), Ack: pick(c.world, 0, c.settings.ack),
+		}}
+		if o.Attempts > 1 {
+			o.Backoff = 50 * ms
+		}
+		o.declared, o.Payload = c.model.declare(o.ID)
+		o.declared.poisonous = c.oneIn(30)
+		c.allow(o.declared)
+		orders[i] = o
 	}
 	c.add(t, orders...)
 }

@@ -35,6 +35,9 @@ func newClients(w *world) *clients {
 		c.resume, c.resume, c.retry, c.removeByID, c.removeRunning,
 	}
 	changes = append(changes, c.keepSome(c.addBurst, c.addBurst, c.update, c.update, c.run, c.pause, c.shift, c.shift, c.removeSome, c.setStandby, c.register, c.changeCalendar)...)
+	if w.settings.focus == onWorkers {
+		changes = append(changes, c.addLasting, c.addLasting)
+	}
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
 		if t := c.anyLeader(); t != nil && !c.stopped {
 			pick(w, changes...)(t)

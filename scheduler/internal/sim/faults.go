@@ -93,6 +93,10 @@ func newInjector(w *world) *injector {
 		for _, kind := range []fault{failedRead, failedTrim, fullStore, lostIndex, damagedIndex, fullDisk} {
 			in.rarity[kind] *= 4
 		}
+		if w.oneIn(2) {
+			// One leader then sees a firing through several losses.
+			in.rarity[crash], in.rarity[restart], in.rarity[deposedLeader], in.rarity[lapsedLease] = 0, 0, 0, 0
+		}
 	}
 	w.repeat(200*ms, in.disturb)
 	return in

@@ -90,7 +90,7 @@ func newModel(w *world) *model {
 
 // declare gives a declaration the payload by which the model will know it.
 func (m *model) declare(id string) (*declaration, []byte) {
-	d := &declaration{number: len(m.declarations), id: id, poisonous: m.oneIn(60)}
+	d := &declaration{number: len(m.declarations), id: id}
 	m.declarations = append(m.declarations, d)
 	return d, append(strconv.AppendInt(nil, int64(d.number), 10), bytes.Repeat([]byte{' '}, m.rand.IntN(200))...)
 }
