@@ -45,12 +45,15 @@ func chooseSettings(w *world) settings {
 	if limits.Changes == 0 {
 		limits.Bytes = 0
 	}
-	latency := pick(w, ms, 5*ms, 25*ms)
-	turns, slackCommits := chooseLimits(w, latency), pick(w, 24, 100, 1000)
+	focus, latency := pick(w, onNothing, onNothing, onNothing, onWorkers, onWorkers, onStream), pick(w, ms, 5*ms, 25*ms)
+	if focus == onWorkers {
+		latency = min(latency, 5*ms) // It has more jobs, and a slow journal would leave its leader far behind.
+	}
+	turns, slackCommits := chooseLimits(w, focus, latency), pick(w, 24, 100, 1000)
 	if turns.CommitBytes < 4<<10 || turns.CopyTurn == 1 {
 		slackCommits = max(slackCommits, 400) // Or the commits of one pass of compaction would call for the next.
 	}
-	return settings{focus: pick(w, onNothing, onNothing, onNothing, onWorkers, onWorkers, onStream), latency: latency, ack: pick(w, 300*ms, sec, 5*sec), limits: limits, core: core.Config{
+	return settings{focus: focus, latency: latency, ack: pick(w, 300*ms, sec, 5*sec), limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
 		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
 		Limits:     turns,

@@ -8,8 +8,8 @@ import (
 
 // chooseLimits makes a few jobs take as many steps, commits and reads as millions would.
 // Some seeds keep the defaults, under which much happens within one step.
-func chooseLimits(w *world, latency time.Duration) core.Limits {
-	if w.oneIn(8) {
+func chooseLimits(w *world, focus focus, latency time.Duration) core.Limits {
+	if focus == onStream || focus == onWorkers && w.oneIn(3) {
 		return core.DefaultLimits
 	}
 	few := func() int { return pick(w, 1, 2, 3) }

@@ -24,7 +24,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/natsched/natsched/scheduler/internal/core"
 	"github.com/natsched/natsched/scheduler/internal/sim/memjournal"
 	"github.com/natsched/natsched/scheduler/internal/store/memory"
 )
@@ -102,9 +101,6 @@ type event struct {
 
 func (w *world) begin() {
 	w.settings = chooseSettings(w)
-	if w.settings.focus == onStream {
-		w.settings.core.Limits = core.DefaultLimits
-	}
 	w.logf("settings: %+v", w.settings)
 	w.model, w.faults, w.clients = newModel(w), newInjector(w), newClients(w)
 	w.fleet, w.receivers = newFleet(w), newReceivers(w)
