@@ -68,6 +68,8 @@ var plantedBugs = []plantedBug{
 	swap("stall loses a firing early", "../delivery/silence.go", "bool", "silentFor >= f.Confirm", "silentFor >= f.Confirm/2", "overlap|attempt|key|window"),
 	swap("reconnection loses a firing", "../delivery/silence.go", "bool", "w.closedThrough.Sub(w.closedFrom) >= closedLimit", "w.closedThrough.Sub(w.closedFrom) >= time.Second", "overlap|attempt|key|window|lost|pulled"),
 	{"lost answer uses an attempt", "../delivery/pull.go", "r.takeBack(a, Withdrawn)", "r.takeBack(a, " + when("Verdict", "Failed", "Withdrawn") + ")", "attempt"},
+	{"crashed worker keeps its firings", "../delivery/silence.go", "w.closedFrom = r.Real", "w.closedFrom = r.Real.Add(" + when("time.Duration", "time.Minute", "0") + ")", "lost worker"},
+	skip("free places wake nobody", "../dispatch/pool.go", "d.mayOpen(&c.gate)", "late"),
 	swap("drain uses an attempt", "../delivery/silence.go", "bool", "w.leaving || f.Overtaken", "f.Overtaken", "attempt"),
 	swap("returned firing uses an attempt", "../delivery/reply.go", "Reply", "Reply{verdict: Unsent}", "Reply{verdict: Failed}", "attempt"),
 	{"late success leaves the dead", "../core/claims.go", "if current {", "if current && !(BUG && c.jobs.At(h).Is(record.FlagDead)) {", "late success"},

@@ -20,7 +20,9 @@ type contact struct {
 	since   time.Duration // It came then, or else was answered then.
 	parts   []*part       // These have not ended.
 
-	closedFrom time.Duration // The first 503 since that request came then.
+	closedFrom   time.Duration // The first 503 since that request came then,
+	closedAt     time.Duration // and the latest then.
+	steadilyFrom time.Duration // They have come with no gap since then.
 	// A leader that has forgotten a worker takes even an old request for news. It is then unclear what it believes.
 	mayBeForgotten, unclear bool
 }
@@ -118,6 +120,10 @@ func (o *observer) heardClosed(to inbox, given []*handout) {
 	for _, h := range given {
 		o.end(o.byTicket[h.ticket], bounced)
 	}
+	if o.now-c.closedAt > sec/2 {
+		c.steadilyFrom = o.now
+	}
+	c.closedAt = o.now
 	if c.closedFrom == 0 {
 		c.closedFrom = o.now
 	}
@@ -160,6 +166,7 @@ func (o *observer) lapse(c *contact, p *part) {
 func (o *observer) answered(answer *delivery.Answer, place channel) {
 	to := o.fleet.byInbox[answer.ReplyTo]
 	c := o.contactOf(to.worker)
+	o.checkGivenUp(c)
 	if answer.Refusal != nil {
 		failf("request %d of %s is refused: %v", to.number, to.worker.name, answer.Refusal)
 	}

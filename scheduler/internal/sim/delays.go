@@ -2,9 +2,11 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
 )
 
@@ -37,17 +39,24 @@ func (o *observer) noteRest(env *core.Env, e *core.Effects) {
 }
 
 // checkNoneForgotten requires that a due firing waits only for what it shares with others.
-// It leaves out the targets of workers, which may also wait for a place.
 func (o *observer) checkNoneForgotten(since moment) {
 	m := o.model
 	mayWait := func(j *job) bool {
-		hasRunner := len(m.runnersOf(j.target)) > 0
-		inTheWay := func(s *sending) bool {
-			shares := hasRunner || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe
-			return s.target == j.target && shares && (s.fate <= unsure || max(s.at, s.endedAt) >= since.at-patience)
+		isPulled, runners := matches("work.*", j.target), m.runnersOf(j.target)
+		sharesLimits := len(runners) > 0
+		if isPulled {
+			sharesLimits = slices.ContainsFunc(runners, func(r payload.Runner) bool { return r.MaxInFlight > 0 || r.Rate > 0 })
 		}
-		rests := func(t throttle) bool { return t.target == j.target && t.until >= since.at }
-		return matches("work.*", j.target) || m.isHeld(j.target) || m.awaitsItsTurn(j) || slices.ContainsFunc(o.throttles, rests) || slices.ContainsFunc(o.recent, inTheWay)
+		isNear := func(target string) bool { return target == j.target || isPulled && matches("work.*", target) }
+		inTheWay := func(s *sending) bool {
+			shares := sharesLimits || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe
+			return isNear(s.target) && shares && (s.fate <= unsure || max(s.at, s.endedAt) >= since.at-patience)
+		}
+		rests := func(t throttle) bool { return isNear(t.target) && t.until >= since.at }
+		if isPulled && !o.hasPlaceFor(j.target) {
+			return true
+		}
+		return m.isHeld(j.target) || m.awaitsItsTurn(j) || slices.ContainsFunc(o.throttles, rests) || slices.ContainsFunc(o.recent, inTheWay)
 	}
 	for _, j := range m.where(func(j *job) bool { return o.hasWaitedSince(since, j) && !mayWait(j) }) {
 		o.suspect(suspicion{
@@ -55,6 +64,23 @@ func (o *observer) checkNoneForgotten(since moment) {
 			unless:    []*changes{&j.changes, &m.runnersChanged, &m.holdsChanged, &m.timeOff.changed}, since: since.acknowledged,
 		})
 	}
+}
+
+// hasPlaceFor reports whether the leader surely has a request with a free place from every group that has pulled a target.
+func (o *observer) hasPlaceFor(target string) bool {
+	const takeoverWait = 2*sec + patience
+	offersPlace := func(c *contact) bool {
+		isOnItsWay := func(p *part) bool { return p.sentIn > c.request.Received }
+		return c.waiting && c.request.Free > 0 && !c.unclear && !slices.ContainsFunc(c.parts, isOnItsWay)
+	}
+	hasPlace := map[string]bool{}
+	for _, c := range o.contacts {
+		if matches(c.worker.subject, target) {
+			hasPlace[c.worker.group] = hasPlace[c.worker.group] || offersPlace(c)
+		}
+	}
+	isFull := slices.Contains(slices.Collect(maps.Values(hasPlace)), false)
+	return len(hasPlace) > 0 && !isFull && o.knowsAll && o.now-o.leasedSince > takeoverWait
 }
 
 // checkWakesInTime requires that a leader does not ask to sleep past a due time. Requests would mostly wake it, and hide that.

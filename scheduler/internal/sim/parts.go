@@ -111,8 +111,9 @@ func (o *observer) resolve(inFlight int) {
 			inFlight--
 		}
 	}
+	o.knowsAll = inFlight == 0 && o.reads == 0
 	for _, s := range o.recent {
-		if s.fate == unsure && inFlight == 0 && o.reads == 0 {
+		if s.fate == unsure && o.knowsAll {
 			s.fate, s.endedAt = done, o.now
 		}
 	}

@@ -19,6 +19,14 @@ func (o *observer) checkHandout(h *handout) {
 	}
 }
 
+// checkGivenUp is for each message to a worker. One whose connection has stayed closed must have lost its firings, and be forgotten.
+func (o *observer) checkGivenUp(c *contact) {
+	closedFor := c.closedAt - max(c.closedFrom, c.steadilyFrom, o.leasedSince)
+	if c.closedFrom != 0 && closedFor > closedLimit+sec/2 && !c.unclear {
+		failf("lost worker: the leader still asks after %s, which has been cut off for %v", c.worker.name, closedFor)
+	}
+}
+
 // checkOverlap requires that a job's id has one attempt at a time, even if the job has been removed and added again.
 // A worker that is only silent keeps its firing for the time to confirm, and one that is cut off for three seconds.
 func (o *observer) checkOverlap(s *sending) {

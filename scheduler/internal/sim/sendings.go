@@ -59,11 +59,13 @@ type observer struct {
 	rest        moment        // The leader last had nothing to do then.
 	earlierRest moment        // It has been free to send ever since this one.
 
-	leased   bool
-	begun    []*sending // The present step has sent these.
-	byFiring map[*core.Firing]*sending
-	byToken  map[uint64][]*part
-	byTicket map[string]*part
+	leased      bool
+	leasedSince time.Duration
+	knowsAll    bool       // The leader has no more under way than it must have.
+	begun       []*sending // The present step has sent these.
+	byFiring    map[*core.Firing]*sending
+	byToken     map[uint64][]*part
+	byTicket    map[string]*part
 
 	contacts      []*contact
 	losses        map[string][]*handout // This is by the firing's id.
@@ -89,6 +91,9 @@ func (o *observer) present() moment { return moment{o.now, o.wall, o.acknowledge
 
 // beforeStep notes what the leader is about to be told, and what time alone allows it.
 func (o *observer) beforeStep(env *core.Env, notes []func()) {
+	if !o.leased {
+		o.leasedSince = o.now
+	}
 	o.leased = env.Leased
 	for _, note := range notes {
 		note()

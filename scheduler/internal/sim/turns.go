@@ -83,10 +83,14 @@ func (m *model) isAheadInKey(j, other *job) bool {
 // letsOthersPass is for a firing that is paused or snoozed, or that is dead or has been brought back.
 func (j *job) letsOthersPass() bool { return !j.Fires() || j.Is(record.FlagAlone) || j.Snoozed }
 
-// awaitsItsTurn reports whether strict order keeps a job behind an earlier one of its key.
+// awaitsItsTurn reports whether a job is behind an earlier one of its key: under strict order, or one that may wait for another target.
 func (m *model) awaitsItsTurn(j *job) bool {
-	ahead := m.where(func(other *job) bool { return m.isAheadInKey(other, j) && !other.letsOthersPass() })
-	return m.isStrict(j.target) && len(ahead) > 0
+	holdsUp := func(other *job) bool {
+		hasWoken := other.Snoozed && other.RetryAt <= m.latestWall
+		keepsItsTurn := m.isStrict(j.target) && (hasWoken || !other.letsOthersPass())
+		return m.isAheadInKey(other, j) && (keepsItsTurn || other.target != j.target)
+	}
+	return len(m.where(holdsUp)) > 0
 }
 
 // checkKeyOrder requires that the journal has the end of a key's firing before the next goes, so that no crash makes it A, B, A.
