@@ -10,6 +10,9 @@ import (
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
+// mostUnanswered makes the clients hold back, or a leader with tiny limits could fall ever further behind.
+const mostUnanswered = 64
+
 // clients send every kind of change, without waiting for each other.
 type clients struct {
 	*world
@@ -39,7 +42,7 @@ func newClients(w *world) *clients {
 		changes = append(changes, c.addLasting, c.addLasting)
 	}
 	w.repeat(pick(w, 30*ms, 80*ms), func() {
-		if t := c.anyLeader(); t != nil && !c.stopped {
+		if t := c.anyLeader(); t != nil && !c.stopped && t.unanswered < mostUnanswered {
 			pick(w, changes...)(t)
 		}
 	})
@@ -69,10 +72,12 @@ func (c *clients) send(t *term, r core.Request, answered func(error)) {
 			failf("request %d was answered twice, or with an error that has no code: %v", number, err)
 		}
 		done = true
+		t.unanswered--
 		c.report.Answers++
 		c.logf("request %d is answered: %v", number, err)
 		answered(err)
 	}
+	t.unanswered++
 	t.submit(r)
 }
 

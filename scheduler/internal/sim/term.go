@@ -27,6 +27,7 @@ type term struct {
 	notes []func() // These are the observer's, on the inputs.
 
 	inbox      []core.Request
+	unanswered int
 	inputs     []core.Input
 	toAnnounce []*core.Commit
 	takes      bool          // The core would serve a request at once.
