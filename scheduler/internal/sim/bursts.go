@@ -48,7 +48,7 @@ func (c *clients) addLasting(t *term) {
 			o.Backoff = 50 * ms
 		}
 		o.declared, o.Payload = c.model.declare(o.ID)
-		o.declared.poisonous = c.oneIn(30)
+		o.declared.poisonous = c.oneIn(30 / o.Attempts)
 		c.allow(o.declared)
 		orders[i] = o
 	}

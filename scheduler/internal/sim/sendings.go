@@ -137,8 +137,9 @@ func (o *observer) check(s *sending) {
 	if !o.leased && !(s.delayed && s.channel == publishing) {
 		failf("%v was sent with no lease", s)
 	}
-	// A retry follows the clock back, since its firing has been due already.
-	if f.Attempt == 1 && f.Next > o.wall && (!s.delayed || f.Next > o.model.latestWall) {
+	// A retry follows the clock back, since its firing has been due already. So does a wait for the end of time off.
+	mayFollowClock := s.delayed || f.Profile.Rules.Spec.Calendar != "" && f.Due <= o.wall
+	if f.Attempt == 1 && f.Next > o.wall && (!mayFollowClock || f.Next > o.model.latestWall) {
 		failf("early: %v is to go out at %d, and was sent at %d", s, f.Next, o.wall)
 	}
 	if !o.term.current() {
