@@ -12,7 +12,7 @@ import (
 const (
 	// unassignedFor is how long a firing waits for a worker that can take it, before it goes back to its lane.
 	unassignedFor = time.Second
-	// apartFor is how long a suspect firing keeps others like it away from its worker. Long jobs must not go one by one.
+	// apartFor is how long a suspect firing counts as one on its worker. Long jobs must not go one by one.
 	apartFor = 10 * time.Second
 	// ticketOverhead is the JSON around a ticket in a request.
 	ticketOverhead = len(`{"ticket":""},`)
@@ -34,8 +34,8 @@ type assignment struct {
 	firing *Firing // This is nil while the assignment is only a claim.
 	claim  *Claim
 	ticket string
-	size   int  // It takes at most this in an answer.
-	apart  bool // The firing may be what has killed workers, so it shares none with another such.
+	size   int // It takes at most this in an answer.
+	losses int // The firing has lost so many workers, so it may be what killed them.
 
 	sentIn   uint64 // The answer to the request with this number carries it.
 	listedIn uint64 // This is the latest request that named it.
@@ -50,21 +50,23 @@ type assignment struct {
 
 func (a *assignment) isInterrupted() bool { return !a.ended && a.firing != nil && a.firing.interrupted }
 
+// isApart reports whether the firing is to share its worker with no other that has lost one.
+func (a *assignment) isApart() bool { return a.losses >= lossesUntilApart }
+
 // assign gives a firing to one worker of each group.
 func (r *roster) assign(f *Firing, groups [][]*dispatch.Pool) {
 	f.pulled, f.groups, f.open = true, len(groups), len(groups)
-	apart := r.losses[f.Identity] >= lossesUntilApart
 	for _, pools := range groups {
-		a := r.newAssignment(f, pools[0].Group, apart)
+		a := r.newAssignment(f, pools[0].Group)
 		if !r.giveToGroup(a, pools) {
 			r.awaitWorker(a, unassignedFor)
 		}
 	}
 }
 
-func (r *roster) newAssignment(f *Firing, group string, apart bool) *assignment {
+func (r *roster) newAssignment(f *Firing, group string) *assignment {
 	ticket := f.ticket(r.term, r.newToken())
-	a := &assignment{firing: f, ticket: ticket.encode(), apart: apart, group: group}
+	a := &assignment{firing: f, ticket: ticket.encode(), losses: r.losses[f.Identity], group: group}
 	a.size = f.framedSize() + len(a.ticket)
 	return a
 }
@@ -83,7 +85,7 @@ func (r *roster) takeBack(a *assignment, verdict Verdict) {
 		return
 	}
 	a.ended = true
-	again := r.newAssignment(f, a.group, a.apart)
+	again := r.newAssignment(f, a.group)
 	if verdict == Unsent {
 		again.offeredFrom = r.Real.Add(checkInterval) // Or a worker that returns everything would spin.
 	}
@@ -129,7 +131,7 @@ func breadth(pattern string) (score int) {
 // give puts a firing into a worker's answer, or fails it if no answer could hold it. It reports false if it has done neither.
 func (r *roster) give(a *assignment, w *worker) bool {
 	switch {
-	case w.free == 0 || a.apart && r.hasOneApart(w):
+	case w.free == 0 || r.clashes(a, w):
 		return false
 	case signalBytes+a.size > w.maxMessage:
 		r.finish(a, Outcome{Verdict: Failed, Error: fmt.Sprintf(
@@ -145,6 +147,9 @@ func (r *roster) give(a *assignment, w *worker) bool {
 	}
 	a.sentIn, a.givenAt = w.number, r.Real
 	w.add(a)
+	if a.losses > 0 {
+		w.suspects = append(w.suspects, a)
+	}
 	w.answer.Firings = append(w.answer.Firings, Assigned{a.firing, a.ticket})
 	w.answerBytes += a.size
 	if w.hasTooManyTickets() {
@@ -161,8 +166,17 @@ func (w *worker) add(a *assignment) {
 	w.ticketBytes += ticketOverhead + len(a.ticket)
 }
 
-func (r *roster) hasOneApart(w *worker) bool {
-	return slices.ContainsFunc(w.assignments, func(a *assignment) bool { return a.apart && !a.ended && r.Real.Sub(a.givenAt) < apartFor })
+// clashes reports whether a firing and one that a worker has are both suspects, and either is to be tried apart.
+func (r *roster) clashes(a *assignment, w *worker) bool {
+	if a.losses == 0 {
+		return false
+	}
+	isCleared := func(other *assignment) bool { return other.ended || r.Real.Sub(other.givenAt) >= apartFor }
+	for len(w.suspects) > 0 && isCleared(w.suspects[0]) {
+		w.suspects[0], w.suspects = nil, w.suspects[1:]
+	}
+	// One that is apart is the only suspect, and so the first.
+	return len(w.suspects) > 0 && (a.isApart() || w.suspects[0].isApart())
 }
 
 func (r *roster) dropAssignments(w *worker, drop func(*assignment) bool) {
@@ -181,14 +195,8 @@ func (r *roster) offerUnassigned(w *worker) {
 	if len(r.unassigned) == 0 {
 		return
 	}
-	hasOneApart := r.hasOneApart(w)
 	r.unassigned = slices.DeleteFunc(r.unassigned, func(a *assignment) bool {
-		if w.free == 0 || a.apart && hasOneApart || !a.isFor(w.pool) || !r.mayOffer(a) {
-			return false
-		}
-		given := r.give(a, w)
-		hasOneApart = hasOneApart || given && a.apart
-		return given
+		return w.free > 0 && a.isFor(w.pool) && r.mayOffer(a) && r.give(a, w)
 	})
 }
 
@@ -237,9 +245,6 @@ func (r *roster) finish(a *assignment, o Outcome) {
 	if o.Verdict == Throttled && f.groups > 1 {
 		// The other groups may take long, or end with a verdict that stands above this one.
 		r.lanes.Throttle(f.Ticket.Lane, r.Steady.Add(o.RetryAfter))
-	}
-	if o.Verdict == Throttled && f.open > 1 {
-		r.lanes.Throttle(f.Ticket.Lane, r.Steady.Add(o.RetryAfter)) // The rest does not wait for the other groups.
 	}
 	if precedence[o.Verdict] >= precedence[f.worst.Verdict] {
 		f.worst = o

@@ -67,6 +67,7 @@ type worker struct {
 	inTurn      bool // It is in its pool's list of those with a free place.
 
 	assignments []*assignment
+	suspects    []*assignment // These had lost a worker before they came to this one. Some may have ended.
 	byTicket    map[string]*assignment
 	ticketBytes int
 	silence

@@ -30,6 +30,7 @@ const (
 type silence struct {
 	unconfirmed bool // That request had not seen some firings which were sent before it came.
 	silent      bool // It no longer counts as live.
+	hadSeveral  bool // It fell silent with more than one firing. They may be lost one by one, each after its own time to confirm.
 
 	answerToken, pingToken uint64
 	pingedAt               time.Time
@@ -180,11 +181,12 @@ func (r *roster) lose(w *worker, how string, lost func(*Firing) bool) {
 			company++
 		}
 	}
+	w.hadSeveral = w.hadSeveral || company > 1
 	r.dropAssignments(w, func(a *assignment) bool {
 		if a.ended || a.firing == nil || !lost(a.firing) {
 			return false
 		}
-		r.finish(a, r.judgeLoss(a, w, company > 1, how))
+		r.finish(a, r.judgeLoss(a, w, how))
 		return true
 	})
 }
@@ -192,19 +194,19 @@ func (r *roster) lose(w *worker, how string, lost func(*Firing) bool) {
 // judgeLoss counts an attempt, since the job may be what killed the worker. But any of the
 // worker's firings may be, and one that it never listed may not have begun. None of those dies
 // of the loss: it is first tried apart.
-func (r *roster) judgeLoss(a *assignment, w *worker, shared bool, how string) Outcome {
+func (r *roster) judgeLoss(a *assignment, w *worker, how string) Outcome {
 	f := a.firing
 	if w.leaving || f.Overtaken {
 		return Outcome{Verdict: Withdrawn}
 	}
 	failure := Outcome{Verdict: Failed, Error: fmt.Sprintf("worker %s %s while it had the firing", payload.Quote(w.name.name), how)}
-	if a.apart {
+	if a.isApart() {
 		return failure // Its backoff lets the others by.
 	}
 	if len(r.losses) >= mostLosses {
 		clear(r.losses)
 	}
-	mayBeInnocent := shared || a.listedIn == 0
+	mayBeInnocent := w.hadSeveral || a.listedIn == 0
 	if mayBeInnocent && f.Profile.Rules.Spec.IsLastAttempt(f.Attempt) {
 		r.losses[f.Identity] = lossesUntilApart
 		return Outcome{Verdict: Withdrawn}

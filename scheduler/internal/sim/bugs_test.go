@@ -85,11 +85,14 @@ var plantedBugs = []plantedBug{
 	swap("throttle rests one subject", "../dispatch/dispatch.go", "*gate", "&ln.narrowest.rest", "&ln.gate", "throttle"),
 	swap("throttle waits for other groups", "../delivery/assign.go", "bool", "f.groups > 1", "false", "throttle"),
 	swap("shared loss kills", "../delivery/silence.go", "bool", "f.Profile.Rules.Spec.IsLastAttempt(f.Attempt)", "false", "poison"),
+	swap("last to be lost seems alone", "../delivery/silence.go", "bool", "w.hadSeveral || company > 1", "company > 1", "poison"),
+	swap("suspect joins one that is apart", "../delivery/assign.go", "bool", "a.losses == 0", "!a.isApart()", "poison"),
 	swap("absent workers' firings are published", "../dispatch/pool.go", "bool", "slices.ContainsFunc(d.rules.Pulled, covers)", "false", "pulled"),
 	skip("no copies", "../delivery/assign.go", "r.subjects.publishCopy(f)", "copy"),
 
 	// A key's order.
 	swap("next of a key does not wait for the journal", "../dispatch/key.go", "bool", "q.isBehind(Unwritten)", "false", "key order"),
+	swap("change ahead of the cursor holds up nobody", "../core/keyorder.go", "bool", "kind == dispatch.Delayed && !a.isReached(h)", "!a.isReached(h)", "key order"),
 	swap("retry is passed", "../dispatch/key.go", "bool", "q.isBehind(Delayed)", "false", "key order"),
 
 	// Subscribers and streams.

@@ -71,6 +71,8 @@ func (w *world) awaitNone(complaint string, match func(*job) bool) {
 }
 
 func (w *world) checkEmpty(t *term) {
+	// A worker whose crash no 503 tells of may still have the firing of a removed job.
+	w.runUntil(payload.DefaultAck+sec, func() bool { return t.inFlight == 0 })
 	// Compaction may have a little left to do, and must then come to rest.
 	for deadline, last := w.now+20*sec, uint64(0); last != w.journal.Last(); w.runFor(3 * sec) {
 		if last = w.journal.Last(); w.now > deadline {

@@ -28,6 +28,7 @@ type term struct {
 
 	inbox      []core.Request
 	unanswered int
+	inFlight   int
 	inputs     []core.Input
 	toAnnounce []*core.Commit
 	takes      bool          // The core would serve a request at once.
@@ -90,7 +91,7 @@ func (t *term) step() {
 	t.model.latestWall = max(t.model.latestWall, env.Wall.UnixMilli())
 	t.observer.beforeStep(&env, t.notes)
 	effects := t.core.Step(env, t.inputs)
-	t.notes = t.notes[:0]
+	t.notes, t.inFlight = t.notes[:0], effects.InFlight
 	t.inputs, t.nextStep, t.takes, t.settled = t.inputs[:0], 0, effects.TakesRequests, effects.Settled
 	t.model.checkStep(t, effects)
 	if effects.Err != nil {
