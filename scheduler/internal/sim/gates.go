@@ -21,7 +21,11 @@ func (o *observer) checkLimits(s *sending) {
 	if s.key != "" {
 		scope := m.scopeOf(s.target)
 		shared := o.sentUnderPresentRules(func(other *sending) bool { return other.key == s.key && m.scopeOf(other.target) == scope })
-		o.checkWindow("key", s, shared, mostPerKey(runners))
+		// One of this step that has a wider limit may have been the later.
+		mayBeLater := func(other *sending) bool {
+			return other.at == s.at && other.channel != s.channel && mostPerKey(m.runnersOf(other.target)) > mostPerKey(runners)
+		}
+		o.checkWindow("key", s, slices.DeleteFunc(slices.Clone(shared), mayBeLater), mostPerKey(runners))
 		for _, runner := range runners {
 			// A key rests for as long as the runners of its last firing say.
 			if last := len(shared) - 1; last >= 0 && matches(runner.Target, shared[last].target) {
