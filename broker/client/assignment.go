@@ -37,6 +37,9 @@ func (w *Worker) accept(a *assignment, now time.Time) {
 func (w *Worker) take(a *assignment, now time.Time) {
 	w.busy++
 	a.taken = now
+	if w.cfg.LockKey == nil {
+		a.started = now
+	}
 	a.ctx, a.cancel = context.WithCancelCause(w.working)
 }
 

@@ -43,18 +43,16 @@ func (w *Worker) attempt(a *assignment) (err error) {
 		if key := w.cfg.LockKey(a.firing); key != "" {
 			return w.handleLocked(a, key)
 		}
+		w.locked(func() { a.started = time.Now() })
 	}
-	return w.handle(a, 0)
+	return w.handle(a)
 }
 
-func (w *Worker) handle(a *assignment, token uint64) error {
+func (w *Worker) handle(a *assignment) error {
 	ctx := a.ctx
 	if ctx.Err() != nil {
 		return errNotStarted
 	}
-	w.mu.Lock()
-	a.started, a.firing.Token = time.Now(), token
-	w.mu.Unlock()
 	if w.cfg.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.cfg.Timeout)
@@ -90,7 +88,8 @@ func (w *Worker) handleLocked(a *assignment, key string) (err error) {
 		}
 	}()
 	defer context.AfterFunc(lease.Context(), func() { a.cancel(context.Cause(lease.Context())) })()
-	return w.handle(a, lease.Token())
+	w.locked(func() { a.started, a.firing.Token = time.Now(), lease.Token() })
+	return w.handle(a)
 }
 
 func (c *Client) openLocker(ctx context.Context) (*lock.Locker, error) {
