@@ -44,7 +44,7 @@ func (r *rig) explain(id string) payload.Why { return Must(r.Why(r.ctx, payload.
 
 func TestRetriesAndSnoozesWaitOutAWindow(t *testing.T) {
 	snooze := func(a *arrival) {
-		a.endWithWait(Snoozed, 20 * time.Minute)
+		a.endWithWait(Snoozed, 20*time.Minute)
 	}
 	for name, script := range map[string]func(*arrival){"retry": answer(Failed), "snooze": snooze} {
 		t.Run(name, func(t *testing.T) {

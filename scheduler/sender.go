@@ -14,7 +14,7 @@ type Sender interface {
 	delivery.Routes
 }
 
-// These are what a Sender is given and what it reports. Package delivery explains them.
+// Outgoing and the types after it are what a Sender is given and what it reports. Package delivery explains them.
 type (
 	Outgoing    = delivery.Outgoing
 	Publication = delivery.Publication

@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"encoding/base64"
 	"maps"
 	"strconv"
 	"time"
@@ -101,15 +100,6 @@ func (f *Firing) framedSize() int {
 		}
 	}
 	return size
-}
-
-// PulledOverhead is at least what an answer of one firing takes beyond the job's payload, headers and labels.
-func PulledOverhead(jobID, target string, labels record.Labels) int {
-	// This allows for the zone's name, an id that is yet to be generated, and a ticket's numbers and firing id.
-	const restBytes = 320
-	names := len(jobID) + len(target)
-	ticket := base64.RawURLEncoding.EncodedLen(names + len(labels.Key) + len(labels.Tags))
-	return signalBytes + firedHeaderBytes + restBytes + names + ticket
 }
 
 // AppendFrame appends the answer as a worker gets it over NATS. That is nothing, if it says nothing.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/natsched/natsched/payload"
-	"github.com/natsched/natsched/scheduler/internal/delivery"
 	"github.com/natsched/natsched/scheduler/internal/record"
 	"github.com/natsched/natsched/scheduler/internal/timing"
 )
@@ -24,6 +24,8 @@ const (
 	recordMargin = 4096
 	// firedHeaders allows for the scheduler's own headers on a delivery.
 	firedHeaders = 1024
+	// pulledHeaders is the part of a delivery to a worker that does not grow with the job's names.
+	pulledHeaders = 888
 	// A stream takes no more headers than 64 KiB.
 	mostHeaderBytes = 60 << 10
 )
@@ -92,8 +94,7 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 	}
 	labels := record.LabelsOf(spec)
 	labelBytes := len(labels.Key) + len(labels.Tags)
-	overhead := max(firedHeaders, delivery.PulledOverhead(spec.ID, spec.Target, labels))
-	if size, limit := headerBytes+labelBytes+len(spec.Payload), maxMessage-overhead; size > limit {
+	if size, limit := headerBytes+labelBytes+len(spec.Payload), maxMessage-deliveryOverhead(spec, labelBytes); size > limit {
 		return d, tooLarge(size, min(limit, maxCommit-recordMargin))
 	}
 	if toStream, err := m.Admit(spec); err != nil {
@@ -118,6 +119,13 @@ func (m *Maker) encode(spec *payload.Spec) (d Draft, err error) {
 		d.Job.State.Digest = digest(d.Rules, spec)
 	}
 	return d, nil
+}
+
+// deliveryOverhead is at least what a delivery adds to a job's payload, headers and labels.
+// A worker's has the job's id and target, and a ticket that repeats those and the labels in base64.
+func deliveryOverhead(spec *payload.Spec, labelBytes int) int {
+	names := len(spec.ID) + len(spec.Target)
+	return max(firedHeaders, pulledHeaders+names+base64.RawURLEncoding.EncodedLen(names+labelBytes))
 }
 
 func sizeOf(headers payload.Header) (bytes int) {
