@@ -14,20 +14,31 @@ type Sender interface {
 	delivery.Routes
 }
 
-// Outgoing and the types after it are what a Sender is given and what it reports. Package delivery explains them.
+// These are what a Sender is given and what it reports. Package delivery explains them.
 type (
-	Outgoing    = delivery.Outgoing
+	// Outgoing is what one step sends.
+	Outgoing = delivery.Outgoing
+	// Publication is a firing that goes out on its subject.
 	Publication = delivery.Publication
-	Answer      = delivery.Answer
-	Firing      = delivery.Firing
-	Route       = delivery.Route
+	// Answer goes to a worker's inbox.
+	Answer = delivery.Answer
+	// Firing is one attempt to deliver a job.
+	Firing = delivery.Firing
+	// Route is what is known of a subject.
+	Route = delivery.Route
 
-	Report    = delivery.Report
-	Replies   = delivery.Replies
-	Reply     = delivery.Reply
+	// Report is news from outside.
+	Report = delivery.Report
+	// Replies are in the order in which they came.
+	Replies = delivery.Replies
+	// Reply is what an answer to a message says.
+	Reply = delivery.Reply
+	// StreamAck is a stream's answer.
 	StreamAck = delivery.StreamAck
-	Flushed   = delivery.Flushed
-	Called    = delivery.Called
+	// Flushed says that the server has dealt with some more publications.
+	Flushed = delivery.Flushed
+	// Called is the end of a callback.
+	Called = delivery.Called
 )
 
 // These make a [Reply].
