@@ -120,7 +120,7 @@ func (c *Client) explainAbsence(ctx context.Context) error {
 	}
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, ErrForbidden) || err != nil && ctx.Err() != nil && !c.served.Load() {
 		return because(payload.Errorf(payload.CodeUnavailable,
-			"no scheduler serves tenant %q on this NATS server: check the name, or start one with natsched serve --tenant %s", c.tenant, c.tenant), ErrNotServed)
+			"no scheduler serves tenant %q on this NATS server: check the name and whether it has moved, or start one with natsched serve --tenant %s", c.tenant, c.tenant), ErrNotServed)
 	}
 	return payload.Errorf(payload.CodeUnavailable, "tenant %q has no leader yet: its scheduler is starting or failing over, so try again", c.tenant)
 }

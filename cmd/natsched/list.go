@@ -40,7 +40,7 @@ func listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
-		Short:   "List jobs by due time",
+		Short:   "List jobs by when they next go out",
 		Example: `  natsched ls --from now --to +1h --target 'orders.>'
   natsched ls --state dead`,
 		Args:              takes(0, 0),

@@ -17,7 +17,7 @@ func removeCommand() *cobra.Command {
 		Use:     "rm [ID...]",
 		Aliases: []string{"remove"},
 		Short:   "Remove jobs",
-		Long: `Remove jobs by id, by due time, by tag, or all of them. Afterwards only the firings that had
+		Long: `Remove jobs by id, by time, by tag, or all of them. Afterwards only the firings that had
 already been sent may start, and --interrupt cancels those that a worker or a callback has.
 Unless the jobs are named by id or --at-most is given, rm shows how many there are and
 asks first.`,

@@ -59,7 +59,7 @@ func readEnd(cmd *cobra.Command, text string, zone *time.Location) (time.Time, e
 	return until.Time, err
 }
 
-// filterFlags narrow jobs or firings by due time, target and tag.
+// filterFlags narrow jobs or firings by time, target and tag.
 type filterFlags struct {
 	cmd              *cobra.Command
 	from, to, target string

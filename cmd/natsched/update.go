@@ -85,6 +85,9 @@ payload of - is read from standard input.`,
 		case job.Dropped > 0:
 			s.remark("The new timing dropped what was due and not done: %s.", firings)
 		}
+		if *dryRun {
+			s.remark("Nothing was changed. The job would be:")
+		}
 		return s.job(job, nil)
 	})
 }

@@ -64,7 +64,7 @@ SIGTERM or Ctrl-C lets running commands finish; a second one exits at once.`,
 	cmd.Flag("ack").Usage = "how long a worker that has gone silent keeps its firings (default 30s)"
 	cmd.Flags().VarP(&concurrency, "concurrency", "c", "most commands that run at once")
 	cmd.Flags().Var(&timeout, "timeout", "stop a command that runs this long, and retry (default: never)")
-	cmd.Flags().BoolVar(&cfg.EveryNode, "every-node", false, "give each firing to every worker; the first to finish settles it")
+	cmd.Flags().BoolVar(&cfg.EveryNode, "every-node", false, "give each firing to every such worker; the first to finish settles it, unless ordinary workers share the subject")
 	cmd.Flags().StringVar(&cfg.Group, "group", "", "`name` of the group that shares the firings (default "+client.DefaultGroup+")")
 	cmd.MarkFlagsMutuallyExclusive("every-node", "group")
 

@@ -54,7 +54,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     get:
       operationId: listJobs
-      summary: List jobs by due time
+      summary: List jobs by when they next go out
       parameters:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
@@ -219,7 +219,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/tenant"}]
     post:
       operationId: list
-      summary: List jobs by due time
+      summary: List jobs by when they next go out
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ListQuery"}}}}
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}

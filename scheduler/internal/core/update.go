@@ -198,6 +198,6 @@ func (u *updater) run(id string, firing bool) (payload.Job, error) {
 	s.Flags, s.ByHand = s.Flags&^record.FlagRunPaused, true
 	u.log.setState(h, &s)
 	job := u.viewer.describe(h)
-	u.log.emit(payload.Event{Kind: payload.EventUpdated, ID: id, Target: job.Target, Due: job.Next})
+	u.log.emit(timeEvent(payload.EventUpdated, id, job.Target, s.Due, u.jobs.SlotOf(h).Time))
 	return job, nil
 }

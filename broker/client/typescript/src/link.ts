@@ -108,7 +108,7 @@ export class Link {
   /** Tells a failover from a tenant that nobody serves. */
   async #explainAbsence(): Promise<NatschedError> {
     const absent = await this.#request({ op: "instances.ping" }, pingWait).then(isNoResponders, (error: unknown) => isDeniedPublish(error as Error) || undefined);
-    if (absent) return new NotServedError("unavailable", `no scheduler serves tenant "${this.tenant}" on this NATS server: check the name, or start one with natsched serve --tenant ${this.tenant}`);
+    if (absent) return new NotServedError("unavailable", `no scheduler serves tenant "${this.tenant}" on this NATS server: check the name and whether it has moved, or start one with natsched serve --tenant ${this.tenant}`);
     this.served ||= absent === false;
     return refusal("unavailable", `tenant "${this.tenant}" has no leader yet: its scheduler is starting or failing over, so try again`);
   }
