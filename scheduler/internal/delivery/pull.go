@@ -39,15 +39,15 @@ func (r *roster) pull(request *Pull) {
 	name := workerName{request.Worker, request.Subject, request.Group}
 	w, known := r.byName[name]
 	switch {
+	case r.isOvertaken(name, request.Number):
+		// A later request has overtaken it, and carried its results too.
+		r.out.Answer = append(r.out.Answer, Answer{ReplyTo: request.ReplyTo})
+		return
 	case !known && len(r.workers) == maxWorkers:
 		r.refuse(request.ReplyTo, payload.Errorf(payload.CodeFull, "the tenant has %d workers already: run fewer, with more concurrency", maxWorkers))
 		return
 	case !known:
 		w = r.join(name, request)
-	case request.Number <= w.number:
-		// A later request has overtaken it, and carried its results too.
-		r.out.Answer = append(r.out.Answer, Answer{ReplyTo: request.ReplyTo})
-		return
 	case w.waiting:
 		r.answer(w)
 	}

@@ -15,6 +15,8 @@ const (
 	takeoverWait = payload.PullTimeout + 500*time.Millisecond
 	// missedFor is how long after that one which has only stalled may still be heard.
 	missedFor = time.Minute
+	// strayFor is how long an old request may still be on its way after its worker has gone.
+	strayFor = 5 * time.Second
 )
 
 // roster is the workers that pull, and the firings that they have.
@@ -31,6 +33,8 @@ type roster struct {
 	byPool  map[*dispatch.Pool]*pool
 	changed bool // The pools have, or their numbers of workers.
 
+	departed []departure // The oldest is first.
+
 	toAnswer      []*worker
 	unassigned    []*assignment // No worker could take these when they were admitted.
 	claims        []*Claim
@@ -44,6 +48,13 @@ type roster struct {
 }
 
 type workerName struct{ name, subject, group string }
+
+// departure is a worker that has just been dismissed, with the number of its last request.
+type departure struct {
+	name   workerName
+	number uint64
+	at     time.Time
+}
 
 // worker is one that pulls.
 type worker struct {
@@ -134,11 +145,29 @@ func (r *roster) dismiss(w *worker) {
 	r.setFree(w, 0)
 	r.forgetTokens(w)
 	delete(r.byName, w.name)
+	r.forgetOldDepartures()
+	r.departed = append(r.departed, departure{w.name, w.number, r.Real})
 	isIt := func(other *worker) bool { return other == w }
 	r.workers = slices.DeleteFunc(r.workers, isIt)
 	w.pool.members = slices.DeleteFunc(w.pool.members, isIt)
 	r.changed = true
 	r.recount(w.pool)
+}
+
+func (r *roster) forgetOldDepartures() {
+	for len(r.departed) > 0 && r.Real.Sub(r.departed[0].at) >= strayFor {
+		r.departed = r.departed[1:]
+	}
+}
+
+// isOvertaken reports whether a later request of a worker has been taken. An
+// older one must not bring back a worker that has gone, with firings that it has long finished.
+func (r *roster) isOvertaken(name workerName, number uint64) bool {
+	if w := r.byName[name]; w != nil {
+		return number <= w.number
+	}
+	r.forgetOldDepartures()
+	return slices.ContainsFunc(r.departed, func(d departure) bool { return d.name == name && number <= d.number })
 }
 
 // recount follows a change in a pool's members. A silent worker keeps its group's firings waiting, and one that leaves does not.

@@ -27,9 +27,10 @@ type attempt struct {
 // handout is an attempt as one worker gets it.
 type handout struct {
 	*attempt
-	worker *worker
-	ticket string
-	result payload.Result
+	worker     *worker
+	ticket     string
+	result     payload.Result
+	isStubborn bool // Its handler takes no notice of an interrupt.
 
 	succeeded bool     // A leader has heard so.
 	lapsed    bool     // A leader has had the right to give it up.

@@ -252,9 +252,7 @@ func (c *clients) remove(t *term, sel payload.Selection) {
 			m.checkRemoved(asked)
 		}
 		if err == nil && r.Interrupt && sel == payload.ByID(sel.ID) && t.current() {
-			for _, h := range t.observer.toInterrupt(sel.ID) {
-				h.mustStop = h.mustStop || slices.Contains(running, h)
-			}
+			c.expectInterrupts(t, sel.ID, running)
 		}
 		if !errors.Is(err, payload.ErrOutcomeUnknown) {
 			m.removals = slices.DeleteFunc(m.removals, func(r *removal) bool { return r == asked })

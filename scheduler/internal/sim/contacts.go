@@ -20,11 +20,10 @@ type contact struct {
 	since   time.Duration // It came then, or else was answered then.
 	parts   []*part       // These have not ended.
 
-	closedFrom   time.Duration // The first 503 since that request came then,
-	closedAt     time.Duration // and the latest then.
-	steadilyFrom time.Duration // They have come with no gap since then.
-	// A leader that has forgotten a worker takes even an old request for news. It is then unclear what it believes.
-	mayBeForgotten, unclear bool
+	closedFrom     time.Duration // The first 503 since that request came then,
+	closedAt       time.Duration // and the latest then.
+	steadilyFrom   time.Duration // They have come with no gap since then.
+	mayBeForgotten bool
 }
 
 // isLive reports whether the leader has no reason to leave the worker out.
@@ -46,7 +45,6 @@ func (o *observer) heardPull(w *worker, request *payload.Pull, listed listing) {
 		o.term.host.number, request.Number, w.name, request.Received, request.Free, len(listed.running), len(listed.results))
 	c := o.contactOf(w)
 	if request.Number <= c.request.Number {
-		c.unclear = c.unclear || c.mayBeForgotten
 		return
 	}
 	if c.mayBeForgotten {
@@ -140,7 +138,7 @@ func (o *observer) lapseSilent() {
 	for _, c := range o.contacts {
 		silentFor := o.now - c.since
 		for _, p := range c.parts {
-			if c.unclear || !c.waiting && silentFor >= p.ack {
+			if !c.waiting && silentFor >= p.ack {
 				o.lapse(c, p)
 			}
 		}
@@ -156,7 +154,7 @@ func (o *observer) lapse(c *contact, p *part) {
 	o.logf("%s may be taken from %s", p.id, c.worker.name)
 	p.handout.lapsed, p.handout.mustStop, p.owesInterrupt, p.refunded = true, false, false, true
 	o.losses[p.id] = append(o.losses[p.id], p.handout)
-	if !c.request.Leaving || c.unclear {
+	if !c.request.Leaving {
 		o.model.blame(p.attempt)
 	}
 	o.release(p, unsure)
@@ -187,7 +185,7 @@ func (o *observer) answered(answer *delivery.Answer, place channel) {
 func (o *observer) liveGroups(target string) (groups []string) {
 	for _, c := range o.contacts {
 		// The leader may have admitted the firing a step earlier.
-		if c.isLive() && !c.unclear && c.metAt < o.now-ms && matches(c.worker.subject, target) {
+		if c.isLive() && c.metAt < o.now-ms && matches(c.worker.subject, target) {
 			groups = append(groups, c.worker.group)
 		}
 	}

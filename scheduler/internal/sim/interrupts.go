@@ -27,11 +27,23 @@ func (c *clients) removeRunning(t *term) {
 	}
 	id := pick(c.world, running...).firing.JobID
 	c.remove(t, payload.ByID(id))
-	c.faults.crashLeaderSoon()
 	if c.oneIn(2) {
 		o := c.newOrder(id)
 		c.allow(o.declared)
 		c.add(t, o)
+	}
+}
+
+// expectInterrupts follows the acknowledgement of a removal by id, which found some handlers running when it was sent.
+// The leader may then die, and its successor must go on with them.
+func (c *clients) expectInterrupts(t *term, jobID string, running []*handout) {
+	for _, h := range t.observer.toInterrupt(jobID) {
+		h.mustStop = h.mustStop || slices.Contains(running, h)
+		c.after(c.transit(), func() {
+			if h.mustStop && !t.over && c.faults.strikes(crash, 1) {
+				c.faults.crashAndRestart(t.host)
+			}
+		})
 	}
 }
 

@@ -22,7 +22,7 @@ func (o *observer) checkHandout(h *handout) {
 // checkGivenUp is for each message to a worker. One whose connection has stayed closed must have lost its firings, and be forgotten.
 func (o *observer) checkGivenUp(c *contact) {
 	closedFor := c.closedAt - max(c.closedFrom, c.steadilyFrom, o.leasedSince)
-	if c.closedFrom != 0 && closedFor > closedLimit+sec/2 && !c.unclear {
+	if c.closedFrom != 0 && closedFor > closedLimit+sec/2 {
 		failf("lost worker: the leader still asks after %s, which has been cut off for %v", c.worker.name, closedFor)
 	}
 }

@@ -115,7 +115,7 @@ func (w *worker) takeAnswer(number uint64, given []*handout, interrupts []string
 		}
 	}
 	for _, h := range slices.Clone(w.running) {
-		if slices.Contains(interrupts, h.ticket) {
+		if slices.Contains(interrupts, h.ticket) && !h.isStubborn {
 			w.in(w.transit(), func() { w.finish(h, payload.Result{Error: "it was interrupted"}) })
 		}
 	}
@@ -129,6 +129,13 @@ func (w *worker) start(h *handout) {
 	w.running = append(w.running, h)
 	w.checkPlaces()
 	result, took := w.handle()
+	h.isStubborn = w.oneIn(2)
+	if w.faults.strikes(stalledWorker, 100) {
+		w.in(w.upTo(took), func() { w.fleet.stall(w) })
+	}
+	if h.isStubborn && took > sec/2 {
+		took += 2 * sec // It outlasts a change of leader.
+	}
 	w.in(took, func() {
 		if h.declared.poisonous && slices.Contains(w.running, h) && w.faults.strikes(poisonedWorker, 1) {
 			w.model.poisoned(w, h)

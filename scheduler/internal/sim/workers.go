@@ -73,21 +73,26 @@ func (f *fleet) disturb() {
 		return
 	}
 	w := pick(f.world, f.live...)
-	outage := f.upTo(pick(f.world, sec, 4*sec))
 	switch {
 	case f.faults.strikes(dyingWorker, 80):
 		f.replace(w)
 	case f.faults.strikes(stalledWorker, 40):
-		f.logf("%s stalls for %v", w.name, outage)
-		w.stalledUntil = max(w.stalledUntil, f.now+outage)
-		f.excuse(w.pool)
+		f.stall(w)
 	case f.faults.strikes(reconnectingWorker, 50):
+		outage := f.upTo(pick(f.world, sec, 4*sec))
 		f.logf("%s is cut off for %v", w.name, outage)
 		w.closedUntil = max(w.closedUntil, f.now+outage)
 		f.excuse(w.pool)
 	case !w.leaving && f.faults.strikes(drainingWorker, 50):
 		w.in(0, w.drain)
 	}
+}
+
+func (f *fleet) stall(w *worker) {
+	d := f.upTo(pick(f.world, sec, 4*sec))
+	f.logf("%s stalls for %v", w.name, d)
+	w.stalledUntil = max(w.stalledUntil, f.now+d)
+	f.excuse(w.pool)
 }
 
 // excuse is for anything that may keep a new leader from hearing all of a pool's workers in time, or from knowing how many they are.
