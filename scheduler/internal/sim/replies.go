@@ -80,7 +80,7 @@ func (o *observer) mayAwait(p *part) {
 
 func (o *observer) heardReply(token uint64, result payload.Result) {
 	for _, p := range o.byToken[token] {
-		if p.ack == 0 && (result == payload.Result{} || result.Reply == payload.ReplyWorking) {
+		if result == (payload.Result{}) || result.Reply == payload.ReplyWorking {
 			o.subjectConfirmed(p.target)
 		}
 		switch {

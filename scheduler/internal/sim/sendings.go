@@ -59,6 +59,7 @@ type observer struct {
 	rest        moment        // The leader last had nothing to do then.
 	earlierRest moment        // It has been free to send ever since this one.
 
+	clock       clockSteps
 	leased      bool
 	leasedSince time.Duration
 	knowsAll    bool       // The leader has no more under way than it must have.
@@ -82,7 +83,7 @@ type moment struct {
 
 func newObserver(t *term) *observer {
 	return &observer{
-		world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{},
+		world: t.world, term: t, acknowledged: t.journal.Last(), latest: map[string]*sending{}, clock: clockSteps{skew: t.skew + t.host.offset},
 		byFiring: map[*core.Firing]*sending{}, byToken: map[uint64][]*part{}, byTicket: map[string]*part{}, losses: map[string][]*handout{},
 	}
 }
@@ -107,6 +108,7 @@ func (o *observer) stepped(env *core.Env, e *core.Effects) {
 	for _, commit := range e.Announce {
 		o.acknowledged = max(o.acknowledged, commit.Seq)
 	}
+	o.followClock(env.Wall)
 	o.decided, o.wall = o.term.host.replica.Index().Applied, env.Wall.UnixMilli()
 	o.reads += len(e.Reads)
 	o.begun = o.begun[:0]

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/natsched/natsched/scheduler/internal/record"
 )
@@ -49,10 +50,27 @@ func (o *observer) goesBeside(s *sending, j *job) bool {
 	return slices.ContainsFunc(o.begun, func(other *sending) bool { return other.jobKey == j.key && other.channel != s.channel })
 }
 
+// clockSteps is what a leader's wall clock has done.
+type clockSteps struct {
+	skew        time.Duration // It was this far ahead of the world's at the last step.
+	hasGoneBack bool
+	// Firings that were due before it stepped back wait under alarms. When it leaps forward again they
+	// return to their lanes a slice at a time, so until then one that has stayed there may pass them.
+	unorderedUntil time.Duration
+}
+
+func (o *observer) followClock(wall time.Time) {
+	c, skew := &o.clock, wall.Sub(epoch)-o.now
+	if c.hasGoneBack && skew > c.skew {
+		c.unorderedUntil = o.now + 20*ms
+	}
+	c.skew, c.hasGoneBack = skew, c.hasGoneBack || skew < c.skew
+}
+
 // checkOrder requires that no first attempt passes an earlier one with the same key or, with none, the same target and priority.
 func (o *observer) checkOrder(s *sending) {
 	m, sent := o.model, o.jobOf(s)
-	if sent == nil || !sent.goesInOrder() {
+	if sent == nil || !sent.goesInOrder() || o.now < o.clock.unorderedUntil {
 		return
 	}
 	sharesQueue := func(j *job) bool {
