@@ -79,7 +79,7 @@ func (m *model) checkSent(a *attempt) {
 	case j.Is(record.FlagPaused) && (j.Resume == 0 || j.Is(record.FlagRunPaused)) && m.clients.resuming[t] == 0 && !m.pauseIsUp(j):
 		failf("early: %v was sent while paused", j)
 	}
-	j.sentDue, j.sentID = f.Due, a.id
+	j.sentDue, j.sent = f.Due, a
 }
 
 // confirm allows a firing to end. If a term is given, that must not send it again.

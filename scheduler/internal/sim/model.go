@@ -37,8 +37,8 @@ type job struct {
 	recurs, skips     bool
 
 	createdIn, recordIn, changedIn uint64
-	sentID                         string // This is the firing of the latest attempt.
-	sentDue                        int64  // This is the due time of the latest attempt.
+	sent                           *attempt // This is the latest.
+	sentDue                        int64    // This is the due time of the latest attempt.
 	hasCalendar                    bool
 
 	spec      payload.Spec

@@ -127,7 +127,8 @@ func (o *observer) checkKeyOrder(s *sending) {
 		if j.letsOthersPass() || mayWaitOutTimeOff {
 			return false
 		}
-		return strict || j.goesInOrder() && j.sentID == j.firingID()
+		wasSent := j.sent != nil && j.sent.id == j.firingID() && j.sent.firing.Target == j.target
+		return strict || j.goesInOrder() && wasSent
 	}
 	for _, j := range m.where(holdsUp) {
 		o.suspect(suspicion{
