@@ -51,9 +51,11 @@ func newClients(w *world) *clients {
 }
 
 // anyLeader may give one that has been replaced and does not know it.
-func (c *clients) anyLeader() *term {
-	for i, from := 0, c.rand.IntN(len(c.instances)); i < len(c.instances); i++ {
-		if t := c.instances[(from+i)%len(c.instances)].term; t != nil && !t.stopping {
+func (c *clients) anyLeader() *term { return c.anyTerm(func(t *term) bool { return !t.stopping }) }
+
+func (w *world) anyTerm(fits func(*term) bool) *term {
+	for i, from := 0, w.rand.IntN(len(w.instances)); i < len(w.instances); i++ {
+		if t := w.instances[(from+i)%len(w.instances)].term; t != nil && fits(t) {
 			return t
 		}
 	}

@@ -49,7 +49,7 @@ func (o *observer) checkNoneForgotten(since moment) {
 		}
 		isNear := func(target string) bool { return target == j.target || isPulled && matches("work.*", target) }
 		inTheWay := func(s *sending) bool {
-			shares := sharesLimits || s.key != "" && s.key == j.spec.Key || s.parts[0].batched || s.refunded || s.firing.Probe
+			shares := sharesLimits || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe
 			return isNear(s.target) && shares && (s.fate <= unsure || max(s.at, s.endedAt) >= since.at-patience)
 		}
 		rests := func(t throttle) bool { return isNear(t.target) && t.until >= since.at }

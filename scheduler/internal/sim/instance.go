@@ -53,7 +53,8 @@ func chooseSettings(w *world) settings {
 	if turns.CommitBytes < 4<<10 || turns.CopyTurn == 1 {
 		slackCommits = max(slackCommits, 400) // Or the commits of one pass of compaction would call for the next.
 	}
-	return settings{focus: focus, latency: latency, ack: pick(w, 300*ms, sec, 5*sec), limits: limits, core: core.Config{
+	ack := pick(w, 300*ms, sec, 5*sec)
+	return settings{focus: focus, latency: latency, ack: ack, limits: limits, core: core.Config{
 		Tenant: tenant, MaxBytes: pick[int64](w, 8<<10, 1<<20, 1<<20), MaxJobs: pick(w, 30, 1000, 1000), KeepFired: pick(w, 0, 5*sec, time.Hour),
 		CacheBytes: pick(w, 256, 2<<10, 64<<10), JobsPerCache: 1 << 20, Lookahead: pick(w, 16*ms, 400*ms),
 		Limits:     turns,

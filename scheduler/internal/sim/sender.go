@@ -119,7 +119,7 @@ func (w *worker) carryPull(request *delivery.Pull, listed listing) {
 		return
 	}
 	w.carry(func() {
-		t := w.anyTerm()
+		t := w.anyTerm(func(*term) bool { return true })
 		if t == nil {
 			w.in(w.transit(), func() { w.refused(request.Number) })
 			return
@@ -129,16 +129,6 @@ func (w *worker) carryPull(request *delivery.Pull, listed listing) {
 		}
 		t.tell(request, func() { t.observer.heardPull(w, &request.Pull, listed) })
 	})
-}
-
-// anyTerm may give one that is stopping, or has been replaced.
-func (w *world) anyTerm() *term {
-	for i, from := 0, w.rand.IntN(len(w.instances)); i < len(w.instances); i++ {
-		if t := w.instances[(from+i)%len(w.instances)].term; t != nil {
-			return t
-		}
-	}
-	return nil
 }
 
 func (t *term) carryAnswer(answer delivery.Answer) {

@@ -191,7 +191,13 @@ func (o *observer) inherit(a *attempt) *sending {
 
 // isBusy reports whether the leader may have an attempt under way that an entry must wait for.
 func (o *observer) isBusy(j *job) bool {
-	return slices.ContainsFunc(o.recent, func(s *sending) bool { return s.fate <= unsure && (s.jobKey == j.key || s.id == j.firingID()) })
+	// One that waits behind an atomic batch, or for a worker with no other suspect, has not been seen yet.
+	if last := o.latest[j.key]; last != nil && len(o.losses[last.id]) > 0 && !o.knowsAll {
+		return true
+	}
+	return slices.ContainsFunc(o.recent, func(s *sending) bool {
+		return s.fate <= unsure && (s.jobKey == j.key || s.id == j.firingID() || s.parts[0].batched)
+	})
 }
 
 // readReported follows the last part of a read.

@@ -7,9 +7,10 @@
 // makes the faults. model.go, checks.go and attempts.go say what must hold of the journal, and
 // settle.go what must hold in the end.
 //
-// sendings.go watches what a leader sends, and replies.go and contacts.go what it is told. On that
+// sendings.go watches what a leader sends, and parts.go, replies.go and contacts.go what it is told. On that
 // rest the checks of order and priority in turns.go, of keys, windows and rates in gates.go, of
-// lateness in delays.go, of calendars in timeoff.go, and of the promises to workers in promises.go.
+// lateness in delays.go, of calendars in timeoff.go, and of the promises to workers in promises.go
+// and interrupts.go.
 // shifts.go and sweeps.go check changes to many jobs. bugs_test.go plants the bugs that show that
 // each check can fail.
 package sim
