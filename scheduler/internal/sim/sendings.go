@@ -136,7 +136,8 @@ func (o *observer) stepped(env *core.Env, e *core.Effects) {
 func (o *observer) check(s *sending) {
 	f := s.firing
 	// The gateway drops a publication that has waited until the lease has gone.
-	if !o.leased && !(s.delayed && s.channel == publishing) {
+	willBeDropped := s.delayed && s.channel == publishing
+	if !o.leased && !willBeDropped {
 		failf("%v was sent with no lease", s)
 	}
 	// A retry follows the clock back, since its firing has been due already. So does a wait for the end of time off.
