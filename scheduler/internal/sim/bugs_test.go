@@ -40,17 +40,17 @@ var plantedBugs = []plantedBug{
 	skip("request passes a sweep", "../core/core.go", "c.sweeper.overtakeNamed(r)", "overtaken|returned|diverged"),
 	swap("sweep drops the rest of a slice", "../core/sweep.go", "index.Slot", "index.Earlier(before, at)", "before", "lost|returned|shift|diverged"),
 	swap("refit ends after a slice", "../core/calendars.go", "bool", "len(c.slots) == c.Limits.RefitSlice", "false", "time off"),
-	{"changes are placed a slice at a time", "../core/agenda.go", "batch := a.changed\n", "batch := a.changed; if BUG { batch = batch[:min(len(batch), a.Limits.Slice)] }\n", "order"},
+	{"changes are placed a slice at a time", "../core/agenda.go", "batch := a.changed\n", "batch := a.changed; if BUG { batch = batch[:min(len(batch), a.Limits.Slice)] }\n", "order|key order"},
 
 	// Order and priorities.
-	swap("equal times in reverse", "../dispatch/queue.go", "bool", "a.Serial < b.Serial", "a.Serial > b.Serial", "order"),
-	{"order of acceptance alone", "../core/agenda.go", "dispatch.Item{Due: e.Due,", "dispatch.Item{Due: " + when("int64", "0", "e.Due") + ",", "order"},
+	swap("equal times in reverse", "../dispatch/queue.go", "bool", "a.Serial < b.Serial", "a.Serial > b.Serial", "order|key order"),
+	{"order of acceptance alone", "../core/agenda.go", "dispatch.Item{Due: e.Due,", "dispatch.Item{Due: " + when("int64", "0", "e.Due") + ",", "order|key order"},
 	swap("lowest priority first", "../dispatch/gate.go", "bool", "l.levels[i].priority > priority", "l.levels[i].priority < priority", "priority"),
 	swap("priority is ignored", "../core/agenda.go", "int8", "int8(a.jobs.RulesOf(h).Spec.Priority)", "0", "priority"),
 
 	// Keys, windows, rates, holds and lateness.
 	{"key admits one too many", "../dispatch/key.go", "return ln.perKey\n", "return " + when("int", "ln.perKey + 1", "ln.perKey") + "\n", "key|key order"},
-	swap("key is scoped by target", "../dispatch/route.go", "bool", "r.narrowest == nil || payload.Covers(each.Target, r.scope)", "false", "key|order"),
+	swap("key is scoped by target", "../dispatch/route.go", "bool", "r.narrowest == nil || payload.Covers(each.Target, r.scope)", "false", "key|order|key order"),
 	swap("widest limit on a key", "../dispatch/route.go", "int", "min(perKey, cmp.Or(each.MaxPerKey, unlimited))", "cmp.Or(each.MaxPerKey, unlimited)", "key|key order"),
 	swap("window admits one too many", "../dispatch/route.go", "int", "cmp.Or(r.MaxInFlight, payload.DefaultMaxInFlight)", "cmp.Or(r.MaxInFlight, payload.DefaultMaxInFlight) + 1", "window"),
 	swap("only one runner's window", "../dispatch/pool.go", "[]*gate", "append(r.windows, &each.gate)", "[]*gate{&each.gate}", "window"),
