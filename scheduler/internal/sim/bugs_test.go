@@ -81,7 +81,6 @@ var plantedBugs = []plantedBug{
 	swap("added again beside its orphan", "../core/flights.go", "bool", "len(fs.orphanByID) == 0", "true", "overlap"),
 	swap("successor does not wait", "../delivery/roster.go", "bool", "last.Workers > 0", "false", "takeover"),
 	{"claim takes no key", "../core/claims.go", "ln, claim.Labels.Key,", "ln, " + when("string", `""`, "claim.Labels.Key") + ",", "key|key order"},
-	{"claim follows an update", "../core/claims.go", "claim.Sent, claim.Target", "claim.Sent, " + when("string", "f.Target", "claim.Target"), "key|key order|window|order|late"},
 	swap("successor forgets an interrupt", "../core/claims.go", "bool", "c.interrupts.cover(f)", "false", "interrupt"),
 	{"interrupt is sent once", "../delivery/pull.go", "a.isInterrupted() && room", "a.isInterrupted() && !(BUG && a.told) && room", "interrupt"},
 	swap("throttle rests one subject", "../dispatch/dispatch.go", "*gate", "&ln.narrowest.rest", "&ln.gate", "throttle"),

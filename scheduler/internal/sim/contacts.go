@@ -62,7 +62,7 @@ func (o *observer) heardPull(w *worker, request *payload.Pull, listed listing) {
 		}
 	}
 	for _, p := range c.parts {
-		if isLost := p.open && p.sentIn <= request.Received && !slices.Contains(listed.running, p.handout); isLost {
+		if isLost := p.sentIn <= request.Received && !slices.Contains(listed.running, p.handout); isLost {
 			o.end(p, bounced)
 		}
 	}

@@ -97,6 +97,7 @@ func (o *observer) timeOutReplies() {
 	for _, s := range o.recent {
 		for _, p := range s.parts {
 			if p.open && p.deadline != 0 && o.now >= p.deadline {
+				p.refunded = p.refunded || p.target == streamSubject // A silent stream has not been reached.
 				o.model.blame(p.attempt)
 				o.release(p, unsure)
 			}

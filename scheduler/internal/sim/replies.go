@@ -113,6 +113,7 @@ func (o *observer) heardStream(token uint64, ack delivery.StreamAck) {
 	for _, p := range o.byToken[token] {
 		switch {
 		case ack.Refusal != "":
+			p.refunded = p.refunded || ack.Busy
 			o.endWith(p, payload.Result{Error: ack.Refusal})
 		case p.open:
 			o.model.confirm(p.attempt, o.term)
