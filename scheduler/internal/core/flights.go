@@ -18,7 +18,7 @@ type flights struct {
 
 	byJob   map[index.Handle]*Firing
 	orphans map[*Firing]bool // Their jobs have been removed.
-	// orphanByID has those that a new job of the same id must wait for.
+	// orphanByID has those that an entry with the same id must wait for.
 	orphanByID  map[string]*Firing
 	interrupted map[*Firing]bool
 }
@@ -48,9 +48,15 @@ func (fs *flights) add(f *Firing) {
 		return
 	}
 	fs.orphans[f] = true
-	if f.OwnID == "" {
-		fs.orphanByID[f.JobID] = f
+	fs.orphanByID[entryKey(f)] = f
+}
+
+// entryKey is that of the entry which would send a firing again: its job's, or its own if it stands alone.
+func entryKey(f *Firing) string {
+	if f.OwnID != "" {
+		return string(record.FiringKey(f.OwnID))
 	}
+	return f.JobID
 }
 
 func (fs *flights) remove(f *Firing) {
@@ -64,8 +70,8 @@ func (fs *flights) remove(f *Firing) {
 
 func (fs *flights) removeOrphan(f *Firing) {
 	delete(fs.orphans, f)
-	if fs.orphanByID[f.JobID] == f {
-		delete(fs.orphanByID, f.JobID)
+	if key := entryKey(f); fs.orphanByID[key] == f {
+		delete(fs.orphanByID, key)
 	}
 }
 
