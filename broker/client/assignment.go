@@ -59,6 +59,7 @@ func (w *Worker) finish(a *assignment, err error) (next *assignment) {
 	}
 	w.report(a, result, now)
 	if result.Reply == payload.ReplyThrottle {
+		w.throttledAfter = w.number
 		w.returnQueue(now, (*assignment).isPulled)
 	}
 	w.returnStalledQueue(now)

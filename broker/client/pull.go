@@ -34,6 +34,7 @@ type puller struct {
 	refused bool               // Pulls are refused, so it subscribes instead.
 
 	number, received uint64
+	throttledAfter   uint64     // The answers up to this number were decided before the scheduler heard of a throttle.
 	sent             []sentPull // These are later than received.
 	lastError        error      // This was the connection's when the latest was sent.
 	unanswered       error      // This is why the latest failed, if it did.
@@ -188,7 +189,7 @@ func (w *Worker) takeAnswer(number uint64, answer *pulledAnswer, err error) {
 	w.refused, w.captured = false, answer.subscribe
 	w.adjustSubscription()
 	for i := range answer.firings {
-		w.receivePulled(&answer.firings[i], now.Sub(pull.at), now)
+		w.receivePulled(&answer.firings[i], &pull, now)
 	}
 	for _, ticket := range answer.interrupt {
 		w.interrupt(ticket, now)
@@ -198,10 +199,11 @@ func (w *Worker) takeAnswer(number uint64, answer *pulledAnswer, err error) {
 	}
 }
 
-func (w *Worker) receivePulled(a *assignment, age time.Duration, now time.Time) {
+func (w *Worker) receivePulled(a *assignment, pull *sentPull, now time.Time) {
 	w.pulled[a.ticket] = a
 	// If this process has stood still for so long, the firing may be another worker's by now, or removed.
-	if stale := age >= max(a.firing.Ack, payload.PullTimeout); stale || w.accepting.Err() != nil {
+	stale := now.Sub(pull.at) >= max(a.firing.Ack, payload.PullTimeout)
+	if stale || pull.number <= w.throttledAfter || w.accepting.Err() != nil {
 		w.giveBack(a, now)
 		return
 	}

@@ -95,9 +95,13 @@ func (r *rig) checkOpened(folder string) {
 	all.Unconfirmed = true
 	Equal(r.T, "those known to be unconfirmed", Must(r.client.Replay(r.ctx, all)), 0)
 	for _, runner := range Must(r.client.Runners(r.ctx)) {
+		Equal(r.T, "strict order for "+runner.Target, runner.StrictOrder == payload.Off, !runner.Learned)
+		runner.StrictOrder = 0 // The releases did not have it.
 		runners = append(runners, string(Must(json.Marshal(runner))))
 	}
-	r.wantLines("runners", runners, reported[payload.Runner](folder+"/runners.jsonl"))
+	// Their workers sent heartbeats and now only reply, so nothing is held for them.
+	unannounced := func(runner string) string { return strings.Replace(runner, `,"announced":true`, "", 1) }
+	r.wantLines("runners", runners, Each(reported[payload.Runner](folder+"/runners.jsonl"), unannounced))
 	for _, calendar := range Must(r.client.Calendars(r.ctx)) {
 		calendars = append(calendars, string(Must(json.Marshal(calendar))))
 	}

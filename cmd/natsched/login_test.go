@@ -71,14 +71,17 @@ func TestARefusedLoginIsReportedOnce(t *testing.T) {
 	login := []string{"--user", "ann", "--password", "first"}
 	s := awaitReady(other.serve(t, login...))
 	watcher := s.do("watch", login...)
-	Eventually(t, "all have connected", func() bool { return other.NumClients() == 6 })
+	Eventually(t, "it is watching", func() bool { return other.GlobalAccount().SubscriptionInterest("sched.default.events.fired") })
 	setPassword := func(password string) {
 		opts := other.options.Clone()
 		opts.Password = password
 		Check(other.ReloadOptions(opts))
 	}
 	setPassword("second")
-	Eventually(t, "many logins have been refused", func() bool { return Must(other.Varz(nil)).TotalConnections > 30 })
+	const warning = "nats: authorization violation"
+	Eventually(t, "many logins have been refused", func() bool {
+		return Must(other.Varz(nil)).TotalConnections > 30 && strings.Contains(watcher.stderr.String(), warning) && strings.Contains(s.stderr.String(), warning)
+	})
 	setPassword("first")
 	Eventually(t, "it serves again", func() bool {
 		stats := s.do("stats", login...)
@@ -86,7 +89,7 @@ func TestARefusedLoginIsReportedOnce(t *testing.T) {
 		return stats.code == 0
 	})
 	for _, c := range []*call{s.call, watcher} {
-		Equal(t, "the warnings of "+c.args[0], strings.Count(c.stderr.String(), "nats: authorization violation"), 1)
+		Equal(t, "the warnings of "+c.args[0], strings.Count(c.stderr.String(), warning), 1)
 	}
 }
 

@@ -51,6 +51,8 @@ export class Puller {
   readonly #listener: PullListener;
   #number = 0;
   #received = 0;
+  /** The answers up to this number were decided before the scheduler heard of a throttle. */
+  #throttledAfter = 0;
   /** These are later than `#received`, and have neither failed nor timed out. */
   #waiting: SentPull[] = [];
   #notBefore = 0;
@@ -76,6 +78,7 @@ export class Puller {
   report({ ticket }: Assignment, result: Result): void {
     this.inHand.delete(ticket);
     this.#results.push({ ticket, ...result });
+    if (result.reply === "throttle") this.#throttledAfter = this.#number;
     this.noteNews();
   }
 
@@ -153,7 +156,7 @@ export class Puller {
     this.refused = false;
     this.signedOff ||= pull.last && answer.firings.length === 0;
     for (const a of answer.firings) {
-      a.staleAt = pull.at + Math.max(a.firing.ack, pullTimeout);
+      a.staleAt = pull.number <= this.#throttledAfter ? pull.at : pull.at + Math.max(a.firing.ack, pullTimeout);
       this.inHand.set(a.ticket, a);
     }
     this.#listener.answered(answer);
