@@ -40,12 +40,20 @@ type attempts struct {
 	awaitingDisk []*dispatch.Queue
 	deferred     []Outcome
 	started      int // So many firings have been started in this step.
+	last         destination
+}
+
+// destination is what is known of a lane's target in this step.
+type destination struct {
+	lane    *dispatch.Lane
+	route   *delivery.Route
+	learned *index.LearnedTarget
 }
 
 // dispatch starts firings while allowed says so, and says when a rest or a rate will allow more.
 func (d *attempts) dispatch(allowed func() bool) time.Duration {
 	wait := d.lanes.Advance(d.Steady)
-	d.started = 0
+	d.started, d.last = 0, destination{}
 	for visits := 0; visits < 2*d.Limits.Slice && d.lanes.Runnable() > 0 && d.started < d.Limits.Slice && allowed(); visits++ {
 		if d.drain(d.lanes.Next()); d.lanes.Runnable() == 0 {
 			wait = d.lanes.Advance(d.Steady)
@@ -57,9 +65,6 @@ func (d *attempts) dispatch(allowed func() bool) time.Duration {
 
 // drain starts firings from a queue, and leaves it where it must wait next.
 func (d *attempts) drain(q *dispatch.Queue) {
-	var ln *dispatch.Lane
-	var learned *index.LearnedTarget
-	var route *delivery.Route
 	for range d.Limits.QueueTurn {
 		head, ok := q.Head()
 		if !ok {
@@ -69,10 +74,8 @@ func (d *attempts) drain(q *dispatch.Queue) {
 		if d.sweeper.overtake(h) {
 			continue
 		}
-		if head.Lane != ln {
-			ln, learned, route = head.Lane, d.jobs.Learned.Find(head.Lane.Target), new(d.Routes.RouteOf(head.Lane.Target))
-			d.lanes.SetStream(ln, dispatch.Stream{Name: route.Stream, Indirect: learned != nil && learned.Stream != ""})
-		}
+		ln := head.Lane
+		route, learned := d.destinationOf(ln)
 		rules, s := d.jobs.RulesOf(h), d.jobs.StateOf(h)
 		need := dispatch.Need{Bytes: int(d.jobs.At(h).Record.Size), Retry: s.Failures > 0, Confirms: rules.Spec.Ack > 0 || learned != nil && learned.Stream == ""}
 		switch dies := d.recorder.dies(h, &s); {
@@ -97,9 +100,22 @@ func (d *attempts) drain(q *dispatch.Queue) {
 			expectReply(f, route, learned)
 			d.machine.Send(f, route)
 			d.started++
+			if !d.lanes.KeyAdmits(q, d.Steady) {
+				return
+			}
 		}
 	}
 	d.lanes.Release(q)
+}
+
+// destinationOf remembers the last lane, since many keys' queues may share it.
+func (d *attempts) destinationOf(ln *dispatch.Lane) (*delivery.Route, *index.LearnedTarget) {
+	if d.last.lane != ln {
+		route, learned := new(d.Routes.RouteOf(ln.Target)), d.jobs.Learned.Find(ln.Target)
+		d.lanes.SetStream(ln, dispatch.Stream{Name: route.Stream, Indirect: learned != nil && learned.Stream != ""})
+		d.last = destination{ln, route, learned}
+	}
+	return d.last.route, d.last.learned
 }
 
 // expectReply says who must confirm a firing, and how soon.

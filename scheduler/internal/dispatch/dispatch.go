@@ -146,9 +146,7 @@ type Ticket struct {
 
 // Start puts the first firing of a queue under way, once it has been admitted.
 func (d *Dispatcher) Start(q *Queue, need Need, t *Ticket, now time.Time) {
-	item, _ := q.waiting.PopMin()
-	q.countPriority(item.Priority, -1)
-	ln := item.Lane
+	ln := q.pop().Lane
 	if ln.crew != nil {
 		d.turns++
 		ln.crew.lastTurn = d.turns

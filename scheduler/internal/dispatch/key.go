@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/natsched/natsched/payload"
 )
@@ -43,7 +44,19 @@ func (d *Dispatcher) Block(b *Blocker) (awaited bool) {
 	b.Lane.blockers++
 	q := d.QueueOf(b.Lane, b.Key, 0)
 	q.addBlocker(b.Kind, b.Item)
-	return q.waiting.Len() > 0
+	if q.at == &q.gate {
+		q.limit = q.keyWindow()
+	}
+	return q.first.Lane != nil
+}
+
+// KeyAdmits is the first part of [Dispatcher.Admit], for which the caller need not look at the next firing's job.
+func (d *Dispatcher) KeyAdmits(q *Queue, now time.Time) bool {
+	if q.key == "" || q.first.Lane == nil {
+		return true
+	}
+	q.limit = q.keyWindow()
+	return d.pass(q, &q.gate, now)
 }
 
 func (q *Queue) addBlocker(kind Block, item Item) {

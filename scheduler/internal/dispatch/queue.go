@@ -29,6 +29,7 @@ type Queue struct {
 	keyName
 	lane    *Lane // This is nil for a key's, whose firings may have several.
 	waiting *btree.BTreeG[Item]
+	first   Item // With many keys, each look into a tree would miss the processor's cache.
 	keyState
 
 	// A key rests from when its last firing started, for as long as that one's runners say.
@@ -46,11 +47,32 @@ type Queue struct {
 type keyName struct{ scope, key string }
 
 // Head is the item whose turn it is.
-func (q *Queue) Head() (Item, bool) { return q.waiting.Min() }
+func (q *Queue) Head() (Item, bool) { return q.first, q.first.Lane != nil }
 
-func (q *Queue) head() Item {
-	item, _ := q.waiting.Min()
+func (q *Queue) head() Item { return q.first }
+
+func (q *Queue) push(item Item) {
+	q.waiting.Load(item)
+	q.countPriority(item.Priority, 1)
+	if q.first.Lane == nil || item.before(q.first) {
+		q.first = item
+	}
+}
+
+func (q *Queue) pop() Item {
+	item, _ := q.waiting.PopMin()
+	q.removed(item)
 	return item
+}
+
+func (q *Queue) remove(item Item) {
+	q.waiting.Delete(item)
+	q.removed(item)
+}
+
+func (q *Queue) removed(item Item) {
+	q.countPriority(item.Priority, -1)
+	q.first, _ = q.waiting.Min()
 }
 
 // Waiting yields the items that wait, in order.
@@ -118,8 +140,7 @@ func (d *Dispatcher) Add(target, key string, item Item) *Queue {
 
 func (d *Dispatcher) enqueue(key string, item Item) *Queue {
 	q := d.QueueOf(item.Lane, key, item.Priority)
-	q.waiting.Load(item)
-	q.countPriority(item.Priority, 1)
+	q.push(item)
 	keyChanged := key != "" && (q.head() == item || q.topPriority() != q.priority)
 	if !q.inLine || keyChanged {
 		d.headChanged(q)
@@ -156,8 +177,7 @@ func (d *Dispatcher) Remove(target, key string, item Item) {
 	ln := d.lanes[target]
 	q := d.QueueOf(ln, key, item.Priority)
 	wasHead := q.head().Handle == item.Handle
-	q.waiting.Delete(item)
-	q.countPriority(item.Priority, -1)
+	q.remove(item)
 	ln.waiting--
 	d.count(ln, -1)
 	keyChanged := key != "" && (wasHead || q.topPriority() != q.priority)

@@ -254,8 +254,7 @@ func (d *Dispatcher) regroupKeys(rescoped bool) {
 			q.restUntil = q.startedAt.Add(last.keyInterval)
 		}
 		for _, item := range moved {
-			q.waiting.Delete(item)
-			q.countPriority(item.Priority, -1)
+			q.remove(item)
 			d.enqueue(q.key, item)
 		}
 		if rescoped {
