@@ -128,7 +128,7 @@ func (o *observer) checkKeyOrder(s *sending) {
 			return false
 		}
 		wasSent := j.sent != nil && j.sent.id == j.firingID() && j.sent.firing.Target == j.target
-		return strict || j.goesInOrder() && wasSent
+		return strict || j.goesInOrder() && wasSent && !o.isBusy(j)
 	}
 	for _, j := range m.where(holdsUp) {
 		o.suspect(suspicion{
