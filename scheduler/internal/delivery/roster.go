@@ -244,7 +244,9 @@ func (m *Machine) PulledChanged() bool {
 	return changed
 }
 
-// MissesWorkers reports whether any of the last leader's workers has yet to say what it is running.
+// MissesWorkers reports whether any of the last leader's workers may have yet to say what it is running.
+// A full count does not settle it at first: one that the last leader had given up may have come back in another's place.
 func (m *Machine) MissesWorkers() bool {
-	return m.workers.missing > 0 && m.Real.Before(m.workers.takeoverEnds.Add(missedFor))
+	r := m.workers
+	return m.Real.Before(r.takeoverEnds) || r.missing > 0 && m.Real.Before(r.takeoverEnds.Add(missedFor))
 }
