@@ -54,7 +54,8 @@ func (c *claims) settle(claim *delivery.Claim) (needsBodyOf index.Handle) {
 		return 0
 	}
 	if current && c.jobs.At(h).Is(record.FlagDead) {
-		h, current = 0, false
+		// One group's worker has given the firing up, and another's may still be running it, which its job must wait for.
+		h, current = c.jobOf(claim), false
 	}
 	underWay := c.attempts.flights.of(h)
 	switch {
@@ -88,15 +89,23 @@ func (c *claims) find(claim *delivery.Claim) (h index.Handle, current bool) {
 			return h, true
 		}
 	}
-	h = c.jobs.Find([]byte(claim.JobID))
-	if h == 0 || claim.OwnID != "" {
+	if h = c.jobOf(claim); h == 0 {
 		return 0, false
-	}
-	if c.attempts.sweeper.overtake(h) {
-		return c.find(claim)
 	}
 	s := c.jobs.StateOf(h)
 	return h, c.jobs.IdentityOf(h, &s) == claim.Identity
+}
+
+// jobOf gives the job that has a claim's id, or zero if there is none or the firing stands alone.
+func (c *claims) jobOf(claim *delivery.Claim) index.Handle {
+	h := c.jobs.Find([]byte(claim.JobID))
+	if h == 0 || claim.OwnID != "" {
+		return 0
+	}
+	if c.attempts.sweeper.overtake(h) {
+		return c.jobOf(claim)
+	}
+	return h
 }
 
 // resumes reports whether a claim is to count as the next attempt at its firing. A result does only if it has not been counted.

@@ -74,7 +74,7 @@ type model struct {
 
 	rules
 	timeOff        timeOff
-	accepted       int            // This counts the jobs that the journal has taken.
+	accepted       map[uint64]int // This numbers the serials in the order that the journal has taken them.
 	leader         *term          // This wrote the last commit, unless its successor has yet to hear that it leads.
 	resumesInDoubt map[uint64]int // This counts, by term, the requests to resume that have not been acknowledged.
 
@@ -85,7 +85,10 @@ type model struct {
 }
 
 func newModel(w *world) *model {
-	return &model{world: w, jobs: map[string]*job{}, floor: 1, pastTerms: map[uint64]bool{}, resumesInDoubt: map[uint64]int{}, delivered: map[string]success{}, blamed: map[string]int{}}
+	return &model{
+		world: w, jobs: map[string]*job{}, floor: 1, accepted: map[uint64]int{}, pastTerms: map[uint64]bool{},
+		resumesInDoubt: map[uint64]int{}, delivered: map[string]success{}, blamed: map[string]int{},
+	}
 }
 
 // declare gives a declaration the payload by which the model will know it.
@@ -214,8 +217,11 @@ func (m *model) put(rec *record.Job, commit uint64) error {
 		m.noteReplacing(j, d)
 	}
 	if j.Serial != s.Serial {
-		m.accepted++
-		j.accepted = m.accepted
+		// One that comes back after a late failure keeps its place.
+		if m.accepted[s.Serial] == 0 {
+			m.accepted[s.Serial] = len(m.accepted) + 1
+		}
+		j.accepted = m.accepted[s.Serial]
 	}
 	j.spec, j.gridPoint = spec, cmp.Or(s.Unshifted, s.Resume, s.Due)
 	j.changes.note(commit)
