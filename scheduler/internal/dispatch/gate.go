@@ -89,7 +89,11 @@ func (gs *gates) pass(q *Queue, g *gate, now time.Time) bool {
 	room, _ := g.room(now)
 	// A queue that has not waited at a shared gate overtakes none that has, which is how keys take turns.
 	newcomer := q.releasedBy == nil || q.releasedBy != passedAll && !q.releasedBy.shared
-	if room > 0 && (!newcomer || !g.shared || !g.blocked.hasFrom(q.topPriority())) {
+	yieldsFrom := q.topPriority()
+	if !newcomer {
+		yieldsFrom++ // Its wait at another gate is no reason to overtake a higher priority.
+	}
+	if room > 0 && (!g.shared || !g.blocked.hasFrom(yieldsFrom)) {
 		return true
 	}
 	// One that was let go and then beaten to the room keeps its place.

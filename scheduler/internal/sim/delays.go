@@ -8,6 +8,7 @@ import (
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
+	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // patience is longer than any rest of a target, and than the gap that any of the clients' rates asks for.
@@ -46,6 +47,10 @@ func (o *observer) checkNoneForgotten(since moment) {
 		sharesLimits := len(runners) > 0
 		if isPulled {
 			sharesLimits = slices.ContainsFunc(runners, func(r payload.Runner) bool { return r.MaxInFlight > 0 || r.Rate > 0 })
+		}
+		// A held target has one firing out at a time, and that may be one from before it was held.
+		if len(m.where(func(other *job) bool { return other.target == j.target && other.Is(record.FlagWasHeld) })) > 0 {
+			sharesLimits = true
 		}
 		isNear := func(target string) bool { return target == j.target || isPulled && matches("work.*", target) }
 		inTheWay := func(s *sending) bool {
