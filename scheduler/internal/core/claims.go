@@ -67,7 +67,9 @@ func (c *claims) settle(claim *delivery.Claim) (needsBodyOf index.Handle) {
 		c.attempts.agenda.unplace(h)
 		s := c.jobs.StateOf(h)
 		f := c.attempts.start(h, &s, c.attempts.lanes.Open(claim.Target))
-		f.Sent, f.Target = claim.Sent, claim.Target // An update may have given the job another target since.
+		// An update may have given the job another target or key since, where it has a place too.
+		f.Sent, f.Target = claim.Sent, claim.Target
+		c.attempts.agenda.holdKey(h)
 		c.adopt(claim, f)
 	case claim.Running() && underWay != nil:
 		c.adopt(claim, c.outdated(claim, 0))
