@@ -18,14 +18,14 @@ type flights struct {
 
 	byJob   map[index.Handle]*Firing
 	orphans map[*Firing]bool // Their jobs have been removed.
-	// orphanByID has those that an entry with the same id must wait for.
-	orphanByID  map[string]*Firing
+	// orphanByID has those that an entry with the same id must wait for. After a failover, each group's worker has its own.
+	orphanByID  map[string][]*Firing
 	interrupted map[*Firing]bool
 }
 
 func newFlights(jobs *index.Index, lanes *dispatch.Dispatcher) *flights {
 	return &flights{
-		jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}, orphanByID: map[string]*Firing{}, interrupted: map[*Firing]bool{},
+		jobs: jobs, lanes: lanes, byJob: map[index.Handle]*Firing{}, orphans: map[*Firing]bool{}, orphanByID: map[string][]*Firing{}, interrupted: map[*Firing]bool{},
 	}
 }
 
@@ -48,7 +48,8 @@ func (fs *flights) add(f *Firing) {
 		return
 	}
 	fs.orphans[f] = true
-	fs.orphanByID[entryKey(f)] = f
+	key := entryKey(f)
+	fs.orphanByID[key] = append(fs.orphanByID[key], f)
 }
 
 // entryKey is that of the entry which would send a firing again: its job's, or its own if it stands alone.
@@ -70,7 +71,9 @@ func (fs *flights) remove(f *Firing) {
 
 func (fs *flights) removeOrphan(f *Firing) {
 	delete(fs.orphans, f)
-	if key := entryKey(f); fs.orphanByID[key] == f {
+	key := entryKey(f)
+	fs.orphanByID[key] = slices.DeleteFunc(fs.orphanByID[key], func(other *Firing) bool { return other == f })
+	if len(fs.orphanByID[key]) == 0 {
 		delete(fs.orphanByID, key)
 	}
 }
@@ -93,13 +96,15 @@ func (fs *flights) isBusy(h index.Handle) bool {
 	if len(fs.orphanByID) == 0 {
 		return false
 	}
-	f := fs.orphanByID[string(fs.jobs.Key(h))]
-	if f != nil {
-		fs.removeOrphan(f)
-		f.Handle = h
-		fs.add(f)
+	orphans := fs.orphanByID[string(fs.jobs.Key(h))]
+	if len(orphans) == 0 {
+		return false
 	}
-	return f != nil
+	f := orphans[0]
+	fs.removeOrphan(f)
+	f.Handle = h
+	fs.add(f)
+	return true
 }
 
 // recallUnsent takes back the firings that match and have not left.
