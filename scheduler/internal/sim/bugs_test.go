@@ -26,7 +26,7 @@ func skip(name, file, statement, caughtAs string) plantedBug {
 
 var plantedBugs = []plantedBug{
 	// No job is lost, and none comes back.
-	swap("fence", "memjournal/memjournal.go", "bool", "seq != j.Last()+1", "false", "fence|lost|diverged|damaged"),
+	swap("fence", "memjournal/memjournal.go", "bool", "seq != j.Last()+1", "false", "fence|lost|diverged|damaged|the term ended with"),
 	swap("incarnation", "../core/delivery.go", "bool", "!f.IsOf(&s)", "false", "lost|schedule"),
 	swap("recheck", "../core/compaction.go", "bool", "c.jobs.At(h).Record != old.At", "false", "returned"),
 	skip("stale copy", "../core/compaction.go", "job.State = c.jobs.StateOf(h)", "returned"),

@@ -8,7 +8,6 @@ import (
 
 	"github.com/natsched/natsched/payload"
 	"github.com/natsched/natsched/scheduler/internal/core"
-	"github.com/natsched/natsched/scheduler/internal/record"
 )
 
 // patience is longer than any rest of a target, and than the gap that any of the clients' rates asks for.
@@ -48,13 +47,9 @@ func (o *observer) checkNoneForgotten(since moment) {
 		if isPulled {
 			sharesLimits = slices.ContainsFunc(runners, func(r payload.Runner) bool { return r.MaxInFlight > 0 || r.Rate > 0 })
 		}
-		// A held target has one firing out at a time, and that may be one from before it was held.
-		if len(m.where(func(other *job) bool { return other.target == j.target && other.Is(record.FlagWasHeld) })) > 0 {
-			sharesLimits = true
-		}
 		isNear := func(target string) bool { return target == j.target || isPulled && matches("work.*", target) }
 		inTheWay := func(s *sending) bool {
-			shares := sharesLimits || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe
+			shares := sharesLimits || s.key != "" && s.key == j.spec.Key || s.refunded || s.firing.Probe || s.sawBounce
 			return isNear(s.target) && shares && (s.fate <= unsure || max(s.at, s.endedAt) >= since.at-patience)
 		}
 		rests := func(t throttle) bool { return isNear(t.target) && t.until >= since.at }

@@ -69,6 +69,9 @@ func (o *observer) end(p *part, how fate) {
 		return
 	}
 	p.ended, p.returned, p.refunded = true, how == bounced, p.refunded || how == bounced
+	for _, s := range o.recent {
+		s.sawBounce = s.sawBounce || how == bounced && s.target == p.target && p.handout == nil
+	}
 	isOfferedAgain := p.returned && len(p.handouts) > 1
 	// A batch that fails is sent again singly, and a claim may have to wait for the disk.
 	if isOfferedAgain || p.batched && how != done || p.claimed || p.staggered || !p.open && p.handout != nil {

@@ -17,6 +17,8 @@ type sending struct {
 	// delayed says that the leader decided on it in an earlier step. It then waited for a worker or behind an atomic batch, or another leader sent it.
 	delayed  bool
 	refunded bool // It may not have reached anybody, and then rates do not count it.
+	// sawBounce says that another to its target found nobody. A held target has one firing out at a time, and this may be it.
+	sawBounce bool
 
 	at, endedAt  time.Duration
 	acknowledged uint64 // This was the last commit that its leader had announced.
