@@ -105,7 +105,7 @@ var plantedBugs = []plantedBug{
 	swap("retries go out in a window", "../timing/start.go", "bool", "p.Calendar == nil || s.ByHand", "p.Calendar == nil || s.ByHand || s.Failures > 0", "time off"),
 	swap("backlog goes on into a window", "../core/agenda.go", "bool", "a.startsAt(h, s) > a.now", "s.Due > a.now", "time off"),
 	skip("no refit", "../core/calendars.go", "c.refit(at.Handle)", "time off"),
-	swap("refit passes over a replaced job", "../core/calendars.go", "*Firing", "c.flights.current(at.Handle, &s)", "c.flights.of(at.Handle)", "time off"),
+	swap("refit passes over a replaced job", "../core/calendars.go", "*Firing", "c.flights.current(at.Handle, &s)", "c.flights.of(at.Handle)", "time off|lost"),
 	{"time off ends late", "../calendar/calendar.go", "return midnight + w.from, midnight + w.to, true", "return midnight + w.from, midnight + w.to + " + when("int64", "1", "0") + ", true", "due|shift"},
 
 	// Submissions and later changes.
